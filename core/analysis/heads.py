@@ -1,0 +1,110 @@
+"""Naming heads by where they look, measured over many inputs."""
+
+import random
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from core.data.corpus import encode_queries
+from core.language_model import LanguageModel
+from core.model.sampling_options import Sampling
+from core.progress import Progress, part, reporting
+
+# A name needs this mean weight, and this much more than even attention would put there.
+LEAST_SCORE, LEAST_MARGIN = 0.45, 0.25
+FEWEST_CASES = 10
+QUERIES, TEXTS, TEXT_LENGTH, REPEAT_LENGTH = 200, 12, 32, 12
+
+# (tokens, a query's position) -> the positions that a head of this kind would look at
+Pattern = Callable[[list[str], int], list[int]]
+
+
+@dataclass(frozen=True)
+class HeadRole:
+    layer: int
+    head: int
+    scores: dict[str, float]  # pattern -> the mean weight on the positions it names
+    label: str | None  # None when the evidence is weak
+
+
+def _previous_token(tokens: list[str], at: int) -> list[int]:
+    return [at - 1] if at >= 2 else []
+
+
+def _first_token(tokens: list[str], at: int) -> list[int]:
+    return [0] if at >= 2 else []
+
+
+def _same_token(tokens: list[str], at: int) -> list[int]:
+    return [before for before in range(1, at) if tokens[before] == tokens[at]]
+
+
+def _induction(tokens: list[str], at: int) -> list[int]:
+    """What followed this token the last time."""
+    return [before + 1 for before in _same_token(tokens, at) if before + 1 < at]
+
+
+def _select_column(tokens: list[str], at: int) -> list[int]:
+    """GROUP BY must repeat the first selected column."""
+    return [2] if tokens[at - 1 : at + 1] == ["GROUP", "BY"] else []
+
+
+def _table(tokens: list[str], at: int) -> list[int]:
+    """The column after WHERE, AND or ORDER BY must be one of the table's."""
+    ordering = tokens[at - 1 : at + 1] == ["ORDER", "BY"] and "GROUP" not in tokens
+    return [tokens.index("FROM") + 1] if ordering or tokens[at] in ("WHERE", "AND") else []
+
+
+ON_ORDINARY_INPUT = {"previous token": _previous_token, "first token": _first_token}
+ON_REPEATED_NOISE = {"same token": _same_token, "induction": _induction}
+ON_THE_GRAMMAR = {"finds the SELECT column": _select_column, "finds the table": _table}
+
+
+def name_heads(lm: LanguageModel, *, progress: Progress | None = None) -> list[HeadRole]:
+    patterns = ON_ORDINARY_INPUT | (ON_THE_GRAMMAR if lm.language.grammar else {})
+    inputs = [(ids, patterns) for ids in _ordinary_inputs(lm)]
+    inputs += [(ids, ON_REPEATED_NOISE) for ids in _repeated_noise(lm)]
+
+    weights: dict[str, list[Tensor]] = defaultdict(list)  # each [heads, cases]
+    even: dict[str, list[float]] = defaultdict(list)
+    for ids, wanted in reporting(inputs, part(progress, 0.2, 1)):
+        trace = lm.trace(ids)
+        attention = trace.attention.flatten(0, 1)
+        if trace.copy_attention is not None:
+            attention = torch.cat([attention, trace.copy_attention[None]])
+        for name, pattern in wanted.items():
+            for at in range(len(ids)):
+                if keys := pattern(trace.tokens, at):
+                    weights[name].append(attention[:, at, keys].sum(-1))
+                    even[name].append(len(keys) / (at + 1))
+
+    measured = [name for name in weights if len(weights[name]) >= FEWEST_CASES]
+    means = {name: torch.stack(weights[name]).mean(0).tolist() for name in measured}
+    needed = {n: max(LEAST_SCORE, sum(even[n]) / len(even[n]) + LEAST_MARGIN) for n in measured}
+    roles = []
+    for index, (layer, head) in enumerate(lm.heads):
+        scores = {name: means[name][index] for name in measured}
+        strong = {name: score for name, score in scores.items() if score >= needed[name]}
+        roles.append(
+            HeadRole(layer, head, scores, max(strong, key=strong.__getitem__, default=None))
+        )
+    return roles
+
+
+def _ordinary_inputs(lm: LanguageModel) -> list[list[int]]:
+    """Fresh queries from the grammar or, without one, the model's own writing."""
+    if grammar := lm.language.grammar:
+        queries = encode_queries(lm.language.tokenizer, grammar.sample(QUERIES, seed=1))
+        return [list(query[:-1]) for query in queries]
+    length = min(TEXT_LENGTH, lm.config.context - 1)
+    return list(lm.sample("", TEXTS, length, Sampling(temperature=1.0), seed=0))
+
+
+def _repeated_noise(lm: LanguageModel) -> list[list[int]]:
+    """Random tokens, twice over: only looking back can predict the second half."""
+    rng, start = random.Random(0), lm.encode("")
+    length = min(REPEAT_LENGTH, (lm.config.context - 1) // 2, len(lm.vocabulary))
+    return [start + rng.sample(range(len(lm.vocabulary)), length) * 2 for _ in range(TEXTS)]

@@ -1,0 +1,1 @@
+"""Our snapshot format, and one reader for each foreign one."""

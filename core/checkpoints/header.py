@@ -1,0 +1,55 @@
+"""The description inside one of our safetensors files, readable without torch."""
+
+import json
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from core.errors import TinySQLError
+
+FORMAT = 1  # of run.json and of snapshots alike
+DESCRIPTION, CHECKSUM = "tinysql_tui", "crc32"
+MAX_HEADER_BYTES = 50_000_000
+
+
+def check_format(path: Path, version: object) -> None:
+    if version != FORMAT:
+        raise TinySQLError(
+            f"{path} has format version {version}, and this tinysql-tui reads version {FORMAT}."
+            " Upgrade tinysql-tui to open it."
+        )
+
+
+def damaged(path: Path, how: str) -> TinySQLError:
+    return TinySQLError(f"{path} is damaged: {how}")
+
+
+def read_metadata(file: BinaryIO, path: Path) -> dict[str, str]:
+    size = int.from_bytes(file.read(8), "little")
+    try:
+        metadata: dict[str, str] = json.loads(file.read(min(size, MAX_HEADER_BYTES))).get(
+            "__metadata__", {}
+        )
+    except (ValueError, AttributeError, RecursionError):
+        raise damaged(path, "its header is cut short or garbled") from None
+    if not isinstance(metadata, dict) or DESCRIPTION not in metadata:
+        raise TinySQLError(
+            f"{path} is a safetensors file, but not a tinysql-tui snapshot."
+            " For GPT-2, name the folder that holds config.json."
+        )
+    return metadata
+
+
+def parse_description(metadata: dict[str, str], path: Path) -> dict[str, Any]:
+    try:
+        description: dict[str, Any] = json.loads(metadata[DESCRIPTION])
+        check_format(path, description["format"])
+        description["step"] = int(description["step"])
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise damaged(path, "its description is garbled") from None
+    return description
+
+
+def read_step(path: Path) -> int:
+    with path.open("rb") as file:
+        step: int = parse_description(read_metadata(file, path), path)["step"]
+    return step

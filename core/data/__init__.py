@@ -1,0 +1,1 @@
+"""Languages, tokenizers, corpora and batches."""

@@ -1,0 +1,144 @@
+"""What the model reads in one step, and what it should have predicted."""
+
+import random
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from core.data.corpus import Ids, Stream
+
+ROW_WIDTH = 64
+NextTokens = Callable[[Ids], Mapping[int, float]]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Target i says: after the token at `places[i]` comes `targets[i]`, `weights[i]` times."""
+
+    ids: Tensor  # [B, T]
+    positions: Tensor | None  # [B, T]
+    visible: Tensor | None  # [B, 1, T, T]
+    places: Tensor  # indexes into the B * T tokens
+    targets: Tensor
+    weights: Tensor
+
+    @property
+    def tokens(self) -> int:
+        return round(self.weights.sum().item())
+
+    def cross_entropy(self, logits: Tensor) -> Tensor:
+        """The loss: how surprised the model is by the targets, in nats a token."""
+        log_probs = logits.flatten(0, 1).log_softmax(-1)
+        return -(log_probs[self.places, self.targets] * self.weights).sum() / self.weights.sum()
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(*(None if part is None else part.to(device) for part in vars(self).values()))  # type: ignore[arg-type]
+
+
+def windows(stream: Stream, starts: Sequence[int], length: int) -> Batch:
+    """Stretches of a stream, in which each token's target is the token after it."""
+    rows = torch.from_numpy(stream[np.add.outer(starts, np.arange(length + 1))].astype(np.int64))
+    targets = rows[:, 1:].flatten()
+    count = len(targets)
+    return Batch(rows[:, :-1], None, None, torch.arange(count), targets, torch.ones(count))
+
+
+def random_windows(stream: Stream, count: int, length: int, rng: random.Random) -> Batch:
+    return windows(stream, [rng.randrange(len(stream) - length) for _ in range(count)], length)
+
+
+class CountedQueries:
+    """Training queries in sorted order, so that those sharing a prefix stand together."""
+
+    def __init__(self, queries: Sequence[Ids]) -> None:
+        counts = Counter(queries)
+        self._sorted = [query for query in sorted(counts) for _ in range(counts[query])]
+        self._frequencies = lru_cache(maxsize=100_000)(self._count_next)
+
+    def batch(self, count: int, rng: random.Random) -> Batch:
+        """One query from each of `count` equal slices: as fair as drawing at random, but steadier.
+
+        Each target is not the one token that came next in that query, but how often each token
+        followed that prefix in the whole training split. The loss has the same average, with
+        far less noise.
+        """
+        share = len(self._sorted) / count
+        picks = [self._sorted[int((slice_ + rng.random()) * share)] for slice_ in range(count)]
+        return pack(picks, self._frequencies)
+
+    def _count_next(self, prefix: Ids) -> dict[int, float]:
+        first = start = bisect_left(self._sorted, prefix)
+        end = bisect_left(self._sorted, (*prefix[:-1], prefix[-1] + 1), first)
+        counts = {}
+        while start < end:
+            token = self._sorted[start][len(prefix)]
+            after = bisect_left(self._sorted, (*prefix, token + 1), start, end)
+            counts[token], start = (after - start) / (end - first), after
+        return counts
+
+
+@dataclass
+class _Node:
+    """One distinct prefix in a row. The nodes that extend it follow it, up to `last`."""
+
+    prefix: Ids
+    place: int
+    last: int = 0
+    followers: list[int] = field(default_factory=list)
+
+
+def pack(queries: Sequence[Ids], next_tokens: NextTokens | None = None) -> Batch:
+    """Whole queries, several to a row, with a shared prefix computed only once.
+
+    A row is a tree laid out flat. Each token keeps its position in its own query and sees only its
+    ancestors, so the model computes just what it would for each query alone.
+    """
+    rows = _grow_trees(sorted(queries))
+    width = max(map(len, rows))
+    ids, positions, last = np.zeros((3, len(rows), width), np.int64)
+    last[:] = np.arange(width)  # padding sees only itself
+    places: list[int] = []
+    targets: list[int] = []
+    weights: list[float] = []
+    for index, row in enumerate(rows):
+        ids[index, : len(row)] = [node.prefix[-1] for node in row]
+        positions[index, : len(row)] = [len(node.prefix) - 1 for node in row]
+        last[index, : len(row)] = [node.last for node in row]
+        for node in row:
+            if next_tokens:
+                shares = next_tokens(node.prefix)
+                targets += shares
+                weights += [share * len(node.followers) for share in shares.values()]
+            else:
+                targets += node.followers
+                weights += [1.0] * len(node.followers)
+            places += [index * width + node.place] * (len(targets) - len(places))
+    query, key = np.ogrid[:width, :width]
+    visible = (key <= query) & (query <= last[:, None, None, :])
+    arrays = ids, positions, visible, np.array(places), np.array(targets), np.array(weights, "f4")
+    return Batch(*map(torch.from_numpy, arrays))
+
+
+def _grow_trees(ordered: Sequence[Ids]) -> list[list[_Node]]:
+    rows: list[list[_Node]] = [[]]
+    path: list[_Node] = []  # the nodes of the query before
+    for query in ordered:
+        path = [node for node in path if node.prefix == query[: len(node.prefix)]]
+        inputs = len(query) - 1  # the closing `;` is only ever a target
+        if rows[-1] and len(rows[-1]) + inputs - len(path) > ROW_WIDTH:
+            rows.append([])
+            path = []
+        row = rows[-1]
+        for length in range(len(path) + 1, inputs + 1):
+            path.append(_Node(query[:length], place=len(row)))
+            row.append(path[-1])
+        for node, follower in zip(path, query[1:], strict=True):
+            node.last = len(row) - 1
+            node.followers.append(follower)
+    return rows

@@ -1,0 +1,52 @@
+"""Reading the files that people train on."""
+
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+
+from core.errors import TinySQLError
+
+MAX_TEXT_BYTES = 256_000_000
+MAX_SQL_BYTES = 50_000_000
+
+
+def check_files(paths: Sequence[Path], limit: int) -> None:
+    for path in paths:
+        if not path.is_file():
+            raise TinySQLError(
+                f"{path} is not a file" if path.exists() else f"{path} does not exist"
+            )
+    size = sum(path.stat().st_size for path in paths)
+    if size > limit:
+        raise TinySQLError(
+            f"{names(paths)}: {size / 1e6:,.0f} MB is past the limit of {limit / 1e6:,.0f} MB"
+        )
+
+
+def read_text(path: Path, encoding: str) -> str:
+    """The same string however the file was saved: line ends, byte-order mark, accents."""
+    try:
+        text = path.read_text(encoding)
+    except UnicodeError:
+        with path.open("rb") as file:
+            if b"\0" in file.read(8192):
+                raise _binary(path) from None
+        raise TinySQLError(
+            f"{path} is not {encoding} text. Name its encoding with --encoding, such as cp1252."
+        ) from None
+    if "\0" in text:
+        raise _binary(path)
+    text = unicodedata.normalize("NFC", text.removeprefix("\ufeff"))
+    if not text or text.isspace():
+        raise TinySQLError(f"{path} is empty")
+    return text
+
+
+def names(paths: Sequence[Path]) -> str:
+    return ", ".join(map(str, paths))
+
+
+def _binary(path: Path) -> TinySQLError:
+    return TinySQLError(
+        f"{path} is a binary file: it holds NUL bytes. If it is UTF-16 text, add --encoding utf-16."
+    )

@@ -1,0 +1,182 @@
+"""Building the corpus that a source names."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+
+from core.data.corpus import (
+    MAX_VOCABULARY,
+    Corpus,
+    QueryCorpus,
+    TextCorpus,
+    as_text,
+    compact_type,
+    fingerprint,
+    training_share,
+)
+from core.data.database import Database
+from core.data.files import names, read_text
+from core.data.grammar import LONGEST_QUERY, Grammar
+from core.data.introspect import read_schema
+from core.data.language import Language, builtin_language
+from core.data.lexer import START, is_name
+from core.data.schema import builtin_schema
+from core.data.source import MANIFEST_FILE, QUERIES_FILE, STANDARD_COUNT, STANDARD_SEED, Source
+from core.data.statements import Query, split_queries
+from core.data.tokenizers import CharacterTokenizer, WordTokenizer
+from core.errors import TinySQLError
+
+MIN_QUERIES = 2  # one to train on, one to validate
+CHUNK = 1 << 22  # characters converted at a time, so that a large text is never held as 32-bit ids
+
+
+def load_corpus(source: Source, context: int) -> Corpus:
+    source.check()
+    if source.is_text:
+        return _text_corpus(source, context)
+    if source.is_sql:
+        return _sql_corpus(source, context)
+    if context < LONGEST_QUERY:
+        raise TinySQLError(f"the grammar's queries need a --context of at least {LONGEST_QUERY}")
+    if source.is_folder:
+        return _folder_corpus(source)
+    if source.db is None:
+        return _drawn_corpus(builtin_language(), [])
+    database = Database(source.db)
+    schema, notes = read_schema(database)
+    return _drawn_corpus(Language.of_grammar(schema, database, source), notes)
+
+
+def reload_corpus(language: Language, context: int) -> Corpus:
+    """The very corpus that a model was trained on."""
+    source = language.source
+    if source is None:
+        raise TinySQLError("this checkpoint does not say what it was trained on")
+    # A database may have moved or grown since, but the grammar made from it is in the checkpoint.
+    corpus = load_corpus(source, context) if source.data else _drawn_corpus(language, [])
+    if language.sha256 not in (None, corpus.language.sha256):
+        raise source.changed()
+    return corpus
+
+
+def write_corpus(folder: Path, count: int, seed: int) -> dict[str, object]:
+    """Write `count` queries of the built-in grammar, and return their manifest."""
+    schema = builtin_schema()
+    queries = Grammar(schema).sample(count, seed)
+    manifest: dict[str, object] = {
+        "seed": seed,
+        "count": count,
+        "distinct": len(set(queries)),
+        "sha256": fingerprint(queries),
+        "held_out": [[table.name, column] for table, column in schema.held_out],
+        "schema": asdict(schema),
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / QUERIES_FILE).write_bytes(as_text(queries).encode())
+    (folder / MANIFEST_FILE).write_text(json.dumps(manifest, indent=2) + "\n", "utf-8")
+    return manifest
+
+
+def _drawn_corpus(language: Language, notes: list[str]) -> QueryCorpus:
+    assert language.grammar
+    return QueryCorpus(language, language.grammar.sample(STANDARD_COUNT, STANDARD_SEED), notes)
+
+
+def _folder_corpus(source: Source) -> QueryCorpus:
+    path = source.paths[0] / QUERIES_FILE
+    language = replace(builtin_language(), source=source)
+    assert language.truth
+    lines = read_text(path, source.encoding).splitlines()
+    parsed = {line: tuple(line.split()) for line in dict.fromkeys(lines)}
+    for line, query in parsed.items():
+        if query and language.truth.next(query) != {}:
+            raise TinySQLError(
+                f"line {lines.index(line) + 1} of {path} is not a query of the built-in grammar."
+                " To train on your own queries, name the file .sql and pass it to --data."
+            )
+    queries = [parsed[line] for line in lines if parsed[line]]
+    if len(queries) < MIN_QUERIES:
+        raise TinySQLError(f"{path} is too short: training needs at least {MIN_QUERIES} queries")
+    return QueryCorpus(language, queries)
+
+
+def read_queries(source: Source) -> Iterator[Query]:
+    """Names differing only in case are one name to SQL, so each keeps its first spelling."""
+    first_spelling: dict[str, str] = {}
+    spelled: dict[str, str] = {}
+    for path in source.paths:
+        text = read_text(path, source.encoding)
+        try:
+            for query in split_queries(text):
+                for token in query:
+                    if token not in spelled:
+                        key = token.lower() if is_name(token) else token
+                        spelled[token] = first_spelling.setdefault(key, token)
+                yield tuple(spelled[token] for token in query if token != START)
+        except TinySQLError as error:
+            raise TinySQLError(f"{path}: {error}") from None
+
+
+def _sql_corpus(source: Source, context: int) -> QueryCorpus:
+    found = list(read_queries(source))
+    queries = [query for query in found if len(query) < context]  # `<s>` takes one place
+    notes = [f"read {len(found):,} queries"]
+    if len(queries) < len(found):
+        notes.append(
+            f"left out {len(found) - len(queries):,} too long for a context of {context} tokens;"
+            f" --context {max(map(len, found)) + 1} would keep them all"
+        )
+    if len(queries) < MIN_QUERIES:
+        raise TinySQLError(
+            f"{names(source.paths)} is too short: training needs at least {MIN_QUERIES} queries"
+            f" ({'; '.join(notes)})"
+        )
+    vocabulary = sorted({START}.union(*queries))
+    _check_vocabulary(source, len(vocabulary))
+    database = Database(source.db) if source.db else None
+    if database:
+        database.connect().close()  # refuse now what is not a database
+    picks = queries[:: max(1, len(queries) // 4)][:4]
+    examples = [" ".join(query[: max(1, len(query) * 2 // 3)]) for query in picks]
+    language = Language(WordTokenizer(vocabulary), examples, None, database, source)
+    return QueryCorpus(language, queries, notes)
+
+
+def _text_corpus(source: Source, context: int) -> TextCorpus:
+    text = "".join(read_text(path, source.encoding) for path in source.paths)
+    if len(text) - training_share(len(text)) <= context:
+        raise TinySQLError(
+            f"{names(source.paths)} is too short: {len(text):,} characters, and a context of"
+            f" {context} needs {10 * context + 1:,}. Add text, or lower --context."
+        )
+    starts = range(0, len(text), CHUNK)
+
+    def code_points(start: int) -> np.typing.NDArray[np.uint32]:
+        return np.frombuffer(text[start : start + CHUNK].encode("utf-32-le"), np.uint32)
+
+    present, digest = np.zeros(0x110000, bool), hashlib.sha256()
+    for start in starts:
+        present[code_points(start)] = True
+        digest.update(text[start : start + CHUNK].encode())
+    vocabulary = [chr(code) for code in np.flatnonzero(present)]
+    _check_vocabulary(source, len(vocabulary))
+    id_of = (present.cumsum() - 1).astype(compact_type(len(vocabulary)))
+    ids = np.empty(len(text), id_of.dtype)
+    for start in starts:
+        ids[start : start + CHUNK] = id_of[code_points(start)]
+
+    places = [text.find("\n", at, at + 200) + 1 or at for at in range(0, len(text), len(text) // 4)]
+    examples = [text[:24]] + [text[at : at + 24] for at in places[1:4]]
+    language = Language(CharacterTokenizer(vocabulary), examples, source=source)
+    return TextCorpus(language, ids, digest.hexdigest())
+
+
+def _check_vocabulary(source: Source, size: int) -> None:
+    if size > MAX_VOCABULARY:
+        raise TinySQLError(
+            f"{names(source.paths)} has {size:,} different tokens; the limit is {MAX_VOCABULARY:,}"
+        )

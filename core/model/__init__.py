@@ -1,0 +1,1 @@
+"""The transformer, the bigram baseline and sampling."""

@@ -1,0 +1,36 @@
+"""Everything one forward pass shows."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    tokens: list[str]  # length T
+    ids: list[int]
+    logits: Tensor  # [T, V]
+    attention: Tensor  # [layers, heads, T query, T key]
+    copy_attention: Tensor | None = None  # [T query, T key], with a copy head
+    copy_gate: Tensor | None = None  # [T]: the share of each prediction that is copied
+
+    @cached_property
+    def probs(self) -> Tensor:
+        """[T, V]: row t is the distribution of the token after t."""
+        return self.logits.softmax(-1)
+
+    @cached_property
+    def surprise(self) -> list[float]:
+        """Bits of surprise at each token after the first."""
+        logits, written = self.logits[:-1], torch.tensor(self.ids[1:], dtype=torch.long)
+        nats = torch.nn.functional.cross_entropy(logits, written, reduction="none")
+        return (nats / math.log(2)).tolist()
+
+    def head(self, layer: int, head: int | None) -> Tensor:
+        """[T query, T key]. `None` is the layer's mean; a copy head is the layer after the last."""
+        if layer == len(self.attention) and self.copy_attention is not None:
+            return self.copy_attention
+        return self.attention[layer].mean(0) if head is None else self.attention[layer, head]

@@ -1,0 +1,89 @@
+"""The training loop: predict, measure the surprise, and nudge every weight to lessen it."""
+
+import math
+import random
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from core.data.corpus import Corpus
+from core.errors import Diverged
+from core.model.transformer import Transformer
+from core.training.optimizers import gradient_of
+from core.training.recipes import recipe_for
+from core.training.settings import Settings
+
+
+@dataclass(frozen=True)
+class StepReport:
+    loss: float
+    lr: float
+    grad_norm: float  # before clipping
+    layer_grad_norms: list[float]  # the embeddings, each block, then everything after the blocks
+    tokens: int
+
+
+class Trainer:
+    """Each step depends only on the seed, the step's number and the state before it.
+
+    So nothing done between steps (scoring, pausing, stopping and resuming) can change the weights.
+    """
+
+    def __init__(self, settings: Settings, corpus: Corpus, device: torch.device) -> None:
+        self.settings, self.device = settings, device
+        self.recipe = recipe_for(settings, corpus)
+        self.model = Transformer(settings.model_config(len(corpus.language.tokenizer.vocabulary)))
+        self.recipe.initialise(self.model, torch.Generator().manual_seed(settings.seed))
+        self.model.to(device)
+        self.optimizers = self.recipe.optimizers(self.model)
+        self.step = 0
+        self._layers = _weights_by_layer(self.model)
+
+    def advance(self) -> StepReport:
+        step = self.step + 1
+        rng = random.Random(f"{self.settings.seed}/{step}")
+        batch = self.recipe.batch(rng).to(self.device)
+        if self.settings.dropout:
+            torch.manual_seed(rng.getrandbits(63))
+
+        self.model.train()
+        self.model.zero_grad()
+        loss = batch.cross_entropy(self.model(batch.ids, batch.positions, batch.visible))
+        loss.backward()  # type: ignore[no-untyped-call]
+
+        norms = [_norm(weights) for weights in self._layers]
+        norm = math.hypot(*norms)
+        if not math.isfinite(loss.item() + norm):
+            raise Diverged("the loss is not finite")
+        if 0 < self.settings.clip < norm:
+            for weights in self._layers:
+                for weight in weights:
+                    gradient_of(weight).mul_(self.settings.clip / norm)
+
+        scale = self.recipe.schedule(step)
+        for optimizer in self.optimizers:
+            optimizer.step(step, scale)
+        self.step = step
+        return StepReport(loss.item(), self.recipe.rate * scale, norm, norms, batch.tokens)
+
+    def state(self) -> dict[str, Tensor]:
+        """The live tensors that, with `step`, are the whole of training's memory."""
+        remembered = [tensor for optimizer in self.optimizers for tensor in optimizer.state]
+        return self.model.state_dict() | {f"optimizer.{i}": t for i, t in enumerate(remembered)}
+
+    def restore(self, state: dict[str, Tensor], step: int) -> None:
+        for name, tensor in self.state().items():
+            tensor.copy_(state[name])
+        self.step = step
+
+
+def _weights_by_layer(model: Transformer) -> list[list[nn.Parameter]]:
+    layers = [[model.token_embedding, model.position_embedding]]
+    layers += [list(block.parameters()) for block in model.blocks]
+    placed = {id(weight) for weights in layers for weight in weights}
+    return [*layers, [weight for weight in model.parameters() if id(weight) not in placed]]
+
+
+def _norm(weights: list[nn.Parameter]) -> float:
+    return nn.utils.get_total_norm([gradient_of(weight) for weight in weights], foreach=None).item()

@@ -1,0 +1,219 @@
+"""The run folder: the only link between a trainer and whoever is watching it."""
+
+import json
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any, Literal
+
+import filelock
+
+from core.atomic import PARTIAL, write_atomically
+from core.checkpoints import header
+from core.errors import TinySQLError
+from core.training.settings import Settings
+
+RUNS = Path("checkpoints")
+HUB_PREFIX = "hf:"
+WATCH_SECONDS = 3.0  # a viewer touches the control file more often than this
+
+# `dead` is never written: it is a run that says it is going, with no trainer holding its lock.
+State = Literal["running", "paused", "stopped", "finished", "failed", "dead"]
+
+
+@dataclass(frozen=True)
+class Record:
+    """run.json, written once."""
+
+    settings: Settings  # with the steps, batch, rate and threads that were chosen
+    parameters: int
+    sha256: str | None  # of the corpus
+    bigram_loss: float
+    floor: float | None
+    notes: list[str] = field(default_factory=list)
+    created: float = field(default_factory=time.time)
+
+    @property
+    def steps(self) -> int:
+        return self.settings.steps or 0
+
+
+@dataclass(frozen=True)
+class Control:
+    """What a viewer asks of the trainer."""
+
+    paused: bool = False
+    until: int = 0  # though paused, train as far as this step
+    pace: float | None = None  # steps a second
+
+
+@dataclass(frozen=True)
+class Status:
+    state: State = "running"
+    message: str = ""
+
+    @property
+    def alive(self) -> bool:
+        return self.state in ("running", "paused")
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.record_file = path / "run.json"
+        self.metrics = path / "metrics.jsonl"
+        self.snapshots = path / "snapshots"
+        self.live = path / "live.safetensors"
+        self.resume = path / "resume.safetensors"
+        self._control = path / "control.json"
+        self._status = path / "status.json"
+        self._lock = path / "trainer.lock"
+
+    @classmethod
+    def reserve(cls, name: str, parent: Path = RUNS) -> "RunFolder":
+        """A new, empty folder: `name`, or else `name-2`, `name-3`..."""
+        try:
+            parent.mkdir(parents=True, exist_ok=True)
+            for number in count(1):
+                path = parent / (name if number == 1 else f"{name}-{number}")
+                with suppress(FileExistsError):
+                    path.mkdir()
+                    break
+        except OSError as error:
+            raise TinySQLError(
+                f"cannot make a run folder in {parent}: {error.strerror}."
+                " Work from a folder you can write to."
+            ) from None
+        return cls(path)
+
+    def discard_if_unused(self) -> None:
+        """Remove a reserved folder in which training never began."""
+        if not self.exists:
+            with suppress(OSError):
+                for path in (self._control, self._status, self._lock):
+                    path.unlink(missing_ok=True)
+                self.path.rmdir()
+
+    @property
+    def exists(self) -> bool:
+        return self.record_file.is_file()
+
+    def check_vacant(self) -> None:
+        if self.exists:
+            self.check_idle()
+            raise TinySQLError(
+                f"{self.path} already holds a run. Add --resume to carry it on, or name a new folder."
+            )
+        if self.path.exists() and not self.path.is_dir():
+            raise TinySQLError(f"{self.path} is a file, and a run needs a folder")
+
+    def check_idle(self) -> None:
+        if self.has_trainer():
+            raise self._busy()
+
+    def write_record(self, record: Record) -> None:
+        self.snapshots.mkdir(exist_ok=True)
+        _write_json(self.record_file, {"format": header.FORMAT, **asdict(record)})
+
+    def read_record(self) -> Record:
+        try:
+            stored = json.loads(self.record_file.read_bytes())
+            header.check_format(self.record_file, stored.pop("format"))
+            return Record(**{**stored, "settings": Settings.from_json(stored["settings"])})
+        except (FileNotFoundError, NotADirectoryError):
+            raise TinySQLError(f"{self.path} is not a run folder: it has no run.json") from None
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise header.damaged(self.record_file, "it does not describe a run") from None
+
+    def snapshot(self, step: int) -> Path:
+        return self.snapshots / f"step-{step:08}.safetensors"
+
+    def snapshot_steps(self) -> list[int]:
+        names = (
+            re.fullmatch(r"step-(\d+)", path.stem) for path in self.snapshots.glob("*.safetensors")
+        )
+        return sorted(int(name[1]) for name in names if name)
+
+    def live_step(self) -> int | None:
+        try:
+            return header.read_step(self.live)
+        except (OSError, TinySQLError):
+            return None
+
+    def read_control(self) -> Control:
+        try:
+            return Control(**json.loads(self._control.read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return Control()
+
+    def write_control(self, control: Control) -> None:
+        _write_json(self._control, asdict(control))
+
+    def mark_watched(self) -> None:
+        with suppress(OSError):  # a folder we cannot write to can still be watched
+            self._control.touch()
+
+    def is_watched(self) -> bool:
+        try:
+            return time.time() - self._control.stat().st_mtime < WATCH_SECONDS
+        except OSError:
+            return False
+
+    def write_status(self, status: Status) -> None:
+        _write_json(self._status, asdict(status))
+
+    def read_status(self) -> Status:
+        status = self._reported_status()
+        if status.alive and not self.has_trainer():
+            status = self._reported_status()  # it may have finished between the two looks
+            return Status("dead") if status.alive else status
+        return status
+
+    def has_trainer(self) -> bool:
+        try:
+            with filelock.FileLock(self._lock, timeout=0) if self._lock.exists() else suppress():
+                return False
+        except filelock.Timeout:
+            return True
+        except OSError:  # somebody else's folder: the lock cannot be tried, so take it as free
+            return False
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """One trainer a folder. The system frees the lock however its process ends."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            held = filelock.FileLock(self._lock).acquire(timeout=1)  # outlasts a viewer's glance
+        except filelock.Timeout:
+            raise self._busy() from None
+        with held:
+            for folder in (self.path, self.snapshots):  # left by a trainer that was killed
+                for partial in folder.glob(f".*.safetensors.*{PARTIAL}"):
+                    partial.unlink()
+            yield
+
+    def _busy(self) -> TinySQLError:
+        return TinySQLError(
+            f"another process is training {self.path}."
+            f" Watch it with: tinysql-tui --checkpoint {self.path}"
+        )
+
+    def _reported_status(self) -> Status:
+        try:
+            return Status(**json.loads(self._status.read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return Status()
+
+
+def list_runs(parent: Path = RUNS) -> list[RunFolder]:
+    """Newest first."""
+    records = sorted(parent.glob("*/run.json"), key=lambda path: -path.stat().st_mtime)
+    return [RunFolder(record.parent) for record in records]
+
+
+def _write_json(path: Path, content: dict[str, Any]) -> None:
+    write_atomically(path, json.dumps(content, indent=2).encode() + b"\n")

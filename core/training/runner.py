@@ -1,0 +1,256 @@
+"""A whole run: the loop, and around it the pace, the scores and the files."""
+
+import copy
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, replace
+
+import torch
+
+from core.checkpoints.header import damaged
+from core.checkpoints.snapshot import read_snapshot, read_tensors, write_snapshot, write_tensors
+from core.data.corpus import Corpus
+from core.data.loading import load_corpus, reload_corpus
+from core.errors import Diverged, TinySQLError
+from core.language_model import LanguageModel
+from core.training.loop import Trainer
+from core.training.metrics import MetricsWriter, Point
+from core.training.run_folder import Control, Record, RunFolder, State, Status
+from core.training.scorer import Scorer
+from core.training.settings import Settings
+
+Listener = Callable[[Record | Status | Point], None]
+
+SNAPSHOTS = 14
+SNAPSHOT_BYTES = 70_000_000  # with the live and resume files, a default run stays under 100 MB
+LIVE_SECONDS, RESUME_SECONDS, POLL_SECONDS = 0.3, 2.0, 0.02
+SAVING_SHARE = 0.05  # of the time, at most, goes to each of those two files
+SLOW_MOTION = 5  # at this many steps a second or fewer, there is time to score every step
+MOST_THREADS = 8  # more only slow a model this small
+
+
+def train(
+    folder: RunFolder,
+    settings: Settings | None,
+    stop: threading.Event,
+    listener: Listener = lambda _: None,
+    control: Control | None = None,
+) -> State:
+    """Train a new run, or with no settings resume one, until it finishes or `stop` is set."""
+    try:
+        if settings is None:
+            settings = folder.read_record().settings
+            folder.check_idle()
+            if folder.read_status().state == "finished":
+                raise TinySQLError(f"{folder.path} has already finished")
+            corpus = _corpus_again(folder, settings)
+        else:
+            settings = settings.absolute()
+            settings.check()
+            folder.check_vacant()
+            corpus = load_corpus(settings.source, settings.model_config(1).context)
+        resuming = folder.exists
+        run = _Run(folder, settings, corpus, stop, listener)
+        with folder.locked():
+            if folder.exists and not resuming:  # another trainer was quicker
+                raise TinySQLError(f"{folder.path} already holds a run")
+            if control:
+                folder.write_control(control)
+            return run.run()
+    except OSError as error:
+        raise _cannot_write(folder, error) from None
+
+
+def milestones(steps: int, count: int) -> set[int]:
+    """`count` steps from first to last, closer together early, where the model changes most."""
+    return {steps} | {round(steps * (i / (count - 1)) ** 1.7) for i in range(count - 1)} | {0}
+
+
+class _Run:
+    def __init__(
+        self,
+        folder: RunFolder,
+        settings: Settings,
+        corpus: Corpus,
+        stop: threading.Event,
+        listener: Listener,
+    ) -> None:
+        self.folder, self.corpus, self.stop, self.listener = folder, corpus, stop, listener
+        threads = settings.threads or min(torch.get_num_threads(), MOST_THREADS)
+        torch.set_num_threads(threads)
+        self.trainer = Trainer(settings, corpus, _device(settings.device))
+        recipe, config = self.trainer.recipe, self.trainer.model.config
+        self.steps = steps = recipe.steps
+        self.settings = replace(
+            settings, steps=steps, batch=recipe.batch_size, lr=recipe.rate, threads=threads
+        )
+        self.scorer = Scorer(settings, corpus, config.context)
+        affordable = max(3, min(SNAPSHOTS, SNAPSHOT_BYTES // (4 * config.parameters)))
+        self.snapshot_steps = milestones(steps, settings.snapshots or affordable)
+        self.score_steps = self.snapshot_steps | milestones(
+            steps, max(SNAPSHOTS, min(60, steps // 50))
+        )
+        self.status = Status("dead")
+        self.live_step = -1
+        self.live_due = self.resume_due = self.last_step_at = self.seconds = 0.0
+
+    def run(self) -> State:
+        try:
+            self._begin()
+            while self.trainer.step < self.steps and (control := self._wait_for_turn()):
+                self._step(control)
+            if self.trainer.step < self.steps:
+                self._save_progress()
+                self._report("stopped")
+            else:
+                self._report("finished")
+                self.folder.live.unlink(missing_ok=True)
+                self.folder.resume.unlink(missing_ok=True)
+        except (OSError, TinySQLError) as error:
+            failure = _cannot_write(self.folder, error) if isinstance(error, OSError) else error
+            if isinstance(error, Diverged):
+                failure = TinySQLError(
+                    f"the loss stopped being a number at step {self.trainer.step}. The snapshots"
+                    " before it are kept; start a new run with a lower --lr."
+                )
+            with suppress(OSError):
+                self.folder.write_status(Status("failed", str(failure)))
+            raise failure from None
+        return self.status.state
+
+    def _begin(self) -> None:
+        folder = self.folder
+        self._report("running")
+        if not folder.exists:
+            parameters, sha256 = self.trainer.model.config.parameters, self.corpus.language.sha256
+            baselines = self.scorer.bigram_loss(), self.scorer.validation.floor
+            folder.write_record(
+                Record(self.settings, parameters, sha256, *baselines, self.corpus.notes)
+            )
+        elif folder.resume.exists():
+            state, description = read_tensors(folder.resume)
+            try:
+                self.trainer.restore(state, description["step"])
+                self.seconds = description["seconds"]
+            except (KeyError, RuntimeError):
+                raise damaged(folder.resume, "it is not from this run") from None
+        self.listener(folder.read_record())
+        self.metrics = MetricsWriter(folder.metrics)
+        self.resume_due = time.monotonic() + RESUME_SECONDS
+        if self.trainer.step == 0:
+            self._observe(closely=False)
+
+    def _wait_for_turn(self) -> Control | None:
+        """Hold back while paused or ahead of the pace. None means stop."""
+        while not self.stop.is_set():
+            control = self.folder.read_control()
+            if control.paused and self.trainer.step < control.until:
+                return control
+            if control.paused and self.status.state != "paused":
+                self._save_progress()
+            self._report("paused" if control.paused else "running")
+            early = self.last_step_at + 1 / control.pace - time.monotonic() if control.pace else 0
+            if not control.paused and early <= 0:
+                return control
+            self.stop.wait(POLL_SECONDS if control.paused else min(early, POLL_SECONDS))
+        return None
+
+    def _step(self, control: Control) -> None:
+        self.last_step_at = time.monotonic()
+        report = self.trainer.advance()
+        self._log({"kind": "step", "step": self.trainer.step, **asdict(report)}, self.last_step_at)
+        observing = time.monotonic()
+        self._observe(closely=control.paused or 0 < (control.pace or 0) <= SLOW_MOTION)
+        self.seconds += time.monotonic() - observing
+
+    def _observe(self, closely: bool) -> None:
+        step, every = self.trainer.step, self.settings.sample_every
+        due = (
+            step % every == 0 or step in self.snapshot_steps if every else step in self.score_steps
+        )
+        if due or closely:
+            lm = self._language_model()
+            point = self.scorer.score(
+                lm, step, final=step == self.steps
+            )  # fails if it has blown up
+            if step in self.snapshot_steps:
+                write_snapshot(self.folder.snapshot(step), lm)
+                self.live_step, self.live_due = step, time.monotonic() + LIVE_SECONDS
+            self._log(point)
+        now = time.monotonic()
+        if closely or (now >= self.live_due and self.folder.is_watched()):
+            self.live_due = _next_due(self._save_live, LIVE_SECONDS)
+        if now >= self.resume_due and step < self.steps:
+            self.resume_due = _next_due(self._save_resume, RESUME_SECONDS)
+
+    def _log(self, point: Point, started: float | None = None) -> None:
+        if started is not None:
+            self.seconds += time.monotonic() - started
+        point["seconds"] = round(self.seconds, 4)  # of work: time spent waiting is left out
+        self.metrics.append(point)
+        self.listener(point)
+
+    def _save_progress(self) -> None:
+        self._save_resume()
+        self._save_live()
+
+    def _save_live(self) -> None:
+        if self.live_step != self.trainer.step:
+            write_snapshot(self.folder.live, self._language_model())
+            self.live_step = self.trainer.step
+
+    def _save_resume(self) -> None:
+        position = {
+            "step": self.trainer.step,
+            "seconds": self.seconds,
+            "threads": self.settings.threads,
+        }
+        write_tensors(self.folder.resume, self.trainer.state(), position)
+
+    def _language_model(self) -> LanguageModel:
+        model = self.trainer.model
+        if self.trainer.device.type != "cpu":
+            model = copy.deepcopy(model).cpu()
+        return LanguageModel(
+            model.eval(), self.corpus.language, self.trainer.step, self.settings.recipe
+        )
+
+    def _report(self, state: State) -> None:
+        if state != self.status.state:
+            self.status = Status(state)
+            self.folder.write_status(self.status)
+            self.listener(self.status)
+
+
+def _next_due(save: Callable[[], None], seconds: float) -> float:
+    started = time.monotonic()
+    save()
+    return time.monotonic() + max(seconds, (time.monotonic() - started) / SAVING_SHARE)
+
+
+def _corpus_again(folder: RunFolder, settings: Settings) -> Corpus:
+    context = settings.model_config(1).context
+    if steps := folder.snapshot_steps():
+        return reload_corpus(read_snapshot(folder.snapshot(steps[0])).language, context)
+    corpus = load_corpus(settings.source, context)
+    if corpus.language.sha256 != folder.read_record().sha256:
+        raise settings.source.changed()
+    return corpus
+
+
+def _device(name: str) -> torch.device:
+    available = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
+    if name == "auto":  # mps has not been tried, so it must be asked for
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name in available and not available[name]():
+        raise TinySQLError(f"--device {name} is not available to this build of torch; use cpu")
+    return torch.device(name)
+
+
+def _cannot_write(folder: RunFolder, error: OSError) -> TinySQLError:
+    if isinstance(error, FileNotFoundError) and not folder.exists:
+        return TinySQLError(f"{folder.path} was deleted, so training stopped")
+    way_out = " Finished snapshots are kept, and the run can be resumed." if folder.exists else ""
+    return TinySQLError(f"{error.filename or folder.path}: {error.strerror or error}.{way_out}")

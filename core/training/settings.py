@@ -1,0 +1,119 @@
+"""Everything that defines a run. Nothing here needs torch, so mistakes are refused at once."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from core.data.source import Source
+from core.errors import TinySQLError
+from core.model.config import SIZES, ModelConfig
+from core.model.sampling_options import MAX_SEED
+
+RECIPES = ("fast", "classic")
+DEVICES = ("auto", "cpu", "cuda", "mps")
+MAX_PARAMETERS = 200_000_000
+MAX_ACTIVATIONS = 2_000_000_000  # numbers held for one step's backward pass: about 8 GB
+COUNT_LIMITS = {
+    "steps": 100_000_000,
+    "batch": 65_536,
+    "threads": 1024,
+    "sample_every": 100_000_000,
+    "eval_batches": 10_000,
+    "snapshots": 1000,
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`None` leaves the choice to the size, the recipe or the corpus."""
+
+    source: Source = field(default_factory=Source)
+    size: str = "tiny"
+    recipe: str = "fast"
+    steps: int | None = None
+    seed: int = 0
+    batch: int | None = None
+    lr: float | None = None
+    clip: float = 1.0
+    # The model.
+    context: int | None = None
+    embed: int | None = None
+    layers: int | None = None
+    heads: int | None = None
+    hidden: int | None = None
+    dropout: float = 0.0
+    activation: str = "gelu"
+    tied: bool = False
+    copy_head: bool = False
+    # Where it runs.
+    device: str = "auto"
+    threads: int | None = None
+    # How closely it is watched. None of these changes the weights.
+    sample_every: int | None = None
+    eval_batches: int = 8
+    snapshots: int | None = None
+
+    def check(self) -> None:
+        for name, options in (("size", SIZES), ("recipe", RECIPES), ("device", DEVICES)):
+            if (choice := getattr(self, name)) not in options:
+                raise TinySQLError(f"--{name} must be one of {', '.join(options)}, not {choice}")
+        for name, limit in COUNT_LIMITS.items():
+            if (count := getattr(self, name)) is not None and not 1 <= count <= limit:
+                flag = name.replace("_", "-")
+                raise TinySQLError(f"--{flag} must be from 1 to {limit:,}, not {count}")
+        if not 0 <= self.seed <= MAX_SEED:
+            raise TinySQLError(f"--seed must be from 0 to {MAX_SEED}, not {self.seed}")
+        if self.lr is not None and not 0 < self.lr < math.inf:
+            raise TinySQLError(f"--lr must be above 0, not {self.lr}")
+        if not 0 <= self.clip < math.inf:
+            raise TinySQLError(f"--clip must be 0 (off) or more, not {self.clip}")
+        self.model_config(vocab_size=1)
+        self.source.check()
+
+    def model_config(self, vocab_size: int) -> ModelConfig:
+        size = SIZES[self.size]
+        width = _or(self.embed, size.width)
+        config = ModelConfig(
+            vocab_size,
+            context=_or(self.context, 128 if self.source.is_sql else 64),
+            layers=_or(self.layers, size.layers),
+            heads=_or(self.heads, size.heads),
+            width=width,
+            hidden=_or(self.hidden, 4 * width),
+            dropout=self.dropout,
+            activation=self.activation,
+            tied=self.tied,
+            copy_head=self.copy_head,
+        )
+        if config.parameters > MAX_PARAMETERS:
+            raise TinySQLError(
+                f"this model would have {config.parameters:,} parameters;"
+                f" the limit for training is {MAX_PARAMETERS:,}"
+            )
+        a_token = config.layers * (12 * config.width + 2 * config.hidden) + 3 * vocab_size
+        if (self.batch or 12) * config.context * a_token > MAX_ACTIVATIONS:
+            raise TinySQLError("one step would need more than 8 GB: lower --batch or --context")
+        return config
+
+    @property
+    def name(self) -> str:
+        """A folder name that says what the run is."""
+        shaped = self.embed or self.layers or self.heads or self.hidden
+        parts = [
+            self.source.name,
+            "custom" if shaped else self.size,
+            "classic" if self.recipe == "classic" else None,
+            "copy" if self.copy_head else None,
+        ]
+        return "-".join(part for part in parts if part)
+
+    def absolute(self) -> "Settings":
+        return replace(self, source=self.source.absolute())
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Settings":
+        return cls(**{**stored, "source": Source.from_json(stored["source"])})
+
+
+def _or(value: int | None, default: int) -> int:
+    return default if value is None else value
