@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from core.language_model import LanguageModel
     from core.loading import load, snapshots
     from core.model.sampling_options import Sampling
-    from core.timeline import across_training
+    from core.timeline import across_training, gradient_norms
     from core.trace import Trace
 
 __all__ = [
@@ -26,6 +26,7 @@ __all__ = [
     "across_training",
     "attribute",
     "evaluate",
+    "gradient_norms",
     "load",
     "logit_lens",
     "name_heads",

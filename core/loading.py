@@ -3,12 +3,17 @@
 import os
 from pathlib import Path
 
+import torch
+
 from core.checkpoints import gpt2, hub, tater_tot, tiny_sql_gpt
 from core.checkpoints.snapshot import read_snapshot
+from core.data.loading import load_corpus
 from core.errors import TinySQLError
 from core.language_model import LanguageModel
 from core.progress import Progress
+from core.training.loop import Trainer
 from core.training.run_folder import HUB_PREFIX, RunFolder
+from core.training.settings import Settings
 
 MAX_FILE_BYTES = 8_000_000_000
 
@@ -17,8 +22,8 @@ def load(
     checkpoint: str | os.PathLike[str], step: int | None = None, *, progress: Progress | None = None
 ) -> LanguageModel:
     """A run folder (its newest snapshot, or the one at `step`), a model file, or `hf:NAME`."""
-    name, path = os.fspath(checkpoint), Path(checkpoint).expanduser()
-    run = RunFolder(path)
+    run = RunFolder.named(checkpoint)
+    name, path = os.fspath(checkpoint), run.path
     try:
         if run.exists:
             return _load_run(run, step)
@@ -41,9 +46,18 @@ def load(
 
 def snapshots(run: str | os.PathLike[str]) -> list[int]:
     """The steps at which a run has snapshots, each of which `load` takes."""
-    folder = RunFolder(Path(run).expanduser())
+    folder = RunFolder.named(run)
     folder.read_record()
     return folder.snapshot_steps()
+
+
+def untrained() -> LanguageModel:
+    """The default model, as it is before its first step."""
+    settings = Settings()
+    corpus = load_corpus(settings.source, settings.model_config(1).context)
+    return LanguageModel(
+        Trainer(settings, corpus, torch.device("cpu")).model.eval(), corpus.language, 0
+    )
 
 
 def _load_run(run: RunFolder, step: int | None) -> LanguageModel:

@@ -1,4 +1,4 @@
-"""One probability and one head's attention, followed through a run's snapshots."""
+"""Following a probability, a head and the gradients through a run."""
 
 import os
 from collections.abc import Sequence
@@ -8,6 +8,8 @@ from core.language_model import Prompt, Token
 from core.loading import load, snapshots
 from core.model.knockout import Knockout
 from core.progress import Progress, reporting
+from core.training.metrics import MetricsReader
+from core.training.run_folder import RunFolder
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,20 @@ class Moment:
     step: int
     p: float  # of the token, after the prompt
     attention: list[float]  # from the prompt's last token to each position
+
+
+@dataclass(frozen=True)
+class GradientNorms:
+    step: int
+    layers: list[float]  # the embeddings, each block, then everything after the blocks
+
+
+def gradient_norms(run: str | os.PathLike[str]) -> list[GradientNorms]:
+    """Before clipping. A long run is thinned to about 2,000 steps."""
+    folder = RunFolder.named(run)
+    folder.read_record()
+    steps = MetricsReader(folder.metrics).read().steps
+    return [GradientNorms(point["step"], point["layer_grad_norms"]) for point in steps]
 
 
 def across_training(

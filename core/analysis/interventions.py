@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import torch
 
+from core.analysis.inside import neighbours
 from core.errors import TinySQLError
 from core.language_model import LanguageModel, Prompt, Token
 from core.model.knockout import Mode
 from core.progress import Progress, reporting
 
 TOKENS_AT_ONCE = 512
+FARTHEST_CHANGE = 12  # tokens from the end: each one after the change costs a pass for every layer
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ def patch(
     ids, other_ids, index = lm.window(prompt), lm.window(other), lm.token_id(token)
     if len(ids) != len(other_ids):
         raise TinySQLError(
-            f"patching needs prompts of one length, and these have {len(ids)} and {len(other_ids)} tokens"
+            f"patching needs prompts of one length, not of {len(ids)} and {len(other_ids)} tokens"
         )
     changed = [at for at, pair in enumerate(zip(ids, other_ids, strict=True)) if pair[0] != pair[1]]
     if len(changed) != 1:
@@ -74,7 +76,7 @@ def patch(
     p = lm.next_probs(ids)[index].item()
     # Before the changed token the two streams are the same, so patching there does nothing.
     places = torch.eye(len(ids), dtype=torch.bool)[changed[0] :]
-    chunks = places.split(max(1, TOKENS_AT_ONCE // len(ids)))
+    chunks = torch.split(places, max(1, TOKENS_AT_ONCE // len(ids)))
     patched = [[p] * changed[0] for _ in range(lm.config.layers + 1)]
     jobs = [(layer, chunk) for layer in range(len(patched)) for chunk in chunks]
     for layer, chunk in reporting(jobs, progress):
@@ -84,15 +86,29 @@ def patch(
     return Patching(words, other_words, lm.vocabulary[index], p, p_other, patched)
 
 
+def similar_prompt(lm: LanguageModel, prompt: Prompt) -> list[int]:
+    """One token apart: in a query, another first column; in a text, an early token's neighbour."""
+    ids, truth = lm.window(prompt), lm.language.truth
+    first = 1 if lm.language.tokenizer.stop is None else 2
+    at = min(len(ids) - 1, first if truth else max(first, len(ids) - 1 - FARTHEST_CHANGE))
+    words = [lm.vocabulary[index] for index in ids]
+    candidates = [word for word, _ in neighbours(lm, ids[at], 1)] or [words[at]]
+    if truth and at:
+        options = truth.next(tuple(words[1:at])) or {}
+        fitting = (w for w in options if truth.next((*words[1:at], w, *words[at + 1 :])))
+        candidates = [word for word in fitting if word != words[at]] + candidates
+    return [*ids[:at], lm.token_id(candidates[0]), *ids[at + 1 :]]
+
+
 class Patcher:
     def __init__(self, lm: LanguageModel, ids: list[int], other: list[int]) -> None:
         self._lm, self._ids = lm, torch.tensor([ids, other])
-        probe = lm.probe(keep=("residual",))
+        probe = lm.probe(keep=["residual"])
         lm.run(self._ids, probe, last_only=True)
         self._residuals = probe.seen["residual"]
 
     def next_probs(self, layer: int, places: torch.Tensor) -> torch.Tensor:
-        """[B, V], with the stream entering `layer` taken from the other prompt at `places` [B, T]."""
+        """[B, V], with the stream into `layer` taken from the other prompt at `places` [B, T]."""
         own, other = self._residuals[layer]
         probe = self._lm.probe(residuals={layer: torch.where(places[..., None], other, own)})
         ids = torch.where(places, self._ids[1], self._ids[0])  # what a copy head finds there

@@ -98,14 +98,14 @@ def evaluate(
     except TinySQLError as error:
         notes.append(f"no loss or bigram without the corpus: {error}")
     known = corpus.distinct if isinstance(corpus, QueryCorpus) else None
-    validation = corpus and Validation(corpus, context, MOST_VALIDATION)
+    validation = Validation(corpus, context, MOST_VALIDATION) if corpus else None
     divergence = Divergence(language) if language.truth else None
 
     def measure(logits: Logits, scores: Scores, progress: Progress | None) -> Measures:
         return Measures(
             scores,
-            validation and mean_loss(logits, validation.batches, part(progress, 0, 0.8)),
-            divergence and divergence.of(logits, part(progress, 0.8, 1)),
+            mean_loss(logits, validation.batches, part(progress, 0, 0.8)) if validation else None,
+            divergence.of(logits, part(progress, 0.8, 1)) if divergence else None,
         )
 
     scores = score_model(lm, samples if writes_queries else 0, seed, known)

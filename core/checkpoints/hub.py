@@ -58,6 +58,6 @@ def download(repository: str, progress: Progress | None) -> Path:
         raise TinySQLError(f"the Hub refused {name} (HTTP {error.response.status_code})") from None
     except errors.LocalEntryNotFoundError:
         raise TinySQLError(
-            f"{name} is not downloaded yet, and the Hugging Face Hub cannot be reached or refused it."
+            f"{name} is not downloaded yet, and the Hugging Face Hub cannot be reached."
             " Check the name and the network, or give a local folder."
         ) from None

@@ -12,7 +12,7 @@ from core.data.tokenizers import Tokenizer, WordTokenizer, tokenizer_from_json
 from core.data.truth import Truth
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Language:
     """Ask for the capability (a truth, a database, a stop token), not for the kind of corpus."""
 

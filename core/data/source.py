@@ -1,6 +1,7 @@
 """Where a corpus comes from: enough to build it again."""
 
 import codecs
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -42,8 +43,8 @@ class Source:
         return next((Path(name).stem for name in (*self.data, self.db) if name), None)
 
     def absolute(self) -> "Source":
-        data = tuple(str(path.expanduser().resolve()) for path in self.paths)
-        return replace(self, data=data, db=self.db and str(Path(self.db).expanduser().resolve()))
+        data = tuple(map(_absolute, self.data))
+        return replace(self, data=data, db=self.db and _absolute(self.db))
 
     def check(self) -> None:
         """All that can be known without reading the files."""
@@ -75,3 +76,7 @@ class Source:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Source":
         return cls(tuple(stored["data"]), stored["db"], stored["encoding"])
+
+
+def _absolute(name: str) -> str:
+    return os.path.realpath(os.path.expanduser(name))  # noqa: PTH111 (`Path`'s raises on `~nobody`)

@@ -26,7 +26,7 @@ class Bigram:
 
     def __call__(self, ids: Tensor) -> Tensor:
         """Log-probabilities [..., V] of the token after each of `ids`."""
-        distinct, where = ids.unique(return_inverse=True)
+        distinct, where = torch.unique(ids, return_inverse=True)
         pairs = distinct[:, None] * self.vocab_size + torch.arange(self.vocab_size)
         found = torch.searchsorted(self._pairs, pairs).clamp(max=len(self._pairs) - 1)
         counts = 1 + self._counts[found] * (self._pairs[found] == pairs)

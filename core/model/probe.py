@@ -1,4 +1,4 @@
-"""Watching and altering one forward pass. The weights are never touched, so nothing needs undoing."""
+"""Watching and altering one forward pass. No weight is touched, so nothing needs undoing."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping

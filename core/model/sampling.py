@@ -16,7 +16,7 @@ Step = list[tuple[int, int]]  # (which sample, its new token)
 
 
 def distribution(logits: Tensor, sampling: Sampling, seen: Tensor | None = None) -> Tensor:
-    """Probabilities [..., V] after the repetition penalty, temperature, top-k and top-p, in turn."""
+    """Probabilities [..., V] after the repetition penalty, temperature, top-k and top-p."""
     logits = logits.double()
     if seen is not None and (penalty := sampling.repetition_penalty) != 1:
         repeats = logits.gather(-1, seen)
@@ -72,7 +72,7 @@ def generate(
             if not len(samples):
                 return
         size = logits.shape[-1]
-        branches, row_of = (row_of * size + tokens).unique(return_inverse=True)
+        branches, row_of = torch.unique(row_of * size + tokens, return_inverse=True)
         parents = branches // size
         if not torch.equal(parents, torch.arange(len(rows))):
             cache.select(parents)

@@ -4,7 +4,6 @@ Shapes: B sequences of T tokens, C channels, H heads, V tokens in the vocabulary
 """
 
 import math
-from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -72,10 +71,10 @@ class Block(nn.Module):
         self.mlp_norm = nn.LayerNorm(config.width)
         self.mlp_up = Linear(config.width, config.hidden)
         self.activation = {
-            "gelu": nn.GELU,
-            "gelu_tanh": partial(nn.GELU, approximate="tanh"),
-            "relu": nn.ReLU,
-        }[config.activation]()
+            "gelu": nn.GELU(),
+            "gelu_tanh": nn.GELU(approximate="tanh"),
+            "relu": nn.ReLU(),
+        }[config.activation]
         self.mlp_down = Linear(config.hidden, config.width)
         self.dropout = nn.Dropout(config.dropout)
 
@@ -86,7 +85,8 @@ class Block(nn.Module):
         mlp: Tensor = self.dropout(self.mlp_down(self.activation(self.mlp_up(self.mlp_norm(x)))))
         if probe:
             probe.note("mlp", mlp)
-        return x + mlp
+        x = x + mlp
+        return x
 
 
 class Attention(nn.Module):
@@ -100,7 +100,7 @@ class Attention(nn.Module):
         self, x: Tensor, visible: Tensor | None, cache: KVCache | None, probe: Probe | None
     ) -> Tensor:
         B, T, C = x.shape
-        qkv = self.qkv(x).view(B, T, 3, self.heads, C // self.heads)
+        qkv = self.qkv(x).float().view(B, T, 3, self.heads, C // self.heads)
         q, k, v = (part.transpose(1, 2) for part in qkv.unbind(2))  # each [B, H, T, C/H]
         if cache is not None:
             k, v = cache.extend(self.layer, k, v)
@@ -179,5 +179,11 @@ def causal_mask(q: Tensor, k: Tensor) -> Tensor:
 
 
 class Linear(nn.Linear):
+    training_dtype = torch.float32  # a recipe may trade precision for speed; the weights keep it
+
+    def forward(self, input: Tensor) -> Tensor:
+        dtype = self.training_dtype if self.training else torch.float32
+        return F.linear(input.to(dtype), self.weight.to(dtype), self.bias.to(dtype))
+
     def reset_parameters(self) -> None:
         """Skip torch's random start, which would only be overwritten."""

@@ -1,7 +1,7 @@
 """AdamW and Muon, written out.
 
 torch has both, but building the first of its optimizers takes a third as long as our whole run,
-and its Muon computes in bfloat16, which most laptops' CPUs do some 30 times more slowly.
+and its Muon always uses bfloat16, which most laptops' CPUs do some 30 times more slowly.
 """
 
 from abc import ABC, abstractmethod
@@ -52,9 +52,14 @@ class Muon(Optimizer):
     """
 
     def __init__(
-        self, matrices: Sequence[Tensor], rate: float, momentum: float, decay: float
+        self,
+        matrices: Sequence[Tensor],
+        rate: float,
+        momentum: float,
+        decay: float,
+        dtype: torch.dtype = torch.float32,
     ) -> None:
-        self.rate, self.momentum, self.decay = rate, momentum, decay
+        self.rate, self.momentum, self.decay, self.dtype = rate, momentum, decay, dtype
         shapes = dict.fromkeys(matrix.shape for matrix in matrices)
         # Matrices of one shape are stacked, so that one product serves them all.
         self.groups = [[matrix for matrix in matrices if matrix.shape == shape] for shape in shapes]
@@ -66,9 +71,8 @@ class Muon(Optimizer):
         for group, velocity in zip(self.groups, self.state, strict=True):
             gradients = torch.stack([gradient_of(matrix) for matrix in group])
             velocity.lerp_(gradients, 1 - self.momentum)
-            updates = orthogonalise(
-                gradients.lerp_(velocity, self.momentum)
-            )  # Nesterov's look ahead
+            ahead = gradients.lerp_(velocity, self.momentum)  # Nesterov's look ahead
+            updates = orthogonalise(ahead.to(self.dtype)).float()
             outputs, inputs = group[0].shape
             for matrix, update in zip(group, updates, strict=True):
                 matrix.mul_(1 - rate * self.decay)

@@ -11,7 +11,7 @@ from torch import Tensor
 from core.data.batches import Batch, CountedQueries, random_windows
 from core.data.corpus import Corpus, QueryCorpus
 from core.errors import TinySQLError
-from core.model.transformer import Transformer
+from core.model.transformer import Linear, Transformer
 from core.training.optimizers import AdamW, Muon, Optimizer
 from core.training.settings import Settings
 
@@ -72,50 +72,89 @@ class Classic(Recipe):
         return (1 + math.cos(math.pi * (step - 1) / self.steps)) / 2
 
 
+@dataclass(frozen=True)
+class Tuning:
+    """Found by random search, on seeds other than those the benchmarks use."""
+
+    # Rates, as multiples of AdamW's.
+    muon_rate: float
+    embedding_rate: float
+    output_rate: float
+    momentum: float
+    betas: tuple[float, float]
+    decay: float
+    # Shares of the run: the rate climbs until `warm_up`, and falls to zero from `hold` on.
+    warm_up: float
+    hold: float
+    # The spread of the first weights. Those of the matrices are over the root of the width.
+    token_spread: float
+    position_spread: float
+    reading_spread: float  # matrices that read the residual stream
+    writing_spread: float  # matrices that add to it
+
+
 class Fast(Recipe):
     """Muon on the blocks' matrices and AdamW on the rest, from larger first weights."""
 
-    WARM_UP, HOLD = 0.1, 0.25  # shares of the run: the rate climbs, holds, then falls to zero
-    MUON_RATE, EMBEDDING_RATE, OUTPUT_RATE = 4.0, 3.0, 2.0
-    MOMENTUM, BETAS, DECAY = 0.8, (0.93, 0.96), 0.05
+    tuning: Tuning
 
     def spread(self, name: str, model: Transformer) -> float:
+        tuning = self.tuning
         if name == "position_embedding":
-            return 0.1
+            return tuning.position_spread
         if name == "token_embedding":
-            return 0.1 if model.config.tied else 0.3
-        adds_to_the_stream = name.endswith(("out.weight", "mlp_down.weight"))
-        return (0.25 if adds_to_the_stream else 0.7) / math.sqrt(model.config.width)
+            return tuning.token_spread / (3 if model.config.tied else 1)
+        writes = name.endswith(("out.weight", "mlp_down.weight"))
+        spread = tuning.writing_spread if writes else tuning.reading_spread
+        return spread / math.sqrt(model.config.width)
 
     def optimizers(self, model: Transformer) -> list[Optimizer]:
+        tuning, dtype = self.tuning, quickest_dtype(model.token_embedding.device)
+        for module in model.blocks.modules():
+            if isinstance(module, Linear):
+                module.training_dtype = dtype
         embeddings: list[Tensor] = [model.token_embedding, model.position_embedding]
         output: list[Tensor] = [] if model.output_weight is None else [model.output_weight]
         matrices = [weight for weight in model.blocks.parameters() if weight.ndim == 2]
         taken = {id(weight) for weight in (*embeddings, *output, *matrices)}
         rest = [weight for weight in model.parameters() if id(weight) not in taken]
         return [
-            Muon(matrices, self.MUON_RATE * self.rate, self.MOMENTUM, self.DECAY),
-            AdamW(embeddings, self.EMBEDDING_RATE * self.rate, self.BETAS),
-            AdamW(output, self.OUTPUT_RATE * self.rate, self.BETAS),
-            AdamW(rest, self.rate, self.BETAS),
+            Muon(matrices, tuning.muon_rate * self.rate, tuning.momentum, tuning.decay, dtype),
+            AdamW(embeddings, tuning.embedding_rate * self.rate, tuning.betas),
+            AdamW(output, tuning.output_rate * self.rate, tuning.betas),
+            AdamW(rest, self.rate, tuning.betas),
         ]
 
     def schedule(self, step: int) -> float:
-        climbing = step / (self.WARM_UP * self.steps)
-        falling = (1 - (step - 1) / self.steps) / (1 - self.HOLD)
+        climbing = step / (self.tuning.warm_up * self.steps)
+        falling = (1 - (step - 1) / self.steps) / (1 - self.tuning.hold)
         return min(climbing, 1, falling)
 
 
 class FastOnQueries(Fast):
     """Whole queries rather than windows, with counted targets."""
 
-    STEPS = {"nano": 500, "micro": 250, "flat": 350, "tiny": 140, "small": 140}  # noqa: RUF012
+    STEPS = {"nano": 500, "micro": 250, "flat": 350, "tiny": 140, "small": 140}
+    tuning = Tuning(
+        muon_rate=5.0,
+        embedding_rate=1.5,
+        output_rate=0.45,
+        momentum=0.8,
+        betas=(0.98, 0.96),
+        decay=0.05,
+        warm_up=0.09,
+        hold=0.1,
+        token_spread=0.22,
+        position_spread=0.045,
+        reading_spread=0.4,
+        writing_spread=0.14,
+    )
 
     def __init__(self, settings: Settings, corpus: QueryCorpus) -> None:
         steps = self.STEPS[settings.size]
         if settings.source.db or settings.source.is_sql:  # there is more to learn
             steps *= 2
-        super().__init__(settings, corpus, Defaults(steps, batch=32, rate=0.008))
+        super().__init__(settings, corpus, Defaults(steps, batch=48, rate=0.008))
         self._queries = CountedQueries(corpus.train)
 
     def batch(self, rng: random.Random) -> Batch:
@@ -123,8 +162,30 @@ class FastOnQueries(Fast):
 
 
 class FastOnText(Fast):
+    tuning = Tuning(
+        muon_rate=3.1,
+        embedding_rate=2.0,
+        output_rate=0.33,
+        momentum=0.87,
+        betas=(0.85, 0.91),
+        decay=0.04,
+        warm_up=0.02,
+        hold=0.37,
+        token_spread=0.29,
+        position_spread=0.21,
+        reading_spread=0.6,
+        writing_spread=0.23,
+    )
+
     def __init__(self, settings: Settings, corpus: Corpus) -> None:
-        super().__init__(settings, corpus, Defaults(steps=400, batch=12, rate=0.005))
+        super().__init__(settings, corpus, Defaults(steps=450, batch=12, rate=0.008))
+
+
+def quickest_dtype(device: torch.device) -> torch.dtype:
+    """bfloat16 halves a product's time on a CPU built for it, and is far slower on the rest."""
+    built_for_it = torch.cpu.get_capabilities().get("avx512_bf16")
+    in_use = device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return torch.bfloat16 if built_for_it and in_use else torch.float32
 
 
 def recipe_for(settings: Settings, corpus: Corpus) -> Recipe:

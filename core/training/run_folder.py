@@ -1,6 +1,7 @@
 """The run folder: the only link between a trainer and whoever is watching it."""
 
 import json
+import os
 import re
 import time
 from collections.abc import Iterator
@@ -64,6 +65,7 @@ class Status:
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.reserved = False  # whether this program made the folder
         self.record_file = path / "run.json"
         self.metrics = path / "metrics.jsonl"
         self.snapshots = path / "snapshots"
@@ -88,7 +90,13 @@ class RunFolder:
                 f"cannot make a run folder in {parent}: {error.strerror}."
                 " Work from a folder you can write to."
             ) from None
-        return cls(path)
+        folder = cls(path)
+        folder.reserved = True
+        return folder
+
+    @classmethod
+    def named(cls, name: str | os.PathLike[str]) -> "RunFolder":
+        return cls(Path(os.path.expanduser(name)))  # noqa: PTH111 (`Path`'s raises on `~nobody`)
 
     def discard_if_unused(self) -> None:
         """Remove a reserved folder in which training never began."""
@@ -106,7 +114,7 @@ class RunFolder:
         if self.exists:
             self.check_idle()
             raise TinySQLError(
-                f"{self.path} already holds a run. Add --resume to carry it on, or name a new folder."
+                f"{self.path} already holds a run. Add --resume, or name a new folder."
             )
         if self.path.exists() and not self.path.is_dir():
             raise TinySQLError(f"{self.path} is a file, and a run needs a folder")
@@ -174,8 +182,10 @@ class RunFolder:
         return status
 
     def has_trainer(self) -> bool:
+        if not self._lock.exists():  # and trying it would make the folder again, were it deleted
+            return False
         try:
-            with filelock.FileLock(self._lock, timeout=0) if self._lock.exists() else suppress():
+            with filelock.FileLock(self._lock, timeout=0):
                 return False
         except filelock.Timeout:
             return True
@@ -207,6 +217,15 @@ class RunFolder:
             return Status(**json.loads(self._status.read_bytes()))
         except (OSError, ValueError, TypeError):
             return Status()
+
+
+def check_checkpoint(name: str) -> None:
+    """Refuse what can be seen to be wrong without loading torch."""
+    run = RunFolder.named(name)
+    if not name.startswith(HUB_PREFIX) and not os.path.exists(run.path):  # noqa: PTH110 (never raises)
+        raise TinySQLError(f"{name} does not exist")
+    if run.exists:
+        run.read_record()
 
 
 def list_runs(parent: Path = RUNS) -> list[RunFolder]:

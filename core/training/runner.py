@@ -172,9 +172,8 @@ class _Run:
         )
         if due or closely:
             lm = self._language_model()
-            point = self.scorer.score(
-                lm, step, final=step == self.steps
-            )  # fails if it has blown up
+            # Scoring comes first: it fails on a model that has blown up, which is then not kept.
+            point = self.scorer.score(lm, step, final=step == self.steps)
             if step in self.snapshot_steps:
                 write_snapshot(self.folder.snapshot(step), lm)
                 self.live_step, self.live_due = step, time.monotonic() + LIVE_SECONDS
@@ -241,10 +240,9 @@ def _corpus_again(folder: RunFolder, settings: Settings) -> Corpus:
 
 
 def _device(name: str) -> torch.device:
-    available = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
     if name == "auto":  # mps has not been tried, so it must be asked for
         name = "cuda" if torch.cuda.is_available() else "cpu"
-    if name in available and not available[name]():
+    if name != "cpu" and not getattr(torch, name).is_available():
         raise TinySQLError(f"--device {name} is not available to this build of torch; use cpu")
     return torch.device(name)
 

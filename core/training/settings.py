@@ -110,6 +110,10 @@ class Settings:
     def absolute(self) -> "Settings":
         return replace(self, source=self.source.absolute())
 
+    def unresolved(self) -> "Settings":
+        """Without the choices that a run fills in when it starts."""
+        return replace(self, steps=None, batch=None, lr=None, threads=None)
+
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Settings":
         return cls(**{**stored, "source": Source.from_json(stored["source"])})

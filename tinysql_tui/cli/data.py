@@ -1,0 +1,27 @@
+"""`tinysql-tui data`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from core.data.source import MANIFEST_FILE, MAX_COUNT, QUERIES_FILE, STANDARD_COUNT, STANDARD_SEED
+from core.errors import TinySQLError
+from tinysql_tui.cli.output import say
+
+
+def data(
+    n: Annotated[
+        int, Option("--n", min=1, max=MAX_COUNT, help="How many queries.")
+    ] = STANDARD_COUNT,
+    seed: Annotated[int, Option(help="The standard corpus has the default.")] = STANDARD_SEED,
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write.")] = Path("data"),
+) -> None:
+    """Write the built-in grammar's corpus to a folder."""
+    from core.data.loading import write_corpus
+
+    if (out / QUERIES_FILE).exists() and not (out / MANIFEST_FILE).exists():
+        raise TinySQLError(f"{out / QUERIES_FILE} is somebody else's file; choose another --out")
+    manifest = write_corpus(out, n, seed)
+    say(f"{out / QUERIES_FILE}: {n:,} queries, {manifest['distinct']:,} distinct")
+    say(f"sha256 {manifest['sha256']}")

@@ -1,0 +1,62 @@
+"""`tinysql-tui explain`"""
+
+from typing import Annotated
+
+from typer import Option
+
+from core.startup import import_torch
+from tinysql_tui.cli.options import (
+    AsJson,
+    Checkpoint,
+    Off,
+    Step,
+    newest_run,
+    open_model,
+    parse_knockouts,
+)
+from tinysql_tui.cli.output import progress_bar, say, say_json, warn
+from tinysql_tui.wording import describe
+
+UNTRAINED = "There is no run yet, so this is an untrained model. Run `tinysql-tui train` first."
+
+
+def explain(
+    checkpoint: Checkpoint = None,
+    prompt: Annotated[
+        str | None, Option(help="[default: one constrained position and one open one]")
+    ] = None,
+    as_json: AsJson = False,
+    token: Annotated[
+        str | None, Option(help="The token that --json analyses. [default: the likeliest]")
+    ] = None,
+    other: Annotated[
+        str | None, Option(help="For --json: a prompt one token apart, to patch from.")
+    ] = None,
+    step: Step = None,
+    off: Off = None,
+) -> None:
+    """Show every stage from a prompt to the next token's probabilities."""
+    if checkpoint := checkpoint or newest_run():
+        lm = open_model(checkpoint, step, off)
+    else:
+        import_torch()
+        from core.loading import untrained
+
+        lm = untrained()
+        for knockout in parse_knockouts(off):
+            lm = lm.without(*knockout)
+        (warn if as_json else say)(UNTRAINED)
+    from tinysql_tui.cli import explanation_json, explanation_text
+
+    prompts = (
+        lm.language.examples[: 2 if lm.language.grammar else 1] if prompt is None else [prompt]
+    )
+    encoded = [lm.window(text) for text in prompts]
+    if as_json:
+        with progress_bar("Analysing") as progress:
+            found = explanation_json.explain(lm, checkpoint, encoded[0], token, other, progress)
+        say_json(found)
+        return
+    say(describe(checkpoint or "untrained", lm))
+    for ids in encoded:
+        say("\n".join(explanation_text.explain(lm, ids)))

@@ -1,0 +1,80 @@
+"""One prompt, explained for reading."""
+
+import heapq
+from collections.abc import Iterator
+
+from torch import Tensor
+
+from core.analysis.choices import choices
+from core.data.truth import Standing
+from core.language_model import LanguageModel
+from core.model.sampling_options import Sampling
+from tinysql_tui.drawing.bars import bar
+from tinysql_tui.printable import token_label
+from tinysql_tui.wording import aligned, fit, head_name, probability
+
+TEMPERATURES = (0.2, 1.0, 2.0)
+IN_FULL = 10  # tokens with a row of their own; the others follow, several to a line
+MASK_SIZE = 32
+
+
+def explain(lm: LanguageModel, ids: list[int]) -> Iterator[str]:
+    trace = lm.trace(ids)
+    labels = [token_label(token) for token in trace.tokens]
+    yield f"\n== {' '.join(labels)}\n\nTokens, and their ids"
+    yield from _filled([f"{label}={index}" for label, index in zip(labels, ids, strict=True)])
+
+    shown = labels[:MASK_SIZE]
+    part = f" (the first {MASK_SIZE} of {len(labels)} tokens)" if len(labels) > MASK_SIZE else ""
+    yield f"\nThe causal mask: each token sees (#) itself and those before it{part}"
+    for at, label in enumerate(shown):
+        yield f"  {fit(label, 12)} {'# ' * (at + 1)}{'. ' * (len(shown) - at - 1)}".rstrip()
+
+    yield from _distribution(lm, ids, labels[-1], trace.logits[-1])
+
+    yield f"\nAttention at {labels[-1]}. Plain averaging would give each token {1 / len(ids):.3f}"
+    rows = []
+    for layer, head in lm.heads:
+        weights = trace.head(layer, head)[-1].tolist()
+        top = heapq.nlargest(3, range(len(ids)), key=weights.__getitem__)
+        rows.append(
+            [
+                head_name(lm.config, layer, head),
+                *(f"{weights[at]:.3f} {labels[at]} @{at}" for at in top),
+            ]
+        )
+    yield from (f"  {line}" for line in aligned(rows))
+
+
+def _distribution(lm: LanguageModel, ids: list[int], last: str, logits: Tensor) -> Iterator[str]:
+    heated = [choices(lm.language, ids, logits, Sampling(t)) for t in TEMPERATURES]
+    plain = heated[0]
+    yield f"\nThe token after {last}: {plain.bits:.2f} bits of doubt"
+    if plain.standing not in (None, Standing.IN_GRAMMAR):
+        yield f"  This prefix is {plain.standing}, so it has no truth."
+    rows = [["token", *(f"T={t:g}" for t in TEMPERATURES), "truth" * bool(plain.truth), ""]]
+    order = plain.order.tolist()
+    count = max(IN_FULL, len(plain.truth or ()))
+    for token in order[:count]:
+        true_p = (plain.truth or {}).get(token)
+        truth = probability(true_p) if true_p else plain.standing_of(token) or ""
+        figures = (probability(hot.sampled[token]) for hot in heated)
+        rows.append(
+            [token_label(lm.vocabulary[token]), *figures, truth, bar(plain.probs[token], 20)]
+        )
+    yield from (f"  {line}" for line in aligned(rows))
+    if rest := order[count:]:
+        yield f"  The other {len(rest):,}, at T=1, add up to {plain.probs[rest].sum():.2g}:"
+        yield from _filled(
+            [f"{token_label(lm.vocabulary[t])} {probability(plain.probs[t]).strip()}" for t in rest]
+        )
+
+
+def _filled(items: list[str]) -> Iterator[str]:
+    line = ""
+    for item in items:
+        if line and len(line) + len(item) > 77:
+            yield line
+            line = ""
+        line += f"  {item}"
+    yield line

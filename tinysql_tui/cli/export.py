@@ -1,0 +1,72 @@
+"""`tinysql-tui export`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from core.errors import TinySQLError
+from core.model.sampling_options import Sampling
+from tinysql_tui.cli.options import Checkpoint, Off, Step, checkpoint_or_newest, parse_knockouts
+from tinysql_tui.cli.output import say
+
+
+def export(
+    checkpoint: Checkpoint = None,
+    view: Annotated[
+        str, Option(help="A view's name, such as loss, bars, matrix, heads or lens.")
+    ] = "bars",
+    prompt: Annotated[str | None, Option(help="[default: the one the app opens on]")] = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="STEM", help="Writes STEM.svg and STEM.json. [default: in exports/]"),
+    ] = None,
+    layer: Annotated[int, Option(help="The selected head's layer.")] = 0,
+    head: Annotated[int, Option(help="The selected head.")] = 0,
+    token: Annotated[
+        str | None, Option(help="The highlighted token. [default: the likeliest]")
+    ] = None,
+    other: Annotated[str | None, Option(help="For patching: a prompt one token apart.")] = None,
+    temperature: Annotated[float, Option(help="Of the bars.")] = 1.0,
+    pin: Annotated[
+        str | None, Option(metavar="PATH", help="A second model to compare with.")
+    ] = None,
+    step: Step = None,
+    off: Off = None,
+    width: Annotated[int, Option(min=40, max=1000, help="In characters.")] = 100,
+    height: Annotated[int, Option(min=12, max=300, help="In rows.")] = 30,
+    light: Annotated[bool, Option("--light", help="Use the light theme.")] = False,
+) -> None:
+    """Save one of the app's views as SVG, and its numbers as JSON."""
+    from tinysql_tui import moves
+    from tinysql_tui.drawing.canvas import Canvas
+    from tinysql_tui.drawing.palette import DARK, LIGHT
+    from tinysql_tui.export import export as save
+    from tinysql_tui.lab import Lab
+    from tinysql_tui.panes import VIEWS
+    from tinysql_tui.subject import ModelRef, Subject
+    from tinysql_tui.workbench import Workbench
+
+    if view not in VIEWS:
+        raise TinySQLError(f"--view must be one of {', '.join(VIEWS)}")
+    knockouts = tuple(parse_knockouts(off))
+    model = ModelRef(checkpoint_or_newest(checkpoint), step)
+    pinned = ModelRef(checkpoint_or_newest(pin)) if pin else None
+    subject = Subject(model, sampling=Sampling(temperature), pinned=pinned)
+    bench = Workbench(subject.showing(VIEWS[view].pane, view), Lab(background=False))
+    if bench.watch.is_run and not bench.watch.snapshots:
+        raise TinySQLError(f"{model.checkpoint} has no snapshot yet")
+    lm = bench.scene().lm
+    for place in ((layer, head), *(knockout[:2] for knockout in knockouts)):
+        lm.check_head(*place)
+    bench.subject = (
+        bench.subject.with_tokens(lm.encode(lm.language.examples[0] if prompt is None else prompt))
+        .on_head(layer, head)
+        .but(knockouts=knockouts, highlight=None if token is None else lm.token_id(token))
+        .but(knockout_mode=knockouts[0].mode if knockouts else "zero")
+    )
+    if other is not None:
+        bench.subject = moves.set_other_prompt(bench.scene(), other)
+    stem = out.with_suffix("") if out and out.suffix in (".svg", ".json") else out
+    for path in save(bench.scene(), Canvas(width, height, LIGHT if light else DARK), stem):
+        say(str(path))

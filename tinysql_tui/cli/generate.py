@@ -1,0 +1,81 @@
+"""`tinysql-tui generate`"""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from core.data.database import Result
+from core.errors import TinySQLError
+from core.model.sampling_options import Sampling
+from tinysql_tui.cli.options import Checkpoint, Off, Seed, Step, open_model
+from tinysql_tui.cli.output import say
+from tinysql_tui.wording import aligned, row_count
+
+if TYPE_CHECKING:
+    from core.language_model import LanguageModel
+
+QUERIES = 10  # unless told
+ROWS_SHOWN = 10
+
+
+def generate(
+    checkpoint: Checkpoint = None,
+    prompt: Annotated[str, Option(help="What each sample begins with.")] = "",
+    n: Annotated[
+        int | None, Option("--n", min=1, help="How many. [default: 10 queries, or 1 text]")
+    ] = None,
+    tokens: Annotated[
+        int | None, Option(min=0, help="The most to add. [default: a whole query, or 200]")
+    ] = None,
+    temperature: Annotated[float, Option(help="0 always takes the likeliest token.")] = 0.8,
+    top_k: Annotated[int, Option(help="Keep the K likeliest tokens; 0 is off.")] = 0,
+    top_p: Annotated[float, Option(help="Keep the likeliest that add up to P; 1 is off.")] = 1.0,
+    repetition_penalty: Annotated[float, Option(help="Above 1 discourages repeats.")] = 1.0,
+    seed: Seed = 0,
+    run: Annotated[
+        bool, Option("--run", help="Run each query in SQLite, and show its rows.")
+    ] = False,
+    step: Step = None,
+    off: Off = None,
+) -> None:
+    """Sample from a model."""
+    sampling = Sampling(temperature, top_k, top_p, repetition_penalty)
+    lm = open_model(checkpoint, step, off)
+    tokenizer, database = lm.language.tokenizer, lm.language.database
+    if run and lm.language.cannot_execute:
+        raise TinySQLError(f"--run: {lm.language.cannot_execute}")
+    if tokenizer.stop is None:
+        for index, pieces in enumerate(_texts(lm, prompt, n or 1, tokens, sampling, seed)):
+            say(end="---\n" * bool(index))
+            for piece in pieces:
+                say(piece, end="")
+            say()
+        return
+    for ids in lm.sample(prompt, n or QUERIES, tokens, sampling, seed):
+        say(query := tokenizer.decode(ids))
+        if run and database:
+            _show(database.run(query))
+
+
+def _texts(
+    lm: "LanguageModel", prompt: str, n: int, tokens: int | None, sampling: Sampling, seed: int
+) -> Iterator[Iterator[str]]:
+    """One at a time, so that each can be printed as it is written."""
+    import torch
+
+    ids, generator = lm.encode(prompt), torch.Generator().manual_seed(seed)
+    for _ in range(n):
+        written = (step[0][1] for step in lm.steps(ids, 1, tokens, sampling, generator))
+        yield lm.language.tokenizer.stream(chain(ids if prompt else (), written))
+
+
+def _show(result: Result) -> None:
+    if result.error:
+        say(f"  error: {result.error}\n")
+        return
+    for line in aligned([result.columns, *result.rows[:ROWS_SHOWN]]):
+        say(f"  {line}")
+    shown = f"; the first {ROWS_SHOWN} are shown" if len(result.rows) > ROWS_SHOWN else ""
+    say(f"  ({row_count(result)}{shown})\n")

@@ -1,0 +1,124 @@
+"""`tinysql-tui ladder`"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+import core
+from core.errors import TinySQLError
+from core.model.config import SIZES
+from core.startup import import_torch
+from core.training.run_folder import RUNS, RunFolder
+from core.training.settings import Settings
+from tinysql_tui.cli.options import AsJson, Seed
+from tinysql_tui.cli.output import say, say_json, warn
+from tinysql_tui.cli.train import run_to_the_end
+from tinysql_tui.wording import aligned, figure, percent
+
+if TYPE_CHECKING:
+    from core.analysis.report import Measures, Report
+
+BAR_WIDTH = 24
+
+
+def ladder(
+    recipe: Annotated[str, Option(help="fast, or the published classic.")] = "fast",
+    sizes: Annotated[str, Option(help="Separated by commas.")] = ",".join(SIZES),
+    steps: Annotated[int | None, Option(help="For every size. [default: the recipe's]")] = None,
+    seed: Seed = 0,
+    n: Annotated[int, Option("--n", min=1, max=1_000_000, help="How many samples to score.")] = 500,
+    out: Annotated[Path, Option(metavar="DIR", help="Where the runs are kept.")] = RUNS / "ladder",
+    as_json: AsJson = False,
+) -> None:
+    """Train each size, or reuse its run, and compare them."""
+    plans = [
+        Settings(size=size.strip(), recipe=recipe, steps=steps, seed=seed)
+        for size in sizes.split(",")
+    ]
+    for settings in plans:
+        settings.check()
+    import_torch()
+    reports = {plan.size: core.evaluate(core.load(_trained(plan, out)), n) for plan in plans}
+    if as_json:
+        say_json({size: report.to_json() for size, report in reports.items()})
+    else:
+        say("\n".join([*_table(reports), "", *_plot(reports)]))
+
+
+def _trained(settings: Settings, parent: Path) -> Path:
+    steps = f"-{settings.steps}-steps" if settings.steps else ""
+    folder = RunFolder(parent / f"{settings.size}-{settings.recipe}-seed-{settings.seed}{steps}")
+    if not folder.exists:
+        run_to_the_end(folder, settings)
+        return folder.path
+    if replace(folder.read_record().settings.unresolved(), steps=settings.steps) != settings:
+        raise TinySQLError(f"{folder.path} holds a run with other settings; choose another --out")
+    if folder.read_status().state == "finished":
+        warn(f"{folder.path}: reused")
+    else:
+        run_to_the_end(folder, None)
+    return folder.path
+
+
+def _table(reports: dict[str, Report]) -> list[str]:
+    rows = [
+        [
+            "size",
+            "parameters",
+            "steps",
+            "KL",
+            "val loss",
+            "window loss",
+            "runs",
+            "GROUP BY",
+            "held out",
+        ]
+    ]
+    for size, report in reports.items():
+        right = sum(pair.predicted == pair.column for pair in report.heldout)
+        rows.append(
+            _row(
+                size,
+                f"{report.parameters:,}",
+                f"{report.step:,}",
+                report.model,
+                report.window_loss,
+                f"{right}/{len(report.heldout)}",
+            )
+        )
+    rows.append(_row("bigram", "–", "–", report.bigram, None, "–"))
+    if not any(report.window_loss for report in reports.values()):
+        rows = [row[:5] + row[6:] for row in rows]
+    return aligned(rows)
+
+
+def _row(
+    name: str, parameters: str, steps: str, measures: Measures, window: float | None, held_out: str
+) -> list[str]:
+    losses = figure(measures.kl, 4), figure(measures.val_loss), figure(window)
+    shares = measures.scores.executes, measures.scores.groupby_agrees
+    return [
+        name,
+        parameters,
+        steps,
+        *losses,
+        *(f"{percent(s)} of {s.total}" for s in shares),
+        held_out,
+    ]
+
+
+def _plot(reports: dict[str, Report]) -> list[str]:
+    from tinysql_tui.drawing.bars import bar
+
+    rows = [["", "KL: log scale, 0.0001 to 10", "GROUP BY agrees: 0 to 100%"]]
+    models = {size: report.model for size, report in reports.items()}
+    for name, measures in (models | {"bigram": next(iter(reports.values())).bigram}).items():
+        decades = math.log10(max(measures.kl or 0, 1e-4)) + 4
+        agrees = measures.scores.groupby_agrees.fraction or 0
+        rows.append([name, f"│{bar(decades / 5, BAR_WIDTH)}", f"│{bar(agrees, BAR_WIDTH)}"])
+    return aligned(rows)

@@ -1,0 +1,137 @@
+"""Options that several commands take."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from core.data.source import Source
+from core.errors import TinySQLError
+from core.model.config import SIZES
+from core.model.knockout import Knockout
+from core.model.sampling_options import MAX_SEED
+from core.startup import import_torch
+from core.training.run_folder import check_checkpoint, list_runs
+from core.training.settings import Settings
+from tinysql_tui.cli.output import progress_bar
+
+if TYPE_CHECKING:
+    from core.language_model import LanguageModel
+
+Checkpoint = Annotated[
+    str | None,
+    Option(
+        metavar="PATH", help="A run folder, a model file, or hf:NAME. [default: the newest run]"
+    ),
+]
+Step = Annotated[int | None, Option(help="The run's snapshot at this step, not its newest.")]
+Seed = Annotated[
+    int, Option(min=0, max=MAX_SEED, metavar="N", help="The same seed repeats it exactly.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Off = Annotated[
+    list[str] | None,
+    Option(metavar="LAYER.HEAD", help="Switch a head off, as 1.2, or 1.2.even. Repeatable."),
+]
+
+
+def _option(kind: Any, help: str, *names: str, metavar: str | None = None) -> Any:
+    return Annotated[kind, Option(*names, help=help, metavar=metavar)]
+
+
+_TRAINING = {
+    "data": _option(
+        list[str] | None,
+        "Text or .sql files to learn (repeatable), or a folder that `data` wrote.",
+        metavar="FILE",
+    ),
+    "db": _option(
+        str | None, "A SQLite database to learn, or to run .sql data against.", metavar="FILE"
+    ),
+    "encoding": _option(str, "Of the --data files."),
+    "size": _option(str, f"{', '.join(SIZES)}."),
+    "recipe": _option(str, "fast, or the published classic."),
+    "steps": _option(int | None, "How many steps. [default: the recipe's]"),
+    "batch": _option(int | None, "Queries or windows a step. [default: the recipe's]"),
+    "lr": _option(float | None, "AdamW's peak rate; the recipe's other rates scale with it."),
+    "clip": _option(float, "The gradient's largest norm; 0 is off."),
+    "seed": _option(int, "Of the weights and batches, not of the corpus."),
+    "context": _option(int | None, "Tokens the model can see. [default: 64; 128 for .sql]"),
+    "embed": _option(int | None, "The model's width. [default: the size's]"),
+    "layers": _option(int | None, "[default: the size's]"),
+    "heads": _option(int | None, "In each layer. [default: the size's]"),
+    "hidden": _option(int | None, "The MLP's width. [default: 4 times --embed]"),
+    "dropout": _option(float, "From 0 to below 1."),
+    "activation": _option(str, "gelu or relu."),
+    "tied": _option(bool, "Reuse the token embedding as the output layer.", "--tied"),
+    "copy_head": _option(bool, "Add a head that copies earlier tokens.", "--copy-head"),
+    "device": _option(str, "auto, cpu, cuda or mps."),
+    "threads": _option(int | None, "[default: one a core, up to 8]"),
+    "sample_every": _option(int | None, "Steps between scores and samples. [default: dense early]"),
+    "eval_batches": _option(int, "Validation batches in each score."),
+    "snapshots": _option(int | None, "How many to keep. [default: up to 14]"),
+}
+
+
+def with_training_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command every training flag. It receives them as one `settings`."""
+    defaults = vars(Settings()) | vars(Source()) | {"data": None}
+
+    @wraps(command)
+    def wrapper(**options: Any) -> None:
+        chosen = {name: options.pop(name) for name in _TRAINING}
+        source = Source(tuple(chosen.pop("data") or ()), chosen.pop("db"), chosen.pop("encoding"))
+        command(settings=Settings(source, **chosen), **options)
+
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
+    added = [
+        inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=defaults[name], annotation=kind
+        )
+        for name, kind in _TRAINING.items()
+    ]
+    wrapper.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {p.name: p.annotation for p in own + added}
+    return wrapper
+
+
+def newest_run() -> str | None:
+    return next((str(run.path) for run in list_runs()), None)
+
+
+def checkpoint_or_newest(checkpoint: str | None) -> str:
+    if (checkpoint := checkpoint or newest_run()) is None:
+        raise TinySQLError(
+            "there is no run in checkpoints/ yet. Run `tinysql-tui train`, or name a --checkpoint."
+        )
+    check_checkpoint(checkpoint)
+    return checkpoint
+
+
+def open_model(
+    checkpoint: str | None, step: int | None, off: list[str] | None = None
+) -> LanguageModel:
+    checkpoint, knockouts = checkpoint_or_newest(checkpoint), parse_knockouts(off)
+    import_torch()
+    from core.loading import load
+
+    with progress_bar("Downloading") as progress:
+        lm = load(checkpoint, step, progress=progress)
+    for knockout in knockouts:
+        lm = lm.without(*knockout)
+    return lm
+
+
+def parse_knockouts(off: list[str] | None) -> list[Knockout]:
+    knockouts = []
+    for text in off or ():
+        place = text.removesuffix(".even")
+        layer, _, head = place.partition(".")
+        if not (layer.isdecimal() and head.isdecimal()):
+            raise TinySQLError(f"--off takes LAYER.HEAD, such as 1.2 or 1.2.even, not {text}")
+        knockouts.append(Knockout(int(layer), int(head), "zero" if place == text else "even"))
+    return knockouts

@@ -1,0 +1,80 @@
+"""`tinysql-tui train`"""
+
+import signal
+import threading
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from core.errors import TinySQLError
+from core.startup import import_torch
+from core.training.run_folder import Control, RunFolder
+from core.training.settings import Settings
+from tinysql_tui.cli.options import checkpoint_or_newest, with_training_options
+from tinysql_tui.cli.output import say, warn
+
+
+@with_training_options
+def train(
+    settings: Settings,
+    checkpoint: Annotated[
+        str | None,
+        Option(metavar="DIR", help="The run folder. [default: a new one in checkpoints/]"),
+    ] = None,
+    resume: Annotated[bool, Option("--resume", help="Carry on an unfinished run.")] = False,
+    print_every: Annotated[
+        int | None, Option(min=1, metavar="N", help="Steps between lines of progress.")
+    ] = None,
+) -> None:
+    """Train a model without the app."""
+    if resume:
+        folder = RunFolder.named(checkpoint_or_newest(checkpoint))
+        _check_unchanged(settings.absolute(), folder.read_record().settings)
+    else:
+        settings.absolute().check()
+        folder = RunFolder.named(checkpoint) if checkpoint else RunFolder.reserve(settings.name)
+    say(run_to_the_end(folder, None if resume else settings, print_every))
+
+
+def run_to_the_end(
+    folder: RunFolder, settings: Settings | None, print_every: int | None = None
+) -> str:
+    """Returns a line that sums the run up. On ctrl+c, it saves its place and the command ends."""
+    from tinysql_tui.cli.training_log import TrainingLog
+
+    stop, existed = threading.Event(), folder.path.exists()
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+
+    def begin() -> None:  # until now there was nothing to save, so ctrl+c just ended the command
+        for number in handlers:
+            signal.signal(number, lambda *_: stop.set())
+
+    try:
+        import_torch()
+        from core.training import runner
+
+        with TrainingLog(folder, print_every, begin) as log:
+            state = runner.train(folder, settings, stop, log.hear, Control())
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if not existed or folder.reserved:
+            folder.discard_if_unused()
+    if state != "finished":
+        warn(
+            f"Stopped at step {log.step}. Carry on with:"
+            f" tinysql-tui train --resume --checkpoint {folder.path}"
+        )
+        raise typer.Exit(130)
+    return log.summary()
+
+
+def _check_unchanged(given: Settings, stored: Settings) -> None:
+    """Repeating the first command with --resume added is fine; changing it is not."""
+    for name, value in vars(given).items():
+        if value not in (getattr(Settings(), name), getattr(stored, name)):
+            flag = (
+                "--data, --db or --encoding" if name == "source" else f"--{name.replace('_', '-')}"
+            )
+            raise TinySQLError(f"a resumed run keeps its settings, so {flag} cannot change")

@@ -1,0 +1,93 @@
+"""Training's progress: a bar on a terminal, and plain lines in a pipe."""
+
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import Self
+
+from core.training.metrics import Point
+from core.training.run_folder import Record, RunFolder, Status
+from tinysql_tui.cli.output import warn
+from tinysql_tui.printable import printable
+from tinysql_tui.wording import SCORE_NAMES, counted
+
+LINES = 10  # in a run, unless told
+
+
+class TrainingLog(ExitStack):
+    def __init__(self, folder: RunFolder, every: int | None, begin: Callable[[], None]) -> None:
+        super().__init__()
+        self._folder, self._every, self._begin = folder, every, begin
+        self._advance: Callable[[str], None] | None = None
+        self._score: Point = {}
+        self.step = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def hear(self, news: Record | Status | Point) -> None:
+        with suppress(OSError):  # a closed pipe is no reason to stop training
+            if isinstance(news, Record):
+                self._start(news)
+            elif isinstance(news, Status):
+                if news.state == "paused":
+                    warn("paused from the app: press s there to go on")
+            elif news["kind"] == "score":
+                self._score = news
+                if self._record.settings.sample_every and news["samples"]:
+                    warn(f"step {news['step']} writes: {news['samples'][0]['text']}")
+            else:
+                self._stepped(news)
+
+    def summary(self) -> str:
+        score, record = self._score, self._record
+        floor = "" if record.floor is None else f", floor {record.floor:.4f}"
+        parts = [f"{self._folder.path}: {record.steps:,} steps"]
+        if score:
+            parts[0] += f" in {score['seconds']:.1f} s"
+            parts.append(
+                f"val loss {score['val_loss']:.4f} (bigram {record.bigram_loss:.4f}{floor})"
+            )
+        if "kl" in score:
+            parts.append(f"KL {score['kl']:.4f}")
+        parts += [
+            f"{title} {counted(score[name])}"
+            for name, title in SCORE_NAMES.items()
+            if score.get(name, (0, 0))[1]
+        ]
+        return "\n".join(parts)
+
+    def _start(self, record: Record) -> None:
+        self._record = record
+        self._begin()
+        warn(f"{self._folder.path}: {record.parameters:,} parameters, {record.steps:,} steps")
+        for note in record.notes:
+            warn(f"note: {note}")
+        if not sys.stderr.isatty():
+            self._every = self._every or max(1, record.steps // LINES)
+            return
+        from rich import progress
+        from rich.console import Console
+
+        columns = (
+            progress.BarColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+            progress.TimeRemainingColumn(),
+        )
+        bar = self.enter_context(
+            progress.Progress(*columns, console=Console(stderr=True), transient=True)
+        )
+        task = bar.add_task("", total=record.steps)
+        self._advance = lambda text: bar.update(
+            task, completed=self.step, description=printable(text)
+        )
+
+    def _stepped(self, point: Point) -> None:
+        self.step = point["step"]
+        text = f"step {self.step}/{self._record.steps}  loss {point['loss']:.4f}"
+        if self._score:
+            text += f"  val {self._score['val_loss']:.4f} at step {self._score['step']}"
+        if self._advance:
+            self._advance(text)
+        if self._every and self.step % self._every == 0:
+            warn(text)

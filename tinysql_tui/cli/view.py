@@ -1,0 +1,119 @@
+"""`tinysql-tui` with no command: the app."""
+
+import os
+import signal
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from core.errors import TinySQLError
+from core.training.run_folder import RUNS, Control, RunFolder, check_checkpoint
+from core.training.settings import Settings
+from tinysql_tui import __version__
+from tinysql_tui.cli.options import Checkpoint, newest_run, with_training_options
+from tinysql_tui.cli.output import say, warn
+from tinysql_tui.lab import Lab
+from tinysql_tui.subject import ModelRef, Subject
+
+if TYPE_CHECKING:
+    from tinysql_tui.workbench import Workbench
+
+TOUR_OFFERED = RUNS / ".tour-offered"
+
+
+@with_training_options
+def view(
+    ctx: typer.Context,
+    settings: Settings,
+    checkpoint: Checkpoint = None,
+    new: Annotated[
+        bool, Option("--new", help="Start a new run. Any training option implies it.")
+    ] = False,
+    prompt: Annotated[str | None, Option(help="The prompt to open on.")] = None,
+    paused: Annotated[
+        bool, Option("--paused", help="Hold training until you press s or S.")
+    ] = False,
+    pace: Annotated[
+        float | None, Option(min=0.01, metavar="N", help="Training steps a second.")
+    ] = None,
+    pin: Annotated[
+        str | None, Option(metavar="PATH", help="A second model to compare with.")
+    ] = None,
+    light: Annotated[bool, Option("--light", help="Use the light theme.")] = False,
+    version: Annotated[bool, Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Watch a small GPT learn SQL, step its generation, and look inside it.
+
+    With no command, the app opens on the newest run, or starts training if there is none.
+    """
+    if version:
+        say(f"tinysql-tui {__version__}")
+        raise typer.Exit
+    if ctx.invoked_subcommand:
+        if settings != Settings() or checkpoint or new or prompt or paused or pace or pin or light:
+            raise TinySQLError(
+                f"options go after the command: tinysql-tui {ctx.invoked_subcommand} …"
+            )
+        return
+    settings = settings.absolute()
+    settings.check()
+    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        raise TinySQLError(
+            "the app needs a terminal. Without one, use tinysql-tui train, generate, explain,"
+            " eval or export."
+        )
+    if pin:
+        check_checkpoint(pin)
+    from tinysql_tui.workbench import Workbench
+
+    bench = Workbench(Subject(ModelRef(""), seed=settings.seed), Lab())
+    new = new or settings != Settings(seed=settings.seed)
+    try:
+        bench.open(_begin(bench, checkpoint, settings, new, Control(paused, pace=pace)), prompt)
+        if pin:
+            bench.pin(pin)
+        with suppress(OSError):
+            TOUR_OFFERED.touch(exist_ok=False)
+            bench.offering_tour = True
+        status = _show(bench, light)
+    finally:
+        bench.close()
+    if (
+        (watch := bench.watch).trainer
+        and watch.folder.exists
+        and watch.folder.read_status().state == "stopped"
+    ):
+        warn(f"Training stopped, and {watch.folder.path} is kept. Open it and press s to carry on.")
+    raise typer.Exit(status)
+
+
+def _begin(
+    bench: "Workbench", checkpoint: str | None, settings: Settings, new: bool, control: Control
+) -> str:
+    if new or not (checkpoint := checkpoint or newest_run()):
+        return bench.train(settings, control, RunFolder.named(checkpoint) if checkpoint else None)
+    check_checkpoint(checkpoint)
+    if control != Control():
+        try:
+            bench.follow(checkpoint).ask(control)
+        except TinySQLError:
+            raise TinySQLError(
+                f"{checkpoint} is not training, so --paused and --pace need --new"
+            ) from None
+    return checkpoint
+
+
+def _show(bench: "Workbench", light: bool) -> int:
+    os.environ.setdefault(
+        "TEXTUAL_FPS", "250"
+    )  # frames come only on a change, so waiting is all lag
+    sys.setswitchinterval(0.001)  # a key need not wait 5 ms for each turn against the lab's threads
+    from tinysql_tui.app import TinySQLApp
+
+    app = TinySQLApp(bench, light)
+    signal.signal(signal.SIGTERM, lambda *_: app.exit())
+    app.run()
+    return app.return_code or 0

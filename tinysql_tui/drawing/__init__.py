@@ -1,0 +1,1 @@
+"""Drawing with characters, for the terminal and for export alike."""

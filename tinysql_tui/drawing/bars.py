@@ -1,0 +1,72 @@
+"""Bars and sparklines."""
+
+from collections.abc import Sequence
+
+from tinysql_tui.drawing.canvas import Canvas
+
+_ACROSS, _UP = " ▏▎▍▌▋▊▉█", " ▁▂▃▄▅▆▇█"
+
+
+def bar(fraction: float, width: int) -> str:
+    """As long as it needs to be, to an eighth of a cell."""
+    whole, eighths = divmod(round(_clamp(fraction) * max(width, 0) * 8), 8)
+    return "█" * whole + _ACROSS[eighths].strip()
+
+
+def column(fraction: float, height: int) -> list[str]:
+    """An upright bar from the top row down. Even zero leaves a sliver."""
+    eighths = max(1, round(_clamp(fraction) * height * 8))
+    return [_UP[min(8, max(0, eighths - 8 * row))] for row in reversed(range(height))]
+
+
+def sparkline(fractions: Sequence[float | None], width: int) -> str:
+    """The whole series, stretched or thinned to at most `width`."""
+    if not fractions or width < 1:
+        return ""
+    if len(fractions) > width:
+        step = (len(fractions) - 1) / max(1, width - 1)
+        fractions = [fractions[round(index * step)] for index in range(width)]
+    return "".join(" " if value is None else column(value, 1)[0] for value in fractions)
+
+
+def progress_bar(canvas: Canvas, x: int, y: int, width: int, fraction: float) -> int:
+    done = round(_clamp(fraction) * width)
+    x = canvas.put(x, y, "━" * done, canvas.palette.model)
+    return canvas.put(x, y, "─" * (width - done), canvas.palette.faint)
+
+
+def signed_bar(canvas: Canvas, y: int, value: float, low: float, high: float) -> None:
+    """Across the canvas, from a zero line placed so that `low` and `high` both fit."""
+    low, high = min(low, 0), max(high, 0)
+    scale = (canvas.width - 1) / ((high - low) or 1)
+    zero = round(-low * scale)
+    canvas.put(zero, y, "│", canvas.palette.faint)
+    if value >= 0:
+        canvas.put(
+            zero + 1,
+            y,
+            bar(value * scale / max(canvas.width, 1), canvas.width),
+            canvas.palette.model,
+        )
+    else:
+        whole, half = divmod(round(-value * scale * 2), 2)
+        canvas.put(zero - whole - half, y, "▐" * half + "█" * whole, canvas.palette.warning)
+
+
+def signed_columns(canvas: Canvas, values: Sequence[float]) -> None:
+    """Values from -1 to 1, up and down from the middle."""
+    half, pitch = canvas.height // 2, max(1, min(4, canvas.width // len(values)))
+    thick = max(1, pitch - 1)
+    for index, value in enumerate(values[: canvas.width]):
+        if value >= 0:
+            glyphs, top, ink = column(value, half), 0, canvas.palette.model
+        else:
+            whole, rest = divmod(-value * half, 1)
+            glyphs = ["█"] * int(whole) + ["▔▀▀█"[int(rest * 4)]] * (rest > 0)
+            top, ink = half, canvas.palette.warning
+        for y, glyph in enumerate(glyphs, top):
+            canvas.put(index * pitch, y, glyph * thick, ink)
+
+
+def _clamp(fraction: float) -> float:
+    return min(1.0, max(0.0, fraction))

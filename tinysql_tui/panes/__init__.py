@@ -1,0 +1,34 @@
+"""The four panes, each a few views of the subject."""
+
+from tinysql_tui.panes.attention.heads import Heads
+from tinysql_tui.panes.attention.matrix import Matrix
+from tinysql_tui.panes.attention.sweep import Sweep
+from tinysql_tui.panes.attention.tokens import Tokens
+from tinysql_tui.panes.inside.attribution import Attribution
+from tinysql_tui.panes.inside.gradients import Gradients
+from tinysql_tui.panes.inside.lens import Lens
+from tinysql_tui.panes.inside.neighbours import Neighbours
+from tinysql_tui.panes.inside.patching import Patching
+from tinysql_tui.panes.inside.query_key import QueryKey
+from tinysql_tui.panes.next_token.bars import Bars
+from tinysql_tui.panes.next_token.map import Map
+from tinysql_tui.panes.training.about import About
+from tinysql_tui.panes.training.loss import Loss
+from tinysql_tui.panes.training.report import Report
+from tinysql_tui.panes.training.timeline import Timeline
+from tinysql_tui.panes.view import View
+
+PANE_NAMES = ("Training", "Next token", "Attention", "Inside")
+VIEWS: dict[str, View] = {
+    view.name: view
+    for view in (
+        *(Loss(), Timeline(), Report(), About()),
+        *(Bars(), Map()),
+        *(Tokens(), Matrix(), Heads(), Sweep()),
+        *(Lens(), Attribution(), QueryKey(), Patching(), Neighbours(), Gradients()),
+    )
+}
+
+
+def views_of(pane: int) -> list[str]:
+    return [name for name, view in VIEWS.items() if view.pane == pane]

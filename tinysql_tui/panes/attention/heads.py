@@ -1,0 +1,128 @@
+"""Every head at once, each with the name that measurement gives it."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from functools import partial
+from typing import TYPE_CHECKING
+
+import core
+from tinysql_tui import moves
+from tinysql_tui.drawing.bars import sparkline
+from tinysql_tui.drawing.canvas import Canvas, window
+from tinysql_tui.drawing.palette import Ink
+from tinysql_tui.lab import Pending
+from tinysql_tui.panes.attention.weights import AttentionView
+from tinysql_tui.panes.view import Numbers
+from tinysql_tui.scene import Scene
+from tinysql_tui.subject import Subject
+from tinysql_tui.wording import fit, head_name, weight
+
+if TYPE_CHECKING:
+    from core.analysis.heads import HeadRole
+
+NARROWEST, SHORTEST, THUMBNAIL = 18, 3, 16
+SHORT_LABELS = {
+    "finds the SELECT column": "finds column",
+    "finds the table": "finds table",
+    "previous token": "prev. token",
+}
+
+
+class Heads(AttentionView):
+    name = "heads"
+    summary = "all heads at once, named by what they are measured to do"
+    hint = "arrows pick a head · enter opens it · x switch off"
+    on_enter = "tokens"
+
+    def draw(self, canvas: Canvas, scene: Scene) -> None:
+        config, subject = scene.lm.config, scene.subject
+        roles: dict[tuple[int, int], HeadRole] = {}
+        try:
+            roles = {(role.layer, role.head): role for role in _roles(scene)}
+            note = "Names are mean weights over many inputs; a head with no clear habit has none."
+        except Pending as pending:
+            note = str(pending)
+        canvas.line(canvas.height - 1, (note, canvas.palette.dim))
+        layers = window(
+            config.layers + config.copy_head, (canvas.height - 1) // SHORTEST, subject.layer
+        )
+        heads = window(config.heads, canvas.width // NARROWEST, scene.head[1] or 0)
+        if (
+            len(layers) * len(heads) < config.layers * config.heads
+            or layers.stop < config.layers + config.copy_head
+        ):
+            where = f"  {len(scene.lm.heads)} heads: arrows show more"
+            canvas.right(canvas.height - 1, (where, canvas.palette.warning))
+        width, height = canvas.width // len(heads), (canvas.height - 1) // len(layers)
+        for row, layer in enumerate(layers):
+            for place, head in enumerate(heads if layer < config.layers else [0]):
+                cell = canvas.part(place * width, row * height, width - 1, height)
+                self._draw_head(cell, scene, layer, head, roles.get((layer, head)))
+                cell.on_click(0, 0, width, height, partial(Subject.on_head, layer=layer, head=head))
+
+    def numbers(self, scene: Scene) -> Numbers:
+        return {
+            "heads": [
+                {**asdict(role), "weights": _row(scene, role.layer, role.head)}
+                for role in _roles(scene)
+            ]
+        }
+
+    def across(self, scene: Scene, places: int) -> Subject:
+        return moves.move_head(scene, heads=places)
+
+    def down(self, scene: Scene, places: int) -> Subject:
+        return moves.move_head(scene, layers=places)
+
+    def _draw_head(
+        self, canvas: Canvas, scene: Scene, layer: int, head: int, role: HeadRole | None
+    ) -> None:
+        palette, weights = canvas.palette, _row(scene, layer, head)
+        if palette.smooth and canvas.height >= 6 and canvas.width >= THUMBNAIL + 24:
+            side = min(THUMBNAIL, 2 * (canvas.height - 1), len(scene.labels))
+            _draw_thumbnail(canvas, scene, layer, head, side)
+            canvas = canvas.part(side + 1, 0)
+        shades = self.shades(scene, weights)
+        target = max(range(len(shades)), key=shades.__getitem__)
+        chosen = scene.head in ((layer, head), (layer, None))
+        name = head_name(scene.lm.config, layer, head)
+        x = canvas.put(0, 0, name, palette.warning.marked if chosen else palette.page.strong) + 1
+        if scene.is_off(layer, head):
+            canvas.put(x, 0, "OFF", palette.bad.marked)
+        else:
+            label = fit(scene.labels[target], canvas.width - x - 4).rstrip()
+            canvas.line(0, label, (f" {weight(weights[target])}", palette.model), x=x)
+        each = -(-len(shades) // max(1, canvas.width))  # tokens to a bar
+        bars = [sum(shades[at : at + each]) for at in range(0, len(shades), each)]
+        stretch = max(1, min(2, canvas.width // len(bars)))
+        canvas.put(
+            0, 1, "".join(glyph * stretch for glyph in sparkline(bars, len(bars))), palette.model
+        )
+        if role and role.label:
+            fits = len(role.label) + 4 <= canvas.width
+            label = role.label if fits else SHORT_LABELS.get(role.label, role.label)
+            canvas.line(2, (f"{label} {weight(role.scores[role.label])}", palette.truth))
+
+
+def _draw_thumbnail(canvas: Canvas, scene: Scene, layer: int, head: int, side: int) -> None:
+    """The matrix near the cursor, two of its rows to each row of cells."""
+    near = window(len(scene.labels), side, scene.reading.at)
+    matrix = scene.reading.trace.head(layer, head)[near.start : near.stop, near.start : near.stop]
+    page, heat = canvas.palette.page.background, canvas.palette.heat
+    colours = [
+        [heat(share).background if to <= at else page for to, share in enumerate(row)]
+        for at, row in enumerate(matrix.tolist())
+    ] + [[page] * side]
+    for y in range((len(near) + 1) // 2):
+        for x in range(min(len(near), 2 * y + 2)):
+            canvas.put(x, y, "▀", Ink(colours[2 * y][x], colours[2 * y + 1][x]))
+
+
+def _row(scene: Scene, layer: int, head: int) -> list[float]:
+    at = scene.reading.at
+    return scene.reading.trace.head(layer, head)[at, : at + 1].tolist()
+
+
+def _roles(scene: Scene) -> list[HeadRole]:
+    return scene.ask("Naming the heads", core.name_heads, slow=True)

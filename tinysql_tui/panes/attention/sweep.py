@@ -1,0 +1,70 @@
+"""Heads ranked by what switching each off does to the highlighted token."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from functools import partial
+from typing import TYPE_CHECKING
+
+import core
+from tinysql_tui.drawing.bars import bar
+from tinysql_tui.drawing.canvas import Canvas, window
+from tinysql_tui.panes.view import Numbers, View
+from tinysql_tui.scene import Scene
+from tinysql_tui.subject import ATTENTION, Subject
+from tinysql_tui.wording import MODE_NAMES, head_name, probability
+
+if TYPE_CHECKING:
+    from core.analysis.interventions import HeadEffect
+
+
+class Sweep(View):
+    name, pane = "sweep", ATTENTION
+    summary = "every head switched off in turn, ranked by its effect on the highlighted token"
+    hint = "↑↓ head · enter switches it off · u zero or even"
+    on_enter = "switch-off"
+
+    def title(self, scene: Scene) -> str:
+        return f"which heads does {scene.label(scene.highlight)} need?"
+
+    def draw(self, canvas: Canvas, scene: Scene) -> None:
+        palette, ranked = canvas.palette, effects(scene)
+        how, token = MODE_NAMES[scene.subject.knockout_mode], scene.label(scene.highlight)
+        canvas.line(
+            0, (f"{token} has {ranked[0].before:.3f}. With one head {how}, it has:", palette.dim)
+        )
+        width, chosen = canvas.width - 30, _rank(scene, ranked)
+        for y, rank in enumerate(window(len(ranked), canvas.height - 1, chosen), 1):
+            layer, head, before, after = vars(ranked[rank]).values()
+            name = head_name(scene.lm.config, layer, head)
+            canvas.put(0, y, "▸" * (rank == chosen), palette.warning)
+            canvas.put(2, y, name, palette.page.marked if rank == chosen else palette.page)
+            canvas.put(13, y, probability(after))
+            change = "off" if scene.is_off(layer, head) else f"{after - before:+.3f}"
+            canvas.put(
+                20,
+                y,
+                change,
+                palette.bad if after < before * 0.98 or change == "off" else palette.dim,
+            )
+            canvas.put(29, y, "░" * round(before * width), palette.bad)
+            canvas.put(29, y, bar(after, width), palette.model)
+            canvas.on_click(0, y, canvas.width, 1, partial(Subject.on_head, layer=layer, head=head))
+
+    def numbers(self, scene: Scene) -> Numbers:
+        return {"sweep": [asdict(effect) for effect in effects(scene)]}
+
+    def down(self, scene: Scene, places: int) -> Subject:
+        ranked = effects(scene)
+        effect = ranked[max(0, min(_rank(scene, ranked) + places, len(ranked) - 1))]
+        return scene.subject.on_head(effect.layer, effect.head)
+
+
+def effects(scene: Scene) -> list[HeadEffect]:
+    arguments = scene.reading.prompt, scene.highlight, scene.subject.knockout_mode
+    return scene.ask("Switching off each head", core.sweep_heads, *arguments, slow=True)
+
+
+def _rank(scene: Scene, ranked: list[HeadEffect]) -> int:
+    layer, head = scene.head
+    return [(effect.layer, effect.head) for effect in ranked].index((layer, head or 0))

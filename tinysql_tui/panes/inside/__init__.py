@@ -1,0 +1,1 @@
+"""Pane 4: why it says what it says."""

@@ -1,0 +1,67 @@
+"""What each part of the model adds to the highlighted token's logit."""
+
+from __future__ import annotations
+
+import heapq
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import core
+from tinysql_tui.drawing.bars import signed_bar
+from tinysql_tui.drawing.canvas import Canvas
+from tinysql_tui.panes.view import Numbers, View
+from tinysql_tui.scene import Scene
+from tinysql_tui.subject import INSIDE
+
+if TYPE_CHECKING:
+    from core.analysis import inside
+
+NARROWEST_COLUMN = 32
+
+
+class Attribution(View):
+    name, pane = "attribution", INSIDE
+    summary = "what the embedding, each head and each MLP add to the highlighted token's logit"
+
+    def title(self, scene: Scene) -> str:
+        return f"what adds to the logit of {scene.label(scene.highlight)}"
+
+    def draw(self, canvas: Canvas, scene: Scene) -> None:
+        palette, found = canvas.palette, _attribution(scene)
+        canvas = canvas.above(found.note, palette.warning)
+        rows = max(1, canvas.height - 1)
+        parts = _at_most(found.parts, rows * max(1, canvas.width // NARROWEST_COLUMN))
+        columns = -(-len(parts) // rows)
+        rows, width = -(-len(parts) // columns), canvas.width // columns
+        low, high = min(parts.values()), max(parts.values())
+        for index, (name, value) in enumerate(parts.items()):
+            cell = canvas.part(index // rows * width, index % rows, width - 2, 1)
+            cell.put(0, 0, name, palette.page.marked if name == scene.head_name else palette.page)
+            cell.put(
+                10,
+                0,
+                f"{value:+7.2f}",
+                palette.page if abs(value) > (high - low) / 20 else palette.dim,
+            )
+            signed_bar(cell.part(18, 0), 0, value, low, high)
+        total = (
+            f"The parts add up to {sum(parts.values()):+.2f}, and the logit is {found.logit:+.2f}."
+        )
+        canvas.line(canvas.height - 1, total, (" Direct effects only.", palette.dim))
+
+    def numbers(self, scene: Scene) -> Numbers:
+        return asdict(_attribution(scene))
+
+
+def _attribution(scene: Scene) -> inside.Attribution:
+    arguments = scene.reading.prompt, scene.highlight
+    return scene.ask("Splitting the logit", core.attribute, *arguments)
+
+
+def _at_most(parts: dict[str, float], room: int) -> dict[str, float]:
+    """The largest parts, and the others as one, so that what is shown still adds up."""
+    if len(parts) <= room:
+        return parts
+    largest = heapq.nlargest(room - 1, parts, key=lambda name: abs(parts[name]))
+    kept = {name: value for name, value in parts.items() if name in largest}
+    return kept | {f"{len(parts) - len(kept)} others": sum(parts.values()) - sum(kept.values())}

@@ -1,0 +1,82 @@
+"""How hard training pushed on each layer, step by step."""
+
+import math
+
+from core.training.metrics import Point
+from tinysql_tui.drawing.bars import column
+from tinysql_tui.drawing.canvas import Canvas, window
+from tinysql_tui.panes.view import Numbers, View
+from tinysql_tui.scene import Scene, Unavailable
+from tinysql_tui.subject import INSIDE
+
+NAMES, VALUES = 11, 10
+
+
+class Gradients(View):
+    name, pane = "gradients", INSIDE
+    summary = "the gradient's norm in each layer, over training"
+    hint = ",/. snapshot · a scale"
+    needs_model = False
+    other_scale = "a linear or a log scale"
+
+    def title(self, scene: Scene) -> str:
+        return f"gradient norm by layer, on one {'linear' if self.rescaled(scene) else 'log'} scale"
+
+    def draw(self, canvas: Canvas, scene: Scene) -> None:
+        palette, steps, shown = canvas.palette, _steps(scene), scene.subject.model.step
+        width = max(1, canvas.width - NAMES - VALUES)
+        picks = [steps[place * (len(steps) - 1) // max(1, width - 1)] for place in range(width)]
+        norms = [max(norm, 1e-12) for point in picks for norm in point["layer_grad_norms"]]
+        scale = float if self.rescaled(scene) else math.log
+        low, high = 0 if self.rescaled(scene) else scale(min(norms)), scale(max(norms))
+        past = max(1, sum(shown is None or point["step"] <= shown for point in picks))
+        now = (
+            min(steps, key=lambda point: abs(point["step"] - shown))
+            if shown is not None
+            else steps[-1]
+        )
+
+        names = _names(steps[0])
+        tall = max(1, (canvas.height - 1) // len(names))
+        layers = window(len(names), (canvas.height - 1) // tall, scene.subject.layer + 1)
+        for row, layer in enumerate(layers):
+            values = (scale(max(point["layer_grad_norms"][layer], 1e-12)) for point in picks)
+            bars = [column((value - low) / ((high - low) or 1), tall) for value in values]
+            for y, glyphs in enumerate(zip(*bars, strict=True), row * tall):
+                text = "".join(glyphs)
+                canvas.line(y, (text[:past], palette.model), (text[past:], palette.faint), x=NAMES)
+            canvas.put(0, (row + 1) * tall - 1, names[layer])
+            canvas.right((row + 1) * tall - 1, f"{now['layer_grad_norms'][layer]:.3g}")
+        axis = canvas.part(NAMES, len(layers) * tall, width)
+        end = axis.line(
+            0,
+            (
+                f"step {steps[0]['step']:,} · bars from {min(norms):.2g} to {max(norms):.2g}",
+                palette.dim,
+            ),
+        )
+        axis.right(0, (f"step {steps[-1]['step']:,}", palette.dim), after=end + 1)
+
+    def numbers(self, scene: Scene) -> Numbers:
+        steps = _steps(scene)
+        return {
+            "layers": _names(steps[0]),
+            "steps": [point["step"] for point in steps],
+            "norms": [point["layer_grad_norms"] for point in steps],
+        }
+
+
+def _steps(scene: Scene) -> list[Point]:
+    if not scene.watch.is_run:
+        raise Unavailable("Gradients are recorded during training, and a model file holds none.")
+    if not scene.watch.history.steps:
+        raise Unavailable("There are no gradients until training has taken a step.")
+    return scene.watch.history.steps
+
+
+def _names(point: Point) -> list[str]:
+    return [
+        "embeddings",
+        *(f"L{layer}" for layer in range(len(point["layer_grad_norms"]) - 2)),
+        "output",
+    ]

@@ -1,0 +1,87 @@
+"""Activation patching: where the difference between two prompts travels."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import core
+from tinysql_tui.drawing.canvas import Canvas, centred, window
+from tinysql_tui.panes.view import Numbers, View
+from tinysql_tui.scene import Scene
+from tinysql_tui.subject import INSIDE
+from tinysql_tui.wording import fit, layer_names, weight
+
+if TYPE_CHECKING:
+    from core.analysis import interventions
+
+NAMES = 11
+
+
+class Patching(View):
+    name, pane = "patching", INSIDE
+    summary = "activation patching between two prompts that differ in one token"
+    hint = "enter edits the other prompt · ↑↓ candidate"
+    on_enter = "patch"
+
+    def title(self, scene: Scene) -> str:
+        return f"patching: the probability of {scene.label(scene.highlight)}"
+
+    def draw(self, canvas: Canvas, scene: Scene) -> None:
+        palette, found, names = canvas.palette, _patching(scene), layer_names(scene.lm.config)
+        changed = next(at for at, token in enumerate(found.tokens) if token != found.other[at])
+        token = scene.lm.token_id(found.other[changed])
+        y = canvas.paragraph(
+            0,
+            f"{scene.label(scene.highlight)} has {found.p:.3f}, and {found.p_other:.3f} with"
+            f" {scene.label(token)} in place of {scene.labels[changed]}. Each cell is what it has"
+            " when that one place is copied from the other prompt.",
+            palette.dim,
+        )
+        count = len(found.tokens)
+        cell = max(5, min(9, (canvas.width - NAMES) // count))
+        room = max(2, (canvas.width - NAMES) // cell)
+        # The changed token and the last matter most, so a gap opens between them if it must.
+        columns = list(range(max(0, min(changed, count - room)), count))
+        if gap := len(columns) > room:
+            columns = columns[: room // 2] + columns[room // 2 - room :]
+        for place, at in enumerate(columns):
+            x = NAMES + place * cell
+            canvas.put(x, y + 1, centred(scene.labels[at], cell - 1), palette.page.strong)
+            if at == changed:
+                canvas.put(x, y, fit(scene.label(token), 2 * cell), palette.other)
+            if gap and place == room // 2:
+                canvas.put(x - 1, y + 1, "…", palette.warning)
+        layers = window(len(names), canvas.height - y - 2, scene.subject.layer + 1)
+        tall = max(1, min(2, (canvas.height - y - 2) // len(names)))
+        swing = max(abs(found.p_other - found.p), 1e-9)
+        for row, layer in enumerate(layers):
+            top = y + 2 + row * tall
+            canvas.put(0, top, names[layer], palette.dim)
+            for place, at in enumerate(columns):
+                p = found.patched[layer][at]
+                for below, text in enumerate([weight(p), ""][:tall], top):
+                    ink = palette.heat(abs(p - found.p) / swing)
+                    canvas.put(NAMES + place * cell, below, text.center(cell - 1), ink)
+
+    def numbers(self, scene: Scene) -> Numbers:
+        return {"layers": layer_names(scene.lm.config), **asdict(_patching(scene))}
+
+
+def other_prompt(scene: Scene) -> tuple[int, ...]:
+    """The user's or, failing that, a suggestion."""
+    swap, reading = scene.subject.swap, scene.reading
+    if (
+        swap
+        and 0 <= (at := swap[0] - reading.start) <= reading.at
+        and reading.prompt[at] != swap[1]
+    ):
+        return (*reading.prompt[:at], swap[1], *reading.prompt[at + 1 :])
+    from core.analysis.interventions import similar_prompt
+
+    return tuple(scene.ask("Choosing another prompt", similar_prompt, reading.prompt))
+
+
+def _patching(scene: Scene) -> interventions.Patching:
+    arguments = scene.reading.prompt, other_prompt(scene), scene.highlight
+    return scene.ask("Patching", core.patch, *arguments, slow=True)

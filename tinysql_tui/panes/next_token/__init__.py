@@ -1,0 +1,1 @@
+"""Pane 2: what the model would write next."""

@@ -1,0 +1,80 @@
+"""Every token of the vocabulary, likeliest first."""
+
+import math
+from functools import partial
+
+from core.data.truth import Standing
+from tinysql_tui.drawing.bars import bar
+from tinysql_tui.drawing.canvas import Canvas, width_of, window
+from tinysql_tui.panes.next_token.choice import ChoiceView, ink_of
+from tinysql_tui.panes.next_token.map import draw_map, map_height
+from tinysql_tui.scene import Scene
+from tinysql_tui.subject import Subject
+from tinysql_tui.wording import fit, probability
+
+FLAGS = {Standing.NEVER: "✗ never", Standing.HELD_OUT: "◇ held out"}
+FEWEST_ROWS = 6  # of bars, before the map gives way to them
+
+
+class Bars(ChoiceView):
+    name = "bars"
+    summary = "the whole vocabulary ranked, with the truth marked on each bar"
+
+    def draw_choices(self, canvas: Canvas, scene: Scene) -> None:
+        if canvas.height - (room := map_height(canvas.width, scene)) > FEWEST_ROWS:
+            draw_map(canvas.part(0, canvas.height - room), scene, self.scale(scene))
+            canvas = canvas.part(0, 0, height=canvas.height - room)
+        palette, choices, others = canvas.palette, scene.reading.choices, scene.reading.others
+        each, total = 1 + len(others), len(choices.order)
+        ranks = window(total, (canvas.height - 1) // each, int(choices.ranks[scene.highlight]))
+        tokens = choices.order[ranks.start : ranks.stop].tolist()
+        sampling = scene.reading.input.sampling
+        reshaped = (sampling.temperature, sampling.top_k, sampling.top_p) != (1, 0, 1)
+
+        left = 2 + min(canvas.width // 4, max(13, *(width_of(scene.label(t)) for t in tokens))) + 1
+        headings = ["drawn", "model"] if reshaped else ["model"]
+        headings += ["truth"] * bool(choices.truth)
+        flags = 11 if choices.truth or choices.held_out else 0
+        right = max(left + 4, canvas.width - flags - 7 * len(headings))
+        canvas.put(0, 0, f"{ranks.start + 1:,}–{ranks.stop:,} of {total:,}", palette.dim)
+        canvas.put(right, 0, "".join(heading.rjust(7) for heading in headings), palette.dim)
+        legend = [("│ truth  ", palette.truth)] * bool(choices.truth)
+        legend += [("░ taken away", palette.dim)] * reshaped
+        canvas.part(0, 0, right).right(0, *legend, after=16)
+
+        for index, token in enumerate(tokens):
+            y, chosen = 1 + index * each, token == scene.highlight
+            name = fit(scene.label(token), left - 3)
+            canvas.put(0, y, "▸" if chosen else " ", palette.warning)
+            canvas.put(2, y, name, palette.page.marked if chosen else palette.page)
+            self._bar(canvas.part(left, y, right - left, 1), scene, token)
+            drawn = float(choices.sampled[token])
+            x = canvas.put(
+                right, y, ("cut" if reshaped and not drawn else probability(drawn)).rjust(7)
+            )
+            if reshaped:
+                x = canvas.put(x, y, probability(choices.probs[token]).rjust(7), palette.dim)
+            if choices.truth:
+                true_p = choices.truth.get(token, 0.0)
+                text = probability(true_p) if true_p else "0"
+                x = canvas.put(x, y, text.rjust(7), palette.truth if true_p else palette.dim)
+            if (standing := choices.standing_of(token)) in FLAGS:
+                canvas.put(x + 1, y, FLAGS[standing], ink_of(palette, standing, drawn))
+            for below, (name, probs) in enumerate(others.items(), y + 1):
+                ink = palette.other if name == "pinned" else palette.dim
+                canvas.put(4, below, name, ink)
+                canvas.put(left, below, bar(self.scale(scene)(probs[token]), right - left), ink)
+                canvas.put(right, below, probability(probs[token]).rjust(7), ink)
+            canvas.on_click(0, y, canvas.width, each, partial(Subject.but, highlight=token))
+
+    def _bar(self, canvas: Canvas, scene: Scene, token: int) -> None:
+        palette, choices, scale = canvas.palette, scene.reading.choices, self.scale(scene)
+        own, drawn = float(choices.probs[token]), float(choices.sampled[token])
+        if drawn < own * 0.999:
+            canvas.put(0, 0, "░" * round(scale(own) * canvas.width), palette.dim)
+        ink = ink_of(palette, choices.standing_of(token), drawn)
+        filled = canvas.put(0, 0, bar(scale(drawn), canvas.width), ink)
+        if true_p := (choices.truth or {}).get(token):
+            x = max(0, math.ceil(scale(true_p) * canvas.width) - 1)
+            on_bar = palette.page._replace(color=ink.color, reverse=True)
+            canvas.put(x, 0, "│", on_bar if x < filled - 1 else palette.truth.strong)

@@ -1,0 +1,144 @@
+"""The whole vocabulary at once: an upright bar for each token, grouped by kind."""
+
+from functools import lru_cache, partial
+from itertools import count
+from typing import NamedTuple
+
+from core.data.truth import Standing
+from tinysql_tui.drawing.bars import column
+from tinysql_tui.drawing.canvas import Canvas, width_of
+from tinysql_tui.panes.next_token.choice import ChoiceView, Scale, ink_of
+from tinysql_tui.scene import Scene
+from tinysql_tui.subject import Subject
+from tinysql_tui.wording import probability
+
+MOST_BANDS = 3
+NAMED_FROM = 0.03  # the probability at which a tall bar gets its name beside it
+
+
+class _Stretch(NamedTuple):
+    """Part of one kind's bars, on one band."""
+
+    kind: str
+    bars: range
+    band: int
+    x: int
+
+
+class Map(ChoiceView):
+    name = "map"
+    summary = "the whole vocabulary on screen at once, grouped by kind"
+    hint = "←→ neighbour · ↑↓ by rank · enter writes it"
+
+    def draw_choices(self, canvas: Canvas, scene: Scene) -> None:
+        palette, choices, token = canvas.palette, scene.reading.choices, scene.highlight
+        facts = [
+            f"rank {choices.ranks[token] + 1:,}",
+            f"drawn {probability(choices.sampled[token]).strip()}",
+        ]
+        if true_p := (choices.truth or {}).get(token):
+            facts.append(f"truth {probability(true_p).strip()}")
+        elif standing := choices.standing_of(token):
+            facts.append(standing)
+        facts += [
+            f"{name} {probability(p[token]).strip()}" for name, p in scene.reading.others.items()
+        ]
+        canvas.line(
+            0,
+            ("▲ ", palette.warning),
+            (scene.label(token), palette.page.strong),
+            " · " + " · ".join(facts),
+        )
+        size, _ = _layout(_counts(scene), canvas.width)
+        legend = (
+            f"each bar adds up {size:,} tokens"
+            if size > 1
+            else f"all {len(choices.order):,} tokens"
+        )
+        if choices.truth:
+            legend += " · under each: its truth, or × for never"
+        canvas.line(1, (legend, palette.dim))
+        draw_map(canvas.part(0, 2), scene, self.scale(scene))
+
+    def across(self, scene: Scene, places: int) -> Subject:
+        tokens = [token for ids in scene.lm.language.groups.values() for token in ids]
+        return scene.subject.but(
+            highlight=tokens[(tokens.index(scene.highlight) + places) % len(tokens)]
+        )
+
+
+def map_height(width: int, scene: Scene) -> int:
+    """At its most compact: a row of bars and a row of names for each band."""
+    return 2 * (_layout(_counts(scene), width)[1][-1].band + 1)
+
+
+def draw_map(canvas: Canvas, scene: Scene, scale: Scale) -> None:
+    palette, choices = canvas.palette, scene.reading.choices
+    size, stretches = _layout(_counts(scene), canvas.width)
+    pitch = max(2, canvas.height // (stretches[-1].band + 1))
+    marked = pitch > 2  # whether there is a row for the truth
+    tall = pitch - 1 - marked
+    named: list[tuple[int, int, int]] = []
+    for kind, bars, band, left in stretches:
+        ids = scene.reading.kinds[kind][bars.start * size : bars.stop * size]
+        y = band * pitch
+        canvas.put(left, y + pitch - 1, "─" * len(bars), palette.faint)
+        canvas.put(left, y + pitch - 1, kind, palette.dim)
+        probs = choices.sampled[ids]
+        for place in range(len(bars)):
+            x, some = left + place, slice(place * size, (place + 1) * size)
+            token, p = int(ids[some][probs[some].argmax()]), float(probs[some].sum())
+            chosen = scene.highlight in ids[some] if size > 1 else token == scene.highlight
+            standing = choices.standing_of(token)
+            ink = palette.warning.strong if chosen else ink_of(palette, standing, p)
+            glyphs = column(scale(p), tall)
+            for row, glyph in enumerate(glyphs, y):
+                if glyph != " ":
+                    canvas.put(x, row, glyph, palette.faint if ink == palette.dim else ink)
+            if marked and standing == Standing.IN_GRAMMAR and choices.truth:
+                true_p = sum(choices.truth.get(other, 0) for other in ids[some].tolist())
+                canvas.put(x, y + tall, column(scale(true_p), 1)[0], palette.truth)
+            elif marked and standing:
+                canvas.put(
+                    x,
+                    y + tall,
+                    *(
+                        ("×", palette.faint)
+                        if standing == Standing.NEVER
+                        else ("◇", palette.warning)
+                    ),
+                )
+            if chosen:
+                canvas.put(x, y + pitch - 1, "▲", palette.warning)
+            if p >= NAMED_FROM and tall > 2:
+                named.append((token, x, y + max(0, min(glyphs.count(" "), tall - 2))))
+            canvas.on_click(x, y, 1, pitch, partial(Subject.but, highlight=token))
+    for token, x, y in sorted(named, key=lambda entry: choices.ranks[entry[0]]):
+        label = scene.label(token)
+        places = ((x + 1, y), (x - width_of(label), y), (x, y - 1))
+        if free := [(x, y) for x, y in places if canvas.is_blank(x, y, width_of(label))]:
+            canvas.put(*free[0], label)
+
+
+def _counts(scene: Scene) -> tuple[tuple[str, int], ...]:
+    return tuple((kind, len(ids)) for kind, ids in scene.reading.kinds.items())
+
+
+@lru_cache(maxsize=8)
+def _layout(counts: tuple[tuple[str, int], ...], width: int) -> tuple[int, list[_Stretch]]:
+    """The fewest tokens to a bar that fit the bands, and where each kind's bars go."""
+    width = max(width, 60)
+    total = sum(tokens for _, tokens in counts)
+    for size in count(max(1, total // (MOST_BANDS * width))):
+        stretches, band, x = [], 0, 0
+        for kind, tokens in counts:
+            done, bars = 0, -(-tokens // size)
+            while done < bars:
+                if x + len(kind) > width:
+                    band, x = band + 1, 0
+                taken = min(bars - done, width - x)
+                stretches.append(_Stretch(kind, range(done, done + taken), band, x))
+                done, x = done + taken, x + max(taken, len(kind)) + 1
+        if band < MOST_BANDS + (size == 1):
+            return size, stretches
+    raise AssertionError

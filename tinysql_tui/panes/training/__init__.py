@@ -1,0 +1,1 @@
+"""Pane 1: how the model has learned."""

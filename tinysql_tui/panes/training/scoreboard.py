@@ -1,0 +1,44 @@
+"""What the trainer measured each time it stopped to look."""
+
+import math
+from collections.abc import Sequence
+
+from core.training.metrics import Point
+from tinysql_tui.drawing.bars import sparkline
+from tinysql_tui.drawing.canvas import Canvas, Span
+from tinysql_tui.wording import SCORE_NAMES, percent
+
+
+def draw_scoreboard(canvas: Canvas, scores: Sequence[Point]) -> int:
+    """Returns the number of rows it took."""
+    last = scores[-1]
+    shares = ["executes", "groupby_agrees"] if "kl" in last else ["executes", "novel"]
+    entries: list[tuple[str, str, list[float | None]]] = []
+    for name in shares:
+        if name in last and (last[name][1] or name == "groupby_agrees"):
+            series = [p[name][0] / p[name][1] if p[name][1] else None for p in scores]
+            entries.append((SCORE_NAMES[name], f"{percent(last[name])} of {last[name][1]}", series))
+    if "kl" in last:  # from 10 nats down to 0.001, on a log scale
+        heights: list[float | None] = [(math.log10(max(p["kl"], 1e-9)) + 3) / 4 for p in scores]
+        entries.append(("KL from the truth", f"{last['kl']:.4f}", heights))
+    for index, (name, value, series) in enumerate(entries):
+        width = canvas.width // len(entries)
+        cell = canvas.part(index * width, 0, width - 1)
+        cell.line(0, (name, cell.palette.dim))
+        history = sparkline(series, cell.width - len(value) - 1)
+        cell.line(1, (history, cell.palette.model), " ", (value, cell.palette.page.strong))
+    return 2 if entries else 0
+
+
+def draw_samples(canvas: Canvas, score: Point) -> None:
+    palette = canvas.palette
+    for y, sample in enumerate(score["samples"][: canvas.height]):
+        mark: Span = ("· ", palette.dim)
+        why = ""
+        if sample["executes"] is False or sample["groupby_agrees"] is False:
+            mark = ("✗ ", palette.bad)
+            why = " fails" if sample["executes"] is False else " disagrees"
+        elif sample["executes"]:
+            mark = ("✓ ", palette.truth)
+        canvas.part(0, y, canvas.width - len(why)).line(0, mark, sample["text"])
+        canvas.right(y, (why, palette.bad))

@@ -1,0 +1,81 @@
+"""The highlighted token and the selected head, followed through the run's snapshots."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import core
+from core.progress import Progress
+from tinysql_tui.drawing.canvas import Canvas
+from tinysql_tui.drawing.plot import Curve, Level, Marker, plot
+from tinysql_tui.panes.view import Numbers, View
+from tinysql_tui.scene import Scene, Unavailable
+from tinysql_tui.subject import TRAINING
+
+if TYPE_CHECKING:
+    from core.timeline import Moment
+
+
+class Timeline(View):
+    name, pane = "timeline", TRAINING
+    summary = "the highlighted token's probability and the selected head's weight, across training"
+    hint = "↑↓ candidate · l/h head · ,/. snapshot"
+
+    def title(self, scene: Scene) -> str:
+        return "across training"
+
+    def draw(self, canvas: Canvas, scene: Scene) -> None:
+        palette, moments, reading = canvas.palette, _moments(scene), scene.reading
+        here, key, truth = scene.labels[reading.at], scene.key, reading.choices.truth
+        true_p = None if truth is None else truth.get(scene.highlight, 0.0)
+        even = 1 / (reading.at + 1)
+        charts = (
+            (
+                f"Probability of {scene.label(scene.highlight)} after {here}",
+                [moment.p for moment in moments],
+                []
+                if true_p is None
+                else [Level(true_p, palette.truth, "┈", f"truth {true_p:.2f}")],
+            ),
+            (
+                f"{scene.head_name}: attention from {here} to {scene.labels[key]}",
+                [moment.attention[key] for moment in moments],
+                [Level(even, palette.dim, "╌", f"even {even:.2f}")],
+            ),
+        )
+        shown, height = scene.subject.model.step, canvas.height // 2
+        markers = [] if shown is None else [Marker(shown, palette.warning, f"step {shown:,}")]
+        last = scene.watch.record.steps if scene.watch.record else moments[-1].step
+        for index, (heading, values, levels) in enumerate(charts):
+            chart = canvas.part(0, index * height, height=height)
+            chart.line(0, heading, (f"  {values[0]:.3f} → {values[-1]:.3f}", palette.model))
+            points = tuple((moment.step, y) for moment, y in zip(moments, values, strict=True))
+            curves = [Curve(points, palette.model, "•")]
+            plot(
+                chart.part(0, 1), curves, (0, last), levels=levels, markers=markers, y_range=(0, 1)
+            )
+
+    def numbers(self, scene: Scene) -> Numbers:
+        return {"across_training": [asdict(moment) for moment in _moments(scene)]}
+
+
+def _moments(scene: Scene) -> list[Moment]:
+    if not scene.watch.is_run:
+        raise Unavailable("A model file has no earlier snapshots. Only a training run has them.")
+    arguments = scene.watch.checkpoint, scene.reading.prompt, scene.highlight, *scene.head
+    return scene.ask("Reading every snapshot", _follow, *arguments, slow=True, whole_run=True)
+
+
+def _follow(
+    lm: core.LanguageModel,
+    run: str,
+    prompt: tuple[int, ...],
+    token: int,
+    layer: int,
+    head: int | None,
+    progress: Progress,
+) -> list[Moment]:
+    return core.across_training(
+        run, prompt, token, layer, head, knockouts=lm.knockouts, progress=progress
+    )

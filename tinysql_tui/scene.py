@@ -1,0 +1,152 @@
+"""What a view may look at: the subject, the run, and the model's answers about them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
+
+from core.errors import TinySQLError
+from core.progress import Progress
+from tinysql_tui.lab import Lab, Pending
+from tinysql_tui.printable import token_label
+from tinysql_tui.subject import Subject
+from tinysql_tui.watch import Watch
+from tinysql_tui.wording import head_name
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from core.language_model import LanguageModel
+    from tinysql_tui.reading import Reading
+
+Answer = TypeVar("Answer")
+
+
+class Unavailable(TinySQLError):
+    """Nothing is wrong: this view does not apply here, for the reason given."""
+
+
+@dataclass
+class Scene:
+    subject: Subject
+    watch: Watch
+    pinned: Watch | None
+    lab: Lab
+    latest: Reading | Pending | TinySQLError  # perhaps for an earlier subject, while a model runs
+    waiting: Pending | None = None  # set while `latest` is behind the subject
+    measured_at: int | None = None  # the step of an answer that training has since passed
+    most_scroll: int = 0  # how far the focused view can scroll, as found in drawing it
+
+    @property
+    def ready(self) -> bool:
+        return not isinstance(self.latest, Exception)
+
+    @property
+    def reading(self) -> Reading:
+        if isinstance(self.latest, Exception):
+            raise self.latest.with_traceback(None)
+        return self.latest
+
+    @property
+    def lm(self) -> LanguageModel:
+        return self.reading.lm
+
+    def require_model(self) -> None:
+        """Raises unless the model, and with it torch, has loaded."""
+        if isinstance(self.latest, Exception):
+            raise self.latest.with_traceback(None)
+
+    def label(self, token: int) -> str:
+        return token_label(self.lm.vocabulary[token])
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """Of the trace's tokens."""
+        return [token_label(token) for token in self.reading.trace.tokens]
+
+    @property
+    def written_next(self) -> int | None:
+        given = self.reading.input
+        return given.tokens[given.cursor + 1] if given.cursor + 1 < len(given.tokens) else None
+
+    @property
+    def highlight(self) -> int:
+        """The token chosen, or else the one written next, or else the likeliest."""
+        candidates = self.subject.highlight, self.written_next, int(self.reading.choices.order[0])
+        return next(token for token in candidates if token is not None)
+
+    @property
+    def head(self) -> tuple[int, int | None]:
+        """(layer, head), where a head of None is the layer's mean."""
+        layer = self.subject.layer
+        if layer == self.lm.config.layers:
+            return layer, 0
+        return layer, None if self.subject.mean else self.subject.head
+
+    @property
+    def head_name(self) -> str:
+        return head_name(self.lm.config, *self.head)
+
+    def is_off(self, layer: int, head: int | None) -> bool:
+        heads = range(self.lm.config.heads) if head is None else [head]
+        off = {(off.layer, off.head) for off in self.reading.input.knockouts}
+        return all((layer, head) in off for head in heads)
+
+    def attention(self, rows: range, columns: range) -> Tensor:
+        """Part of the selected head's matrix, without averaging the rest of it."""
+        trace, (layer, head) = self.reading.trace, self.head
+        part = slice(rows.start, rows.stop), slice(columns.start, columns.stop)
+        if head is None:
+            return trace.attention[layer][:, part[0], part[1]].mean(0)
+        return trace.head(layer, head)[part]
+
+    @cached_property
+    def weights(self) -> list[float]:
+        """What the cursor's token attends to."""
+        at = self.reading.at
+        return self.attention(range(at, at + 1), range(at + 1))[0].tolist()
+
+    @property
+    def key(self) -> int:
+        """The position chosen, or else the one attended to most."""
+        if self.subject.key is None:
+            return self.weights.index(max(self.weights))
+        return min(self.subject.key, self.reading.at)
+
+    @property
+    def standpoint(self) -> str:
+        """Which row of attention this is, in words."""
+        after = "the next token" if self.written_next is None else self.label(self.written_next)
+        return f"at {self.labels[self.reading.at]}, predicting {after}"
+
+    def ask(
+        self,
+        doing: str,
+        analysis: Callable[..., Answer],
+        *arguments: Hashable,
+        slow: bool = False,
+        whole_run: bool = False,
+    ) -> Answer:
+        """`analysis(lm, *arguments)`, off this thread. A `slow` one is given `progress` too."""
+        lm, given, watch = self.lm, self.reading.input, self.watch
+        model = given.model.checkpoint if whole_run else given.model
+        # At full speed, redo slow work only at each snapshot, or it would starve the trainer.
+        racing = (
+            given.model.step is None and watch.status.state == "running" and not watch.control.pace
+        )
+        version = len(watch.snapshots) if whole_run or (slow and racing) else (lm.step,)
+
+        def work(progress: Progress) -> tuple[Answer, int | None]:
+            from tinysql_tui.reading import use_threads_for
+
+            use_threads_for(lm)
+            reporting = {"progress": progress} if slow else {}
+            return analysis(lm, *arguments, **reporting), lm.step
+
+        question = analysis, model, given.knockouts, arguments
+        answer, step = self.lab.ask("slow", doing, question, version, work)
+        if step != lm.step and slow and not whole_run:
+            self.measured_at = step
+        return answer
