@@ -27,7 +27,7 @@ class Trace:
         """Bits of surprise at each token after the first."""
         logits, written = self.logits[:-1], torch.tensor(self.ids[1:], dtype=torch.long)
         nats = torch.nn.functional.cross_entropy(logits, written, reduction="none")
-        return (nats / math.log(2)).tolist()
+        return (nats.abs() / math.log(2)).tolist()
 
     def head(self, layer: int, head: int | None) -> Tensor:
         """[T query, T key]. `None` is the layer's mean; a copy head is the layer after the last."""

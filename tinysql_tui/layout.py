@@ -40,7 +40,7 @@ def draw_subject(canvas: Canvas, scene: Scene, alone: bool) -> None:
     if alone:
         draw_pane(panes, scene, scene.subject.pane)
         return
-    left, upper = panes.width // 2, round(panes.height * 0.54)
+    left, upper = panes.width // 2, round(panes.height * 0.57)
     draw_pane(panes.part(0, 0, left, upper), scene, TRAINING)
     draw_pane(panes.part(left, 0, height=upper), scene, NEXT_TOKEN)
     draw_pane(panes.part(0, upper), scene, scene.subject.lower_pane)

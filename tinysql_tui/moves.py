@@ -2,6 +2,7 @@
 
 import heapq
 import random
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from core.data.lexer import unquote
@@ -17,11 +18,12 @@ def set_prompt(scene: Scene, text: str) -> Subject:
     return scene.subject.with_tokens(scene.lm.encode(text))
 
 
-def opening_prompt(scene: Scene, carried: str | None) -> Subject:
-    for text in (carried, scene.lm.language.examples[0]):
-        if text:
+def opening_prompt(scene: Scene, carried: Mapping[Sequence[str], Sequence[int]]) -> Subject:
+    """`carried` holds the last model's tokens, under its vocabulary."""
+    for prompt in (carried.get(scene.lm.vocabulary), scene.lm.language.examples[0]):
+        if prompt:
             with suppress(TinySQLError):
-                return set_prompt(scene, text)
+                return scene.subject.with_tokens(scene.lm.encode(prompt))
     return clear(scene)
 
 

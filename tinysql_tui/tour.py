@@ -146,7 +146,10 @@ def _floor(scene: Scene) -> str:
         raise Pending("Waiting for the first loss")
     lowest = "Nobody knows this data's true probabilities, so no floor is drawn."
     if record.floor is not None:
-        lowest = f"The grammar itself scores {record.floor:.3f}: the floor, which is pure chance that no model can learn away."
+        lowest = (
+            f"The grammar itself scores {record.floor:.3f}: that floor is pure chance, which no"
+            " model can learn away."
+        )
     return (
         f"Loss is the model's average surprise, now {scores[-1]['val_loss']:.3f} on data it does"
         f" not train on. Counting pairs of tokens gives {record.bigram_loss:.3f}. {lowest}"

@@ -16,7 +16,7 @@ from core.training.settings import Settings
 from tinysql_tui import moves
 from tinysql_tui.lab import Lab, Pending
 from tinysql_tui.scene import Scene
-from tinysql_tui.subject import TRAINING, ModelRef, Subject
+from tinysql_tui.subject import NEXT_TOKEN, TRAINING, ModelRef, Subject
 from tinysql_tui.watch import Watch
 from tinysql_tui.wording import MODE_NAMES
 
@@ -52,6 +52,12 @@ class Workbench:
         return not self._moves and not self.lab.busy
 
     @property
+    def play_seconds(self) -> float:
+        """Between two moves of `playing`: reading speed, which for characters is quicker."""
+        spelling = self._last and self._last.lm.language.tokenizer.slides
+        return 0.07 if spelling and self.playing is moves.sample_until_the_end else 0.3
+
+    @property
     def moving(self) -> bool:
         """Whether the subject has changed, or is about to, since the model last read it."""
         return bool(self._moves or (self._last and self._last.input[:3] != self.subject.input[:3]))
@@ -67,14 +73,14 @@ class Workbench:
         return sum(watch.poll() for watch in self._shown()) > 0
 
     def open(self, checkpoint: str, prompt: str | None = None) -> None:
-        """The prompt on screen is kept, if the new model can read it."""
-        carried = None
-        if self._last and self.subject.tokens:
-            carried = self._last.lm.language.tokenizer.decode(self.subject.tokens)
+        """The prompt on screen is kept, if the new model has the same vocabulary."""
+        carried = {self._last.lm.vocabulary: self.subject.tokens} if self._last else {}
         self.subject, self._last = self.subject.on_model(checkpoint), None
         self.playing = self.tour_step = None
         self._moves.clear()
         self.watch.poll()
+        if not self.watch.is_run and self.subject.pane == TRAINING:
+            self.subject = self.subject.focused(NEXT_TOKEN)
         self.move(partial(moves.opening_prompt, carried=carried))
         if prompt is not None:
             self.move(partial(moves.set_prompt, text=prompt))

@@ -76,17 +76,17 @@ class Block(nn.Module):
             "relu": nn.ReLU(),
         }[config.activation]
         self.mlp_down = Linear(config.hidden, config.width)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = config.dropout
 
     def forward(
         self, x: Tensor, visible: Tensor | None, cache: KVCache | None, probe: Probe | None
     ) -> Tensor:
-        x = x + self.dropout(self.attention(self.attention_norm(x), visible, cache, probe))
-        mlp: Tensor = self.dropout(self.mlp_down(self.activation(self.mlp_up(self.mlp_norm(x)))))
+        attended: Tensor = self.attention(self.attention_norm(x), visible, cache, probe)
+        x = x + F.dropout(attended, self.dropout, self.training)
+        mlp: Tensor = self.mlp_down(self.activation(self.mlp_up(self.mlp_norm(x))))
         if probe:
             probe.note("mlp", mlp)
-        x = x + mlp
-        return x
+        return x + F.dropout(mlp, self.dropout, self.training)
 
 
 class Attention(nn.Module):
@@ -100,7 +100,7 @@ class Attention(nn.Module):
         self, x: Tensor, visible: Tensor | None, cache: KVCache | None, probe: Probe | None
     ) -> Tensor:
         B, T, C = x.shape
-        qkv = self.qkv(x).float().view(B, T, 3, self.heads, C // self.heads)
+        qkv = self.qkv(x).to(x.dtype).view(B, T, 3, self.heads, C // self.heads)
         q, k, v = (part.transpose(1, 2) for part in qkv.unbind(2))  # each [B, H, T, C/H]
         if cache is not None:
             k, v = cache.extend(self.layer, k, v)
@@ -179,11 +179,12 @@ def causal_mask(q: Tensor, k: Tensor) -> Tensor:
 
 
 class Linear(nn.Linear):
-    training_dtype = torch.float32  # a recipe may trade precision for speed; the weights keep it
+    training_dtype: torch.dtype | None = None  # a recipe may trade precision for speed
 
     def forward(self, input: Tensor) -> Tensor:
-        dtype = self.training_dtype if self.training else torch.float32
-        return F.linear(input.to(dtype), self.weight.to(dtype), self.bias.to(dtype))
+        if self.training and (dtype := self.training_dtype):
+            return F.linear(input.to(dtype), self.weight.to(dtype), self.bias.to(dtype))
+        return F.linear(input, self.weight, self.bias)
 
     def reset_parameters(self) -> None:
         """Skip torch's random start, which would only be overwritten."""

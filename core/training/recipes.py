@@ -154,7 +154,7 @@ class FastOnQueries(Fast):
         steps = self.STEPS[settings.size]
         if settings.source.db or settings.source.is_sql:  # there is more to learn
             steps *= 2
-        super().__init__(settings, corpus, Defaults(steps, batch=48, rate=0.008))
+        super().__init__(settings, corpus, Defaults(steps, batch=40, rate=0.008))
         self._queries = CountedQueries(corpus.train)
 
     def batch(self, rng: random.Random) -> Batch:

@@ -43,6 +43,7 @@ class Scorer:
         logits = model_logits(lm)
         point: Point = {"kind": "score", "step": step}
         point["val_loss"] = mean_loss(logits, self.validation.batches)
+        point["val_tokens"] = sum(batch.tokens for batch in self.validation.batches)
         if self._whole_queries:
             point["train_loss"] = mean_loss(logits, self._whole_queries)
         if self._quick:

@@ -46,7 +46,8 @@ class TrainingLog(ExitStack):
         if score:
             parts[0] += f" in {score['seconds']:.1f} s"
             parts.append(
-                f"val loss {score['val_loss']:.4f} (bigram {record.bigram_loss:.4f}{floor})"
+                f"val loss {score['val_loss']:.4f} on {score['val_tokens']:,} tokens"
+                f" (bigram {record.bigram_loss:.4f}{floor})"
             )
         if "kl" in score:
             parts.append(f"KL {score['kl']:.4f}")

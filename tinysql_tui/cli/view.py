@@ -76,8 +76,8 @@ def view(
         if pin:
             bench.pin(pin)
         with suppress(OSError):
-            TOUR_OFFERED.touch(exist_ok=False)
-            bench.offering_tour = True
+            bench.offering_tour = not TOUR_OFFERED.exists()
+            TOUR_OFFERED.touch()
         status = _show(bench, light)
     finally:
         bench.close()

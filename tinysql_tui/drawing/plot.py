@@ -85,20 +85,29 @@ def plot(
     for marker in markers:
         for y in range(area.height):
             area.put(frame.x(marker.x) // 2, y, "┊", marker.ink)
-    for level in levels:
-        label, y = f" {level.label} ", frame.y(level.value) // 4
-        area.put(1 if y == area.height - 1 else area.width - len(label) - 1, y, label, level.ink)
+    taken: set[tuple[int, int]] = set()
     for curve in curves:
-        for (x, y), cell in _braille(curve.points, frame).items():
-            area.put(x, y, cell, curve.ink)
-        if curve.glyph and len(curve.points) <= area.width // 2:
-            for across, up in curve.points:
-                area.put(frame.x(across) // 2, frame.y(up) // 4, curve.glyph, curve.ink)
+        sparse = curve.glyph and len(curve.points) <= area.width // 2
+        for cell, dots in _braille(curve.points, frame).items():
+            if not (sparse and cell in taken):  # a line between marks gives way to an earlier curve
+                area.put(*cell, dots, curve.ink)
+            taken.add(cell)
+        for across, up in curve.points if sparse else ():
+            area.put(frame.x(across) // 2, frame.y(up) // 4, curve.glyph, curve.ink)
+    for level in levels:
+        label, row = f" {level.label} ", frame.y(level.value) // 4
+        ends = area.width - len(label) - 1, 1
+        for x, y in ((x, y) for y in (row, row + 1, row - 1) for x in ends if 0 <= y < area.height):
+            if taken.isdisjoint(cells := {(x + place, y) for place in range(len(label))}):
+                area.put(x, y, label, level.ink)
+                taken |= cells
+                break
     for y, marker in enumerate(markers):
         x = frame.x(marker.x) // 2
-        fits = x + len(marker.label) + 2 <= area.width
-        area.put(x, y, "▼", marker.ink)
-        area.put(x + 2 if fits else x - len(marker.label) - 1, y, marker.label, marker.ink.strong)
+        if x + len(marker.label) + 2 <= area.width:
+            area.put(x, y, f"▼ {marker.label}", marker.ink.strong)
+        else:
+            area.put(x - len(marker.label) - 1, y, f"{marker.label} ▼", marker.ink.strong)
 
 
 def _axes(canvas: Canvas, frame: _Frame, x_label: Callable[[float], str]) -> None:

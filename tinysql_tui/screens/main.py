@@ -26,7 +26,6 @@ from tinysql_tui.widgets.board import Board
 from tinysql_tui.workbench import Workbench
 
 LIVE_SECONDS, IDLE_SECONDS = 0.2, 1.0  # between looks at the run folder
-PLAY_SECONDS = 0.3
 
 
 class MainScreen(Screen[None]):
@@ -183,7 +182,7 @@ class MainScreen(Screen[None]):
             seconds = LIVE_SECONDS if self._looking_closely else IDLE_SECONDS
             self._look_timer = self._restart(self._look_timer, seconds, self._look)
         if self.bench.playing and not self._play_timer:
-            self._play_timer = self._restart(None, PLAY_SECONDS, self._play)
+            self._play_timer = self._restart(None, self.bench.play_seconds, self._play)
         elif self._play_timer and not self.bench.playing:
             self._play_timer.stop()
             self._play_timer = None

@@ -19,7 +19,7 @@ def draw_header(canvas: Canvas, scene: Scene) -> None:
         x = canvas.put(x, 0, f" · step {watch.history.step:,}/{record.steps:,} ")
         left = watch.seconds_left if watch.status.state == "running" else None
         remaining = "" if left is None else f" {duration(left)} left"
-        if (width := min(40, canvas.width - x - 12)) > 2:
+        if (width := min(40, canvas.width - x - 12)) > 2 and watch.status.state != "finished":
             x = progress_bar(canvas, x, 0, width, watch.history.step / record.steps)
         if x + len(remaining) <= canvas.width:
             canvas.put(x, 0, remaining, palette.dim)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import core
 from tinysql_tui import moves
-from tinysql_tui.drawing.bars import sparkline
+from tinysql_tui.drawing.bars import column
 from tinysql_tui.drawing.canvas import Canvas, window
 from tinysql_tui.drawing.palette import Ink
 from tinysql_tui.lab import Pending
@@ -40,20 +40,16 @@ class Heads(AttentionView):
         roles: dict[tuple[int, int], HeadRole] = {}
         try:
             roles = {(role.layer, role.head): role for role in _roles(scene)}
-            note = "Names are mean weights over many inputs; a head with no clear habit has none."
+            note = "A name is a habit, with its mean weight on many inputs."
         except Pending as pending:
             note = str(pending)
-        canvas.line(canvas.height - 1, (note, canvas.palette.dim))
         layers = window(
             config.layers + config.copy_head, (canvas.height - 1) // SHORTEST, subject.layer
         )
         heads = window(config.heads, canvas.width // NARROWEST, scene.head[1] or 0)
-        if (
-            len(layers) * len(heads) < config.layers * config.heads
-            or layers.stop < config.layers + config.copy_head
-        ):
-            where = f"  {len(scene.lm.heads)} heads: arrows show more"
-            canvas.right(canvas.height - 1, (where, canvas.palette.warning))
+        hidden = any(layer not in layers or head not in heads for layer, head in scene.lm.heads)
+        more = f"Arrows reach all {len(scene.lm.heads)}. " * hidden
+        canvas.line(canvas.height - 1, (more, canvas.palette.warning), (note, canvas.palette.dim))
         width, height = canvas.width // len(heads), (canvas.height - 1) // len(layers)
         for row, layer in enumerate(layers):
             for place, head in enumerate(heads if layer < config.layers else [0]):
@@ -96,13 +92,13 @@ class Heads(AttentionView):
         each = -(-len(shades) // max(1, canvas.width))  # tokens to a bar
         bars = [sum(shades[at : at + each]) for at in range(0, len(shades), each)]
         stretch = max(1, min(2, canvas.width // len(bars)))
-        canvas.put(
-            0, 1, "".join(glyph * stretch for glyph in sparkline(bars, len(bars))), palette.model
-        )
+        tall = max(1, min(4, canvas.height - 2))
+        for y, glyphs in enumerate(zip(*(column(share, tall) for share in bars), strict=True), 1):
+            canvas.put(0, y, "".join(glyph * stretch for glyph in glyphs), palette.model)
         if role and role.label:
             fits = len(role.label) + 4 <= canvas.width
             label = role.label if fits else SHORT_LABELS.get(role.label, role.label)
-            canvas.line(2, (f"{label} {weight(role.scores[role.label])}", palette.truth))
+            canvas.line(1 + tall, (f"{label} {weight(role.scores[role.label])}", palette.truth))
 
 
 def _draw_thumbnail(canvas: Canvas, scene: Scene, layer: int, head: int, side: int) -> None:

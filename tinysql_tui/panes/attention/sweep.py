@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import core
-from tinysql_tui.drawing.bars import bar
+from tinysql_tui.drawing.bars import signed_bar
 from tinysql_tui.drawing.canvas import Canvas, window
 from tinysql_tui.panes.view import Numbers, View
 from tinysql_tui.scene import Scene
@@ -33,7 +33,8 @@ class Sweep(View):
         canvas.line(
             0, (f"{token} has {ranked[0].before:.3f}. With one head {how}, it has:", palette.dim)
         )
-        width, chosen = canvas.width - 30, _rank(scene, ranked)
+        changes = [-0.05, *(effect.after - effect.before for effect in ranked)]
+        chosen = _rank(scene, ranked)
         for y, rank in enumerate(window(len(ranked), canvas.height - 1, chosen), 1):
             layer, head, before, after = vars(ranked[rank]).values()
             name = head_name(scene.lm.config, layer, head)
@@ -47,8 +48,7 @@ class Sweep(View):
                 change,
                 palette.bad if after < before * 0.98 or change == "off" else palette.dim,
             )
-            canvas.put(29, y, "░" * round(before * width), palette.bad)
-            canvas.put(29, y, bar(after, width), palette.model)
+            signed_bar(canvas.part(28, y, height=1), 0, after - before, min(changes), max(changes))
             canvas.on_click(0, y, canvas.width, 1, partial(Subject.on_head, layer=layer, head=head))
 
     def numbers(self, scene: Scene) -> Numbers:

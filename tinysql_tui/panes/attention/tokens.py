@@ -49,6 +49,8 @@ class Tokens(AttentionView):
         palette, weights, cursor = canvas.palette, scene.weights, scene.reading.at
         shades = self.shades(scene, weights)
         widths = [min(WIDEST_TOKEN, max(3, width_of(label))) + 1 for label in scene.labels]
+        spare = max(0, min(4, (canvas.width - sum(widths)) // len(widths)))
+        widths = [width + spare for width in widths]
         lines = flow(widths, canvas.width)
         tall = max(1, min(TALLEST_BAR, canvas.height // len(lines) - 3))
         focus = cursor if scene.subject.key is None else scene.key

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 POSITIONS = 20  # before the cursor: as many as the widest pane has room for
+DIMMED = 0.25  # most guesses are sure ones, and a wall of the brightest colour is hard to read
 NAMES, CHOSEN = 11, 16  # the widths of the first column and the last
 
 
@@ -65,7 +66,10 @@ class Lens(View):
                 texts = [label, weight(p)] if tall == 2 else [f"{fit(label, cell - 5)} {weight(p)}"]
                 for below, text in enumerate(texts, y):
                     canvas.put(
-                        right - 1 - (back + 1) * cell, below, fit(text, cell - 1), palette.heat(p)
+                        right - 1 - (back + 1) * cell,
+                        below,
+                        fit(text, cell - 1),
+                        palette.heat(p * DIMMED),
                     )
             p = guesses.at_cursor[layer, scene.highlight].item()
             canvas.line(

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import asdict
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 import core
-from tinysql_tui.drawing.canvas import Canvas, centred, window
+from tinysql_tui.drawing.canvas import Canvas, centred, width_of, window
 from tinysql_tui.panes.view import Numbers, View
 from tinysql_tui.scene import Scene
 from tinysql_tui.subject import INSIDE
-from tinysql_tui.wording import fit, layer_names, weight
+from tinysql_tui.wording import layer_names, weight
 
 if TYPE_CHECKING:
     from core.analysis import interventions
 
-NAMES = 11
+NAMES, WIDEST = 11, 10
 
 
 class Patching(View):
@@ -38,34 +39,40 @@ class Patching(View):
             " when that one place is copied from the other prompt.",
             palette.dim,
         )
-        count = len(found.tokens)
-        cell = max(5, min(9, (canvas.width - NAMES) // count))
-        room = max(2, (canvas.width - NAMES) // cell)
-        # The changed token and the last matter most, so a gap opens between them if it must.
-        columns = list(range(max(0, min(changed, count - room)), count))
-        if gap := len(columns) > room:
-            columns = columns[: room // 2] + columns[room // 2 - room :]
-        for place, at in enumerate(columns):
-            x = NAMES + place * cell
-            canvas.put(x, y + 1, centred(scene.labels[at], cell - 1), palette.page.strong)
-            if at == changed:
-                canvas.put(x, y, fit(scene.label(token), 2 * cell), palette.other)
-            if gap and place == room // 2:
-                canvas.put(x - 1, y + 1, "…", palette.warning)
+        widths = [min(WIDEST, max(3, width_of(label))) + 1 for label in scene.labels]
+        columns = _that_fit(widths, changed, canvas.width - NAMES)
         layers = window(len(names), canvas.height - y - 2, scene.subject.layer + 1)
         tall = max(1, min(2, (canvas.height - y - 2) // len(names)))
         swing = max(abs(found.p_other - found.p), 1e-9)
         for row, layer in enumerate(layers):
-            top = y + 2 + row * tall
-            canvas.put(0, top, names[layer], palette.dim)
-            for place, at in enumerate(columns):
+            canvas.put(0, y + 2 + row * tall, names[layer], palette.dim)
+        x = NAMES
+        for at in columns:
+            width = widths[at] - 1
+            canvas.put(x, y + 1, centred(scene.labels[at], width), palette.page.strong)
+            if at == changed:
+                canvas.put(x, y, scene.label(token), palette.other)
+            if at and at - 1 not in columns:
+                canvas.put(x - 1, y + 1, "…", palette.warning)
+            for row, layer in enumerate(layers):
                 p = found.patched[layer][at]
-                for below, text in enumerate([weight(p), ""][:tall], top):
-                    ink = palette.heat(abs(p - found.p) / swing)
-                    canvas.put(NAMES + place * cell, below, text.center(cell - 1), ink)
+                ink = palette.heat(abs(p - found.p) / swing)
+                for below, text in enumerate([weight(p), ""][:tall], y + 2 + row * tall):
+                    canvas.put(x, below, text.center(width), ink)
+            x += widths[at]
 
     def numbers(self, scene: Scene) -> Numbers:
         return {"layers": layer_names(scene.lm.config), **asdict(_patching(scene))}
+
+
+def _that_fit(widths: list[int], changed: int, room: int) -> list[int]:
+    """The changed token and the last matter most, then those between, then those before."""
+    last = len(widths) - 1
+    wanted = sorted(
+        range(len(widths)), key=lambda at: (at < changed, min(abs(at - changed), last - at))
+    )
+    used = accumulate(widths[at] for at in wanted)
+    return sorted(at for at, total in zip(wanted, used, strict=True) if total <= room)
 
 
 def other_prompt(scene: Scene) -> tuple[int, ...]:

@@ -13,6 +13,7 @@ from tinysql_tui.subject import Subject
 from tinysql_tui.wording import fit, probability
 
 FLAGS = {Standing.NEVER: "✗ never", Standing.HELD_OUT: "◇ held out"}
+LEADERS = 3
 FEWEST_ROWS = 6  # of bars, before the map gives way to them
 
 
@@ -26,8 +27,11 @@ class Bars(ChoiceView):
             canvas = canvas.part(0, 0, height=canvas.height - room)
         palette, choices, others = canvas.palette, scene.reading.choices, scene.reading.others
         each, total = 1 + len(others), len(choices.order)
-        ranks = window(total, (canvas.height - 1) // each, int(choices.ranks[scene.highlight]))
-        tokens = choices.order[ranks.start : ranks.stop].tolist()
+        room, rank = (canvas.height - 1) // each, int(choices.ranks[scene.highlight])
+        # Far down the list, the likeliest stay in view to compare with.
+        leaders = min(LEADERS, room // 3) if rank >= room else 0
+        ranks = window(total, room - leaders, rank)
+        tokens = choices.order[[*range(leaders), *ranks]].tolist()
         sampling = scene.reading.input.sampling
         reshaped = (sampling.temperature, sampling.top_k, sampling.top_p) != (1, 0, 1)
 
@@ -36,16 +40,21 @@ class Bars(ChoiceView):
         headings += ["truth"] * bool(choices.truth)
         flags = 11 if choices.truth or choices.held_out else 0
         right = max(left + 4, canvas.width - flags - 7 * len(headings))
-        canvas.put(0, 0, f"{ranks.start + 1:,}–{ranks.stop:,} of {total:,}", palette.dim)
+        end = canvas.put(
+            0,
+            0,
+            f"{'top, ' * bool(leaders)}{ranks.start + 1:,}–{ranks.stop:,} of {total:,}",
+            palette.dim,
+        )
         canvas.put(right, 0, "".join(heading.rjust(7) for heading in headings), palette.dim)
         legend = [("│ truth  ", palette.truth)] * bool(choices.truth)
         legend += [("░ taken away", palette.dim)] * reshaped
-        canvas.part(0, 0, right).right(0, *legend, after=16)
+        canvas.part(0, 0, right).right(0, *legend, after=end + 1)
 
         for index, token in enumerate(tokens):
             y, chosen = 1 + index * each, token == scene.highlight
             name = fit(scene.label(token), left - 3)
-            canvas.put(0, y, "▸" if chosen else " ", palette.warning)
+            canvas.put(0, y, "▸" if chosen else "⋮" * (0 < leaders == index), palette.warning)
             canvas.put(2, y, name, palette.page.marked if chosen else palette.page)
             self._bar(canvas.part(left, y, right - left, 1), scene, token)
             drawn = float(choices.sampled[token])

@@ -35,7 +35,9 @@ class ChoiceView(View):
         if scene.reading.finished:
             return "the finished query"
         after = f"after {scene.labels[scene.reading.at]} · {scene.reading.choices.bits:.2f} bits"
-        return f"{after} · log scale" if self.rescaled(scene) else after
+        return (
+            f"{after} · {'log scale' if self.rescaled(scene) else f'full bar {full_bar(scene):g}'}"
+        )
 
     def draw(self, canvas: Canvas, scene: Scene) -> None:
         standing, y = scene.reading.choices.standing, 0
@@ -69,7 +71,8 @@ class ChoiceView(View):
     def scale(self, scene: Scene) -> Scale:
         if self.rescaled(scene):
             return lambda p: max(0.0, 1 + math.log10(max(p, 1e-30)) / DECADES)
-        return float
+        full = full_bar(scene)
+        return lambda p: p / full
 
     def _draw_result(self, canvas: Canvas, scene: Scene) -> None:
         palette, result, standing = canvas.palette, _result(scene), scene.reading.choices.standing
@@ -89,6 +92,19 @@ class ChoiceView(View):
             first = self.scrolled(scene, len(rows), canvas.height - y - 1)
             for below, row in enumerate(rows[first : first + canvas.height], y + 1):
                 canvas.line(below, row)
+
+
+def full_bar(scene: Scene) -> float:
+    """The probability that fills a bar: a round number, so an open choice is not all slivers."""
+    choices, others = scene.reading.choices, scene.reading.others
+    top = int(choices.order[0])
+    longest = max(
+        choices.probs[top],
+        choices.sampled[top],
+        *(choices.truth or {}).values(),
+        *map(max, others.values()),
+    )
+    return next((full for full in (0.02, 0.1, 0.25, 0.5) if longest <= full), 1.0)
 
 
 def ink_of(palette: Palette, standing: Standing | None, p: float) -> Ink:

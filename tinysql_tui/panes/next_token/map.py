@@ -13,7 +13,7 @@ from tinysql_tui.subject import Subject
 from tinysql_tui.wording import probability
 
 MOST_BANDS = 3
-NAMED_FROM = 0.03  # the probability at which a tall bar gets its name beside it
+NAMED = 4  # of the likeliest tokens get their names beside their bars, where there is room
 
 
 class _Stretch(NamedTuple):
@@ -109,13 +109,19 @@ def draw_map(canvas: Canvas, scene: Scene, scale: Scale) -> None:
                     ),
                 )
             if chosen:
-                canvas.put(x, y + pitch - 1, "▲", palette.warning)
-            if p >= NAMED_FROM and tall > 2:
+                letter = kind[place : place + 1]
+                canvas.put(
+                    x,
+                    y + pitch - 1,
+                    letter or "▲",
+                    palette.warning.marked if letter else palette.warning,
+                )
+            if choices.ranks[token] < NAMED and scale(p) > 0.2 and tall > 2:
                 named.append((token, x, y + max(0, min(glyphs.count(" "), tall - 2))))
             canvas.on_click(x, y, 1, pitch, partial(Subject.but, highlight=token))
     for token, x, y in sorted(named, key=lambda entry: choices.ranks[entry[0]]):
-        label = scene.label(token)
-        places = ((x + 1, y), (x - width_of(label), y), (x, y - 1))
+        label = f"{scene.label(token)} "
+        places = ((x + 1, y), (x - width_of(label), y))
         if free := [(x, y) for x, y in places if canvas.is_blank(x, y, width_of(label))]:
             canvas.put(*free[0], label)
 

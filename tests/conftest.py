@@ -1,0 +1,121 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+import core
+from core.data.loading import write_corpus
+from core.data.source import Source
+from tests.helpers import VERSE, train
+from tinysql_tui.cli.main import run as run_command
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and so do the trainers they start
+torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def reference():
+    folder = os.environ.get("TINYSQL_REFERENCE")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("TINYSQL_REFERENCE does not name the folder of outside data")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def few_queries(tmp_path_factory):
+    """The built-in grammar, but a corpus that is quick to load."""
+    folder = tmp_path_factory.mktemp("corpus")
+    write_corpus(folder, 4000, 1)
+    return Source((str(folder),))
+
+
+@pytest.fixture(scope="session")
+def verse(tmp_path_factory):
+    path = tmp_path_factory.mktemp("text") / "verse.txt"
+    path.write_text(VERSE, "utf-8")
+    return Source((str(path),))
+
+
+@pytest.fixture(scope="session")
+def run(tmp_path_factory, few_queries):
+    return train(
+        tmp_path_factory.mktemp("runs") / "micro", source=few_queries, size="micro", steps=160
+    )
+
+
+@pytest.fixture(scope="session")
+def copy_run(tmp_path_factory):
+    return train(tmp_path_factory.mktemp("runs") / "copy", size="micro", steps=None, copy_head=True)
+
+
+@pytest.fixture(scope="session")
+def text_run(tmp_path_factory, verse):
+    return train(tmp_path_factory.mktemp("runs") / "verse", source=verse, steps=40, context=16)
+
+
+@pytest.fixture(scope="session")
+def lm(run):
+    return core.load(run)
+
+
+@pytest.fixture(scope="session")
+def gpt2_folder(tmp_path_factory):
+    """A small GPT-2 with random weights, saved by `transformers`."""
+    import tokenizers
+    import transformers
+
+    folder = tmp_path_factory.mktemp("gpt2")
+    tokenizer = tokenizers.ByteLevelBPETokenizer()
+    tokenizer.train_from_iterator(
+        [VERSE], 400, special_tokens=["<|endoftext|>"], show_progress=False
+    )
+    tokenizer.save(str(folder / "tokenizer.json"))
+    torch.manual_seed(0)
+    shape = {"n_positions": 64, "n_embd": 32, "n_layer": 2, "n_head": 4, "initializer_range": 0.3}
+    config = transformers.GPT2Config(vocab_size=tokenizer.get_vocab_size(), **shape)
+    transformers.GPT2LMHeadModel(config).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command that must succeed, and return what it printed."""
+
+    def call(*arguments):
+        capsys.readouterr()
+        status = run_command([str(argument) for argument in arguments])
+        out, call.err = capsys.readouterr()
+        assert status == 0, call.err
+        return out
+
+    return call
+
+
+@pytest.fixture
+def refused(capsys):
+    """Run a command that must fail, and return its one line of error."""
+
+    def call(*arguments):
+        capsys.readouterr()
+        assert run_command([str(argument) for argument in arguments]) != 0
+        out, err = capsys.readouterr()
+        assert not out and "Traceback" not in err
+        assert err.splitlines()[-1].startswith("error: ")
+        return err.splitlines()[-1]
+
+    return call

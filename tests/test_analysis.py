@@ -1,0 +1,165 @@
+import copy
+import math
+from dataclasses import replace
+
+import pytest
+import torch
+
+import core
+from core.analysis.interventions import Patcher
+from core.analysis.losses import Divergence, model_logits
+from core.analysis.scoring import groupby_agrees
+from core.errors import TinySQLError
+from tests.helpers import PROMPT
+
+OTHER = PROMPT.replace("region", "segment")
+
+
+@pytest.fixture(params=["whole", "altered"])
+def model(request, lm):
+    return lm if request.param == "whole" else lm.without(0, 1).without(1, 2, "even")
+
+
+def test_the_lenss_last_row_is_the_output(model):
+    lens = core.logit_lens(model, PROMPT)
+    assert lens.probs.shape == (3, 12, 155)
+    torch.testing.assert_close(lens.probs[-1], model.trace(PROMPT).probs)
+
+
+@pytest.mark.parametrize("token", ["region", "SELECT"])
+def test_attributions_sum_to_the_logit(model, token):
+    parts = core.attribute(model, PROMPT, token).parts
+    assert len(parts) == 2 + 2 * 5
+    assert sum(parts.values()) == pytest.approx(
+        model.trace(PROMPT).logits[-1, model.token_id(token)].item(), abs=1e-4
+    )
+
+
+@pytest.mark.parametrize("layer", range(3))
+def test_patching_everything_gives_the_other_prompts_output(model, layer):
+    patcher = Patcher(model, model.encode(PROMPT), model.encode(OTHER))
+    everywhere = torch.ones(1, 12, dtype=torch.bool)
+    torch.testing.assert_close(patcher.next_probs(layer, everywhere)[0], model.next_probs(OTHER))
+    torch.testing.assert_close(patcher.next_probs(layer, ~everywhere)[0], model.next_probs(PROMPT))
+
+
+def test_a_change_enters_at_its_token_and_leaves_at_the_last(lm):
+    found = core.patch(lm, PROMPT, OTHER, "region")
+    assert found.p > 0.9 > 0.1 > found.p_other
+    assert (found.patched[0][2], found.patched[-1][-1]) == pytest.approx(
+        [found.p_other] * 2, abs=1e-5
+    )
+    assert found.patched[-1][2] == pytest.approx(found.p, abs=1e-5)
+    with pytest.raises(TinySQLError, match="differ in 0"):
+        core.patch(lm, PROMPT, PROMPT, "region")
+
+
+def test_a_knock_out_equals_zeroing_its_slice_and_leaves_the_model_be(lm):
+    before, edited = lm.trace(PROMPT).logits, copy.deepcopy(lm.model)
+    edited.blocks[0].attention.out.weight[:, 16:32] = 0
+    altered = lm.without(0, 1).trace(PROMPT).logits
+    torch.testing.assert_close(altered, replace(lm, model=edited).trace(PROMPT).logits)
+    assert not torch.allclose(altered, before)
+    assert torch.equal(lm.trace(PROMPT).logits, before)
+
+
+def test_an_even_head_averages_and_generation_uses_the_altered_model(lm):
+    assert lm.without(1, 3, "even").trace(PROMPT).attention[1, 3, 4].tolist() == pytest.approx(
+        [0.2] * 5 + [0] * 7
+    )
+    blind = lm
+    for layer, head in lm.heads:
+        blind = blind.without(layer, head, "even" if head else "zero")
+    (greedy,) = blind.generate("SELECT region", sampling=core.Sampling(0))
+    trace = blind.trace(greedy)
+    assert trace.probs[2:-1].argmax(-1).tolist() == trace.ids[3:]
+    assert core.evaluate(blind, 100).model.scores.executes.fraction < 0.9
+
+
+def test_the_sweep_ranks_every_head_by_its_own_knock_out(lm):
+    effects = core.sweep_heads(lm, PROMPT, "region")
+    assert sorted((effect.layer, effect.head) for effect in effects) == lm.heads
+    first = effects[0]
+    assert first.after == min(effect.after for effect in effects) < first.before
+    assert first.after == pytest.approx(
+        lm.without(first.layer, first.head).trace(PROMPT).probs[-1, lm.token_id("region")].item(),
+        abs=1e-5,
+    )
+
+
+def test_query_key_scores_give_the_attention_row(lm):
+    scores = torch.tensor([core.query_key(lm, PROMPT, 1, 2, key).score for key in range(12)])
+    torch.testing.assert_close(scores.softmax(0), lm.trace(PROMPT).attention[1, 2, -1])
+
+
+def test_neighbours_are_by_cosine(lm):
+    (token, cosine), *rest = core.neighbours(lm, "region", 154)
+    vectors = lm.model.token_embedding[[lm.token_id("region"), lm.token_id(token)]]
+    assert cosine == pytest.approx(torch.cosine_similarity(*vectors, dim=0).item(), abs=1e-5)
+    assert cosine >= max(other for _, other in rest) and "region" not in dict(rest)
+
+
+def test_heads_are_named_only_once_they_have_learned(run, lm):
+    assert not any(role.label for role in core.name_heads(core.load(run, 0)))
+    named = [role for role in core.name_heads(lm) if role.label == "finds the SELECT column"]
+    assert named and max(lm.trace(PROMPT).attention[r.layer, r.head, -1, 2] for r in named) > 0.4
+
+
+def test_a_token_and_the_gradients_are_followed_across_training(run, lm):
+    moments = core.across_training(run, PROMPT, "region")
+    assert [moment.step for moment in moments] == core.snapshots(run)
+    assert moments[0].p < 0.05 and moments[-1].p == pytest.approx(
+        lm.next_probs(PROMPT).max().item()
+    )
+    assert [(norms.step, len(norms.layers)) for norms in core.gradient_norms(run)] == [
+        (n, 4) for n in range(1, 161)
+    ]
+
+
+def test_kl_is_what_its_definition_says(lm):
+    from core.analysis.losses import KL_SEED
+
+    terms = []
+    for query in lm.language.grammar.sample(20, KL_SEED):
+        probs = lm.trace(" ".join(query)).probs
+        for at in range(len(query)):
+            truth = lm.language.truth.next(query[:at])
+            terms.append(sum(p * math.log(p / probs[at, lm.token_id(t)]) for t, p in truth.items()))
+    assert Divergence(lm.language, 20).of(model_logits(lm)) == pytest.approx(
+        sum(terms) / len(terms), abs=1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    ("query", "verdict"),
+    [
+        ("SELECT a GROUP BY a ;", True),
+        ("SELECT a , b GROUP BY b ;", False),
+        ("SELECT a GROUP BY", False),
+        ("SELECT a ;", None),
+    ],
+)
+def test_group_by_agreement(query, verdict):
+    assert groupby_agrees(query.split()) is verdict
+
+
+def test_the_copy_head_fixes_the_held_out_failure(lm, copy_run):
+    assert all(pair.predicted != pair.column for pair in core.evaluate(lm, 10).heldout)
+    report = core.evaluate(core.load(copy_run), 10)
+    assert [pair.p > 0.9 for pair in report.heldout] == [True] * 3
+    assert report.model.kl <= 0.002
+
+
+def test_the_copy_head_is_one_more_head_that_the_lens_leaves_out(copy_run, lm):
+    copier, prompt = core.load(copy_run), "SELECT product , COUNT ( * ) FROM sales GROUP BY"
+    trace = copier.trace(prompt)
+    assert trace.attention.shape == lm.trace(prompt).attention.shape
+    assert trace.copy_attention[-1].argmax() == 2 and trace.copy_gate[-1] > 0.9
+    assert lm.trace(prompt).copy_gate is None
+    lens = core.logit_lens(copier, prompt)
+    assert (
+        "copy head" in lens.note and "copy head" in core.attribute(copier, prompt, "product").note
+    )
+    torch.testing.assert_close(
+        copier.without(*copier.heads[-1]).trace(prompt).probs, lens.probs[-1]
+    )

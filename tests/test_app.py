@@ -1,0 +1,151 @@
+import json
+import shutil
+from pathlib import Path
+
+from textual import events
+
+import core
+from core.training.run_folder import Control, RunFolder
+from core.training.settings import Settings
+from tests.helpers import PROMPT, bench_on, driving, same_weights, train
+from tinysql_tui.commands import COMMANDS
+
+
+async def test_stepping_through_generation(run, lm):
+    async with driving(run) as app:
+        assert app.tokens == ["<s>", *PROMPT.split()]
+        await app.press("2", "space")
+        assert app.tokens[-1] == "region"
+        await app.press("backspace", "down", "enter")
+        assert app.tokens[-1] == lm.vocabulary[lm.next_probs(PROMPT).topk(2).indices[1]]
+        await app.press(
+            "backspace", "slash", *"regi", "enter", "enter", "slash", ";", "enter", "enter"
+        )
+        assert "Runs in SQLite: 8 rows" in app.text and "northeast" in app.text
+        await app.press("space")
+        assert app.tokens == ["<s>"]
+
+
+async def test_writing_in_mid_sequence_branches_and_play_finishes(run):
+    async with driving(run) as app:
+        await app.press("2", "left", "left", "left", "left", "enter")
+        assert app.tokens == ["<s>", *PROMPT.split()[:8]]
+        await app.press("g")
+        await app.until("the finished query")
+        assert app.tokens[-1] == ";"
+
+
+async def test_a_mistyped_prompt_can_be_put_right(run):
+    async with driving(run) as app:
+        await app.press("e", *"select regio", "enter")
+        assert "Did you mean region" in str(app.app.screen.query_one("#problem").content)
+        await app.press("n", "enter")
+        assert app.tokens == ["<s>", "SELECT", "region"]
+        await app.press("e", "x", "escape")
+        app.app.post_message(events.Paste("select city -- mine\r\nfrom"))
+        await app.until(lambda: app.app.screen is not app.app.main)
+        await app.press("enter")
+        assert app.tokens == ["<s>", "SELECT", "city", "FROM"]
+
+
+async def test_sampling_keys_show_what_they_cut_off(run):
+    async with driving(run) as app:
+        await app.press("2", "E", *"kkkkkk")
+        assert "top-k 2" in app.text and app.text.count(" cut ") == 8
+        await app.press(*"ttttt")
+        assert "T 0.0" in app.text and " 1.000 " in app.text and app.text.count(" cut ") == 9
+
+
+async def test_heads_are_chosen_switched_off_and_restored_exactly(run, lm):
+    async with driving(run, (140, 42)) as app:
+        first = app.text
+        await app.press("l", "h", "h")
+        assert "L1 H2 · at BY" in app.text
+        assert f"{lm.trace(PROMPT).attention[1, 2, -1].max():.2f}" in app.text.split("Most:")[1]
+        await app.press("L", "m", "x")
+        assert "ALTERED  4 heads zeroed · GROUP BY agrees" in app.text and "before" in app.text
+        await app.press("X", "m", "H", "H", "right")
+        assert app.text == first
+
+
+async def test_time_travel_moves_every_pane_and_a_pin_pairs_the_bars(run):
+    async with driving(run, (140, 42)) as app:
+        await app.press(*[","] * 13)
+        untrained = core.load(run, 0)
+        assert "the model at step 0" in app.text and "▼ step 0" in app.text
+        assert f"{untrained.next_probs(PROMPT)[untrained.token_id('region')]:.3f}" in app.text
+        await app.press("b", "0")
+        assert "PINNED  micro at step 0" in app.text and "SNAPSHOT" not in app.text
+        await app.press("r")
+        await app.until(lambda: (app.bench.subject.model.step or 0) > 0)
+        await app.press("x")
+        assert not app.bench.playing and not app.bench.subject.knockouts
+
+
+async def test_help_palette_export_resizing_and_the_mouse(run):
+    async with driving(run) as app:
+        await app.press("question_mark")
+        table = app.app.screen.query_one("VerticalScroll Static").content
+        listed = {str(cell) for cell in table.columns[1].cells}
+        assert {command.help for command in COMMANDS.values()} <= listed
+        await app.press("escape", "colon", *"sweep")
+        await app.until(lambda: app.app.screen.query_one("CommandList").highlighted is not None)
+        await app.press("enter")
+        await app.until("which heads does region need?")
+        await app.press("w")
+        assert len(json.loads(Path("exports/sweep-1.json").read_text())["numbers"]["sweep"]) == 8
+        await app.pilot.resize_terminal(200, 55)
+        await app.until("1 Training · loss")
+        await app.pilot.click(offset=(13, 1))
+        await app.until("after region")
+
+
+async def test_a_run_from_the_form_is_paced_stepped_and_finished(run, few_queries):
+    async with driving(run) as app:
+        await app.press("n", "left", "down", "down", "down", "left", "down", "x", "enter")
+        assert "steps must be a whole number" in str(app.app.screen.query_one("#problem").content)
+        await app.press("backspace", "8", "enter")
+        await app.until("Paused.")
+        assert "step 0/8" in app.text
+        await app.press("S")
+        await app.until(lambda: app.bench.scene().ready and app.bench.scene().lm.step == 1)
+        await app.press("minus", "s")
+        await app.until("n starts a new run")
+        assert same_weights(
+            app.bench.watch.checkpoint, train("plain", source=few_queries, steps=8, seed=1)
+        )
+
+
+async def test_the_pause_key_resumes_a_stopped_run_opened_from_the_list(run, few_queries):
+    train("checkpoints/half", stop_at=5, source=few_queries)
+    async with driving(run) as app:
+        await app.press("o", "enter")
+        await app.until("Stopped before the end")
+        await app.press("s")
+        await app.until("✓ finished")
+    assert same_weights("checkpoints/half", train("whole", source=few_queries))
+
+
+async def test_a_folder_deleted_while_watched_is_reported(few_queries):
+    bench = bench_on("", background=True)
+    bench.new_run(Settings(few_queries, "nano", steps=100_000), Control(pace=20))
+    async with driving(bench=bench) as app:
+        await app.until("surprise at BY")
+        folder = bench.watch.folder.path
+        folder.rename("going")
+        shutil.rmtree("going")
+        await app.until("was deleted")
+        await app.until(lambda: not bench.watch.trainer.running)
+        await app.press("space")
+        assert len(app.tokens) == 13 and not folder.exists()
+
+
+async def test_a_damaged_snapshot_is_named_and_can_be_passed(run):
+    folder = RunFolder(Path(shutil.copytree(run, "run")))
+    steps = folder.snapshot_steps()
+    folder.snapshot(steps[-2]).write_bytes(folder.snapshot(steps[-2]).read_bytes()[:-10])
+    async with driving("run") as app:
+        await app.press("2", ",")
+        assert "damaged" in app.text
+        await app.press(",")
+        assert f"the model at step {steps[-3]}" in app.text and "of 155" in app.text

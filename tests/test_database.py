@@ -1,0 +1,160 @@
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import core
+from core.data import introspect
+from core.data.database import ROW_LIMIT, Database
+from core.data.grammar import Grammar
+from core.data.introspect import read_schema
+from core.data.language import builtin_language
+from core.data.source import Source
+from core.errors import TinySQLError
+from tests.helpers import HOSTILE, bench_on, screen_of, train
+
+AWKWARD = """
+PRAGMA journal_mode = WAL;
+CREATE TABLE "order items" ("select" TEXT, "naïve [x]" TEXT, "a`b" TEXT,
+    day DATE, price REAL, photo BLOB, mixed, void);
+CREATE TABLE empty (a TEXT);
+CREATE TABLE numbers (n INTEGER, "Count" REAL);
+CREATE TABLE words (w TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE VIEW cheap AS SELECT "select", price FROM "order items" WHERE price < 5;
+CREATE TABLE gone (a); CREATE VIEW broken AS SELECT a FROM gone; DROP TABLE gone;
+INSERT INTO numbers VALUES (-3, 1e300), (7, 1e-9), (NULL, 9e999);
+INSERT INTO words VALUES ('a;b'), (''), ('two' || char(10) || 'lines');
+"""
+
+
+@pytest.fixture
+def database(tmp_path):
+    path = tmp_path / "my shop #1?.db"
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.executescript(AWKWARD)
+        rows = [
+            (
+                ["O'Brien", HOSTILE, None][i % 3],
+                f'say "{i % 2}"',
+                "é",
+                f"2024-01-0{i % 4}",
+                i / 2,
+                b"\0\1",
+                [i, "x"][i % 2],
+                None,
+            )
+            for i in range(30)
+        ]
+        connection.executemany('INSERT INTO "order items" VALUES (?, ?, ?, ?, ?, ?, ?, ?)', rows)
+    return Database(str(path))
+
+
+def test_every_query_from_an_awkward_schema_runs_and_reads_back(database):
+    from core.data.language import Language
+
+    schema, notes = read_schema(database)
+    assert [table.name for table in schema.tables] == ["numbers", "`order items`", "words", "cheap"]
+    assert len(schema.held_out) == 1
+    for expected in ("photo, void: only NULLs or BLOBs", "empty: no rows", "the view broken"):
+        assert expected in "\n".join(notes)
+    queries = Grammar(schema).sample(2000, 0)
+    results = database.run_all(map(" ".join, queries), 1, 1)
+    assert [result.error for result in results.values() if result.error] == []
+    tokenizer = Language.of_grammar(schema, database, Source()).tokenizer
+    for query in set(queries):
+        assert tokenizer.decode(tokenizer.encode(" ".join(query))) == " ".join(query)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "DELETE FROM numbers",
+        "SELECT 1; DROP TABLE numbers",
+        "WITH a AS (SELECT 1) INSERT INTO words SELECT * FROM a",
+        "ATTACH 'other.db' AS other",
+        "VACUUM INTO 'other.db'",
+        "PRAGMA user_version = 3",
+        "CREATE TEMP TABLE t (a)",
+        "SELECT load_extension('x')",
+        "SELECT `no such column` FROM numbers",
+        "SELECT zeroblob(1000000000)",
+        "SELECT '\0'",
+        ";",
+    ],
+)
+def test_only_a_select_runs_and_nothing_is_written(database, sql):
+    path = Path(database.location)
+    before = path.read_bytes()
+    assert not database.run(sql).executed
+    assert path.read_bytes() == before and list(Path().iterdir()) == [Path(path.name)]
+
+
+def test_time_and_rows_are_limited(database):
+    endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT {} FROM n"
+    assert len(database.run(endless.format("i")).rows) == ROW_LIMIT
+    (result,) = database.run_all([endless.format("max(i)")], 0.05, 1).values()
+    assert "time limit" in result.stopped
+
+
+def test_rows_still_in_a_live_write_ahead_log_are_seen(database):
+    with closing(sqlite3.connect(database.location)) as writer:
+        writer.executescript("INSERT INTO empty VALUES ('new')")
+        assert database.run("SELECT a FROM empty").rows == (("new",),)
+
+
+def test_a_large_table_is_sampled_from_end_to_end_without_a_scan(monkeypatch):
+    with closing(sqlite3.connect("big.db")) as connection:
+        connection.executescript(
+            "CREATE TABLE t AS WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n"
+            " LIMIT 400000) SELECT i FROM n"
+        )
+    work = []
+
+    def count_instructions(connection, seconds):
+        connection.set_progress_handler(lambda: work.append(1000), 1000)
+        return closing(connection.cursor())
+
+    monkeypatch.setattr(introspect, "time_limit", count_instructions)
+    schema, _ = read_schema(Database(str(Path("big.db").resolve())))
+    assert int(schema.tables[0].thresholds["i"][-1]) > 300_000
+    assert 0 < sum(work) < 400_000
+
+
+def test_a_run_opens_when_its_database_has_moved(database, refused):
+    run = train("run", source=Source(db=database.location))
+    assert "Runs in SQLite: 3 rows" in _finished_query(run)
+    Path(database.location).rename("moved.db")
+    assert "not there any more" in _finished_query(run)
+    report = core.evaluate(core.load(run), 10).to_json()
+    assert report["executes"] is None and report["kl"] > 0
+    assert "not there any more" in refused("generate", "--checkpoint", run, "--run")
+
+
+def _finished_query(run):
+    bench = bench_on(run, "select * from numbers limit 5;")
+    bench.show(lambda subject: subject.focused(1))
+    return screen_of(bench, (200, 30))
+
+
+def test_a_file_of_queries_runs_against_a_database(database):
+    Path("q.sql").write_text("select n from numbers\nselect w from words\n" * 10)
+    lm = core.load(train("run", source=Source(("q.sql",), database.location), steps=60))
+    assert core.evaluate(lm, 20).to_json()["executes"] == 1
+
+
+def test_what_is_not_a_database_is_refused():
+    Path("notes.db").write_text("just some words " * 100)
+    with pytest.raises(TinySQLError, match="cannot be read as a SQLite database"):
+        train("run", source=Source(db="notes.db"))
+
+
+def test_the_built_in_database_has_200_rows_a_table():
+    assert builtin_language().database.run("SELECT COUNT ( * ) FROM sales ;").rows == (("200",),)
+
+
+def test_chinooks_grammar_runs(reference):
+    database = Database(str(reference / "chinook.sqlite"))
+    schema, _ = read_schema(database)
+    results = database.run_all(map(" ".join, Grammar(schema).sample(500, 0)), 1, 0)
+    assert len(schema.tables) == 11 and all(result.executed for result in results.values())

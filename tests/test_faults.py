@@ -1,0 +1,115 @@
+import errno
+import random
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import core
+from core.errors import TinySQLError
+from core.training.metrics import MetricsReader
+from core.training.run_folder import Control, RunFolder
+from tests.helpers import COMMAND, bench_on, resume, same_weights, screen_of, train, wait_for
+from tests.test_training import logged
+
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+
+
+def every_snapshot_loads(run):
+    steps = core.snapshots(run)
+    return steps and [core.load(run, step).step for step in steps] == steps
+
+
+@pytest.fixture
+def trainer(few_queries):
+    """Starts `train` in another process, and waits until it has logged a step past `after`."""
+    started = []
+
+    def start(*flags, after=0):
+        arguments = "train", "--checkpoint", "run", "--data", few_queries.data[0], "--size", "nano"
+        started.append(
+            subprocess.Popen([COMMAND, *arguments, *flags], stderr=subprocess.PIPE, text=True)
+        )
+        wait_for(lambda: MetricsReader(Path("run/metrics.jsonl")).read().step > after)
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+        process.stderr.close()
+
+
+@posix_only
+def test_a_trainer_killed_at_random_moments_resumes_to_the_same_weights(trainer, few_queries):
+    rng, step = random.Random(0), 0
+    for attempt, how in enumerate([signal.SIGKILL, signal.SIGINT, signal.SIGKILL]):
+        process = trainer(
+            "--steps", "400", "--snapshots", "40", *["--resume"] * bool(attempt), after=step
+        )
+        time.sleep(rng.random() / 4)
+        process.send_signal(how)
+        _, errors = process.communicate()
+        assert "Traceback" not in errors and every_snapshot_loads("run")
+        if how == signal.SIGINT:
+            assert process.returncode == 130 and "--resume --checkpoint run" in errors
+        else:
+            assert "✗ dead" in screen_of(bench_on("run"))
+        step = MetricsReader(Path("run/metrics.jsonl")).read().step
+    resume("run")
+    assert same_weights("run", train("whole", source=few_queries, steps=400))
+    assert logged(Path("run"), "step") == list(range(1, 401))
+
+
+def test_another_shells_run_is_followed_and_paused_but_never_stopped(trainer, refused):
+    process = trainer("--steps", "100000")
+    for flags in ((), ("--resume",)):
+        assert "another process is training run" in refused("train", "--checkpoint", "run", *flags)
+    bench = bench_on("run")
+    assert "● training" in screen_of(bench)
+    bench.watch.toggle_pause()
+    wait_for(lambda: bench.poll() and bench.watch.status.state == "paused")
+    assert "‖ paused" in screen_of(bench)
+    assert bench.scene().lm.step == bench.watch.history.step
+    bench.close()
+    assert process.poll() is None
+
+
+def test_a_full_disk_keeps_every_finished_snapshot_and_can_be_resumed(few_queries, monkeypatch):
+    write, room = Path.write_bytes, [400_000]
+
+    def write_until_full(path, content):
+        write(path, content[: max(0, room[0])])
+        room[0] -= len(content)
+        if room[0] < 0:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as full:
+        full.setattr(Path, "write_bytes", write_until_full)
+        with pytest.raises(TinySQLError, match=r"No space left.*can be resumed"):
+            train("run", source=few_queries)
+    assert every_snapshot_loads("run") and not list(Path("run").rglob("*.partial"))
+    resume("run")
+    assert same_weights("run", train("whole", source=few_queries))
+
+
+def test_a_read_only_folder_is_named_and_can_still_be_viewed(run, refused, monkeypatch):
+    def deny(path, *_, **__):
+        raise PermissionError(errno.EACCES, "Permission denied", str(path))
+
+    for method in ("mkdir", "touch", "write_bytes", "write_text"):  # root ignores a folder's mode
+        monkeypatch.setattr(Path, method, deny)
+    assert "Permission denied. Work from a folder you can write to" in refused("train")
+    assert "data: Permission denied" in refused("data", "--n", 5)
+    assert "cannot export" in refused("export", "--checkpoint", run)
+    assert "✓ finished" in screen_of(bench_on(run))
+
+
+def test_a_loss_that_turns_nan_stops_the_run(few_queries):
+    with pytest.raises(TinySQLError, match=r"stopped being a number.*lower --lr"):
+        train("run", source=few_queries, lr=1e30, control=Control())
+    assert every_snapshot_loads("run") and RunFolder(Path("run")).read_status().state == "failed"
+    assert "stopped being a number" in screen_of(bench_on("run"))

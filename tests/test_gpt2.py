@@ -1,0 +1,53 @@
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import core
+from core.errors import TinySQLError
+
+TEXT = "the café cat, 日本 and Zebras"
+
+
+def test_probabilities_and_attention_match_transformers(gpt2_folder):
+    import transformers
+
+    trace = core.load(gpt2_folder).trace(TEXT)
+    theirs = transformers.GPT2LMHeadModel.from_pretrained(gpt2_folder, attn_implementation="eager")
+    with torch.no_grad():
+        output = theirs(torch.tensor([trace.ids]), output_attentions=True)
+    torch.testing.assert_close(trace.probs, output.logits[0].softmax(-1), atol=1e-4, rtol=0)
+    torch.testing.assert_close(trace.attention, torch.cat(output.attentions), atol=1e-4, rtol=0)
+
+
+def test_text_survives_the_tokenizer_and_a_long_prompt_is_refused(gpt2_folder):
+    lm = core.load(gpt2_folder)
+    assert lm.generate(TEXT, tokens=0) == [TEXT]
+    with pytest.raises(TinySQLError, match="this model reads 64"):
+        lm.trace("Z" * 65)
+
+
+def test_another_architecture_is_named(gpt2_folder):
+    shutil.copytree(gpt2_folder, "bert")
+    Path("bert/config.json").write_text(json.dumps({"model_type": "bert"}))
+    with pytest.raises(TinySQLError, match="is a bert model; only GPT-2"):
+        core.load("bert")
+
+
+@pytest.mark.parametrize("missing", ["tokenizers", "huggingface_hub"])
+def test_a_missing_extra_says_how_to_get_it(gpt2_folder, monkeypatch, missing):
+    monkeypatch.setitem(sys.modules, missing, None)
+    with pytest.raises(TinySQLError, match="needs the gpt2 extra"):
+        core.load(gpt2_folder if missing == "tokenizers" else "hf:someone/something")
+
+
+def test_no_network_is_named(monkeypatch, tmp_path):
+    from huggingface_hub import constants
+
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(TinySQLError, match="cannot be reached"):
+        core.load("hf:distilbert/distilgpt2")

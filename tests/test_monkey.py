@@ -1,0 +1,96 @@
+"""Random keys, pastes, clicks and resizes. TINYSQL_MONKEY sets how many."""
+
+import asyncio
+import os
+import random
+
+import pytest
+from textual import events
+from textual.geometry import Size
+from textual.keys import _character_to_key
+
+from core.training.run_folder import Control
+from core.training.settings import Settings
+from tests.helpers import HOSTILE, PROMPT, bench_on, driving
+from tinysql_tui.commands import COMMANDS
+
+EVENTS = int(os.environ.get("TINYSQL_MONKEY", "300"))
+SEED = int(os.environ.get("TINYSQL_MONKEY_SEED", "0"))
+KEYS = [key for name, command in COMMANDS.items() for key in command.keys.split() if name != "quit"]
+KEYS += ["escape"] * 8 + ["v", "space", "enter", "left", "down"] * 3 + ["delete", "f5", "é"]
+PASTES = [
+    HOSTILE,
+    PROMPT,
+    "select * from sales limit 5;",
+    "",
+    "the cat\r\n",
+    "日本",
+    "'",
+    "-1",
+    "~x",
+    "x " * 3000,
+]
+SIZES = [
+    (20, 5),
+    (40, 12),
+    (41, 13),
+    (80, 24),
+    (119, 35),
+    (120, 36),
+    (200, 55),
+    (200, 12),
+    (40, 55),
+]
+
+
+def random_events(rng, size):
+    roll = rng.random()
+    if roll < 0.03:
+        return [events.Resize(new := Size(*rng.choice(SIZES)), new)]
+    if roll < 0.05:
+        return [events.Paste(rng.choice(PASTES))]
+    if roll < 0.15:
+        x, y = rng.randrange(size.width), rng.randrange(size.height)
+        kinds = [events.MouseDown, events.MouseUp] if roll < 0.13 else [events.MouseScrollDown]
+        return [kind(None, x, y, 0, 0, 1, False, False, False) for kind in kinds]
+    key = rng.choice(KEYS)
+    return [
+        events.Key(_character_to_key(key), key)
+        if len(key) == 1
+        else events.Key(key, " " if key == "space" else None)
+    ]
+
+
+@pytest.mark.parametrize("corpus", ["few_queries", "verse"])
+async def test_no_input_raises_before_during_or_after_training(request, corpus, monkeypatch):
+    rng, bench = random.Random(f"{SEED}/{corpus}"), bench_on("", background=True)
+    settings = Settings(request.getfixturevalue(corpus), "nano", steps=40, copy_head=True)
+    bench.new_run(settings, Control(pace=5))
+    first = bench.watch
+    # The form would otherwise start a process for nearly every visit.
+    monkeypatch.setattr(type(bench), "new_run", lambda *_: None)
+
+    async with driving(bench=bench) as app:
+
+        async def thrash():
+            for _ in range(EVENTS // 3):
+                for event in random_events(rng, app.app.size):
+                    if isinstance(event, events.Resize):
+                        app.app._driver._size = tuple(event.size)
+                    app.app.post_message(event)
+                handled = asyncio.Event()
+                assert app.app.call_later(handled.set)
+                await asyncio.wait_for(handled.wait(), 30)
+                await asyncio.sleep(rng.choice([0, 0, 0.01]))
+
+        def finished():
+            first.folder.write_control(Control())
+            first.poll()
+            return first.status.state == "finished"
+
+        await thrash()
+        await app.until(lambda: first.poll() is not None and first.snapshots)
+        await thrash()
+        await app.until(finished)
+        await thrash()
+        assert app.app.is_running and app.app.return_code is None

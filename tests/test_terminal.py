@@ -1,0 +1,59 @@
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import core
+from core.training.run_folder import RunFolder
+from tests.helpers import COMMAND, wait_for
+from tests.terminal import Terminal
+
+termios = pytest.importorskip("termios", reason="needs a POSIX pseudo-terminal")
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:.*use of forkpty"),
+]
+
+
+def processes_naming(folder):
+    listing = subprocess.check_output(["ps", "-e", "-ww", "-o", "args"], text=True)
+    return [line for line in listing.splitlines() if str(folder) in line]
+
+
+@pytest.fixture
+def training(tmp_path, few_queries):
+    Path("core.py").write_text("raise SystemExit('somebody else wrote this')")
+    flags = "--size", "nano", "--steps", "100000", "--data", few_queries.data[0]
+    with Terminal([COMMAND, "--new", "--checkpoint", tmp_path / "run", *flags]) as terminal:
+        terminal.until("tokens/s")
+        assert len(processes_naming(tmp_path / "run")) == 2
+        yield terminal
+
+
+def test_the_installed_app_trains_steps_and_leaves_cleanly(training, tmp_path):
+    training.until("Press i for a short tour")
+    training.send("2eselect city from\r")  # at once, as over a slow link
+    training.until("after FROM")
+    training.send("3l")
+    training.until("L0 H0 · at FROM")
+    training.send("q")
+    assert training.wait() == 0
+    assert training.raw.rindex(b"\x1b[?1049l") > training.raw.rindex(b"\x1b[?1049h")
+    assert termios.tcgetattr(training.fd)[3] & termios.ECHO
+    assert not processes_naming(tmp_path / "run")
+    assert RunFolder(Path("run")).read_status().state == "stopped" and core.load("run").step > 0
+
+
+@pytest.mark.parametrize("ending", ["kill -9", "closed terminal", "ctrl+c"])
+def test_however_the_app_ends_its_trainer_saves_and_goes(training, tmp_path, ending):
+    if ending == "kill -9":
+        os.kill(training.pid, signal.SIGKILL)
+    elif ending == "ctrl+c":
+        training.send("e\x03")
+    else:
+        training.hang_up()
+    training.wait()
+    wait_for(lambda: not processes_naming(tmp_path / "run"))
+    assert RunFolder(Path("run")).read_status().state == "stopped" and core.load("run").step > 0

@@ -1,0 +1,99 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import core
+from core.data.source import Source
+from core.data.truth import Truth
+from core.errors import TinySQLError
+from core.training.metrics import MAX_POINTS, MetricsReader
+from core.training.run_folder import Control, RunFolder
+from tests.helpers import VERSE, resume, same_weights, train
+
+
+def logged(run, kind):
+    points = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
+    return [point["step"] for point in points if point["kind"] == kind]
+
+
+def test_a_run_learns_the_grammar(run):
+    record, scores = (
+        RunFolder(run).read_record(),
+        MetricsReader(run / "metrics.jsonl").read().scores,
+    )
+    assert (
+        scores[0]["val_loss"] > record.bigram_loss > scores[-1]["val_loss"] > record.floor - 0.005
+    )
+    assert scores[-1]["kl"] < 0.03 and scores[-1]["executes"][0] >= 490
+    assert sorted(path.name for path in run.glob("*.safetensors")) == []
+
+
+@pytest.mark.parametrize("options", [{"dropout": 0.1}, {"recipe": "classic", "batch": 4}])
+def test_one_seed_gives_one_model_however_closely_it_is_watched(few_queries, options):
+    options = {"source": few_queries, "steps": 6, **options}
+    plain = train("plain", **options, snapshots=2)
+    assert same_weights(
+        plain, train("close", **options, sample_every=1, snapshots=6, eval_batches=1)
+    )
+    assert same_weights(plain, train("slow", **options, control=Control(pace=200)))
+    assert not same_weights(plain, train("other", **options, seed=1))
+
+
+def test_the_weights_owe_nothing_to_the_truth(few_queries, monkeypatch):
+    honest, true_next = train("honest", source=few_queries), Truth.next
+    monkeypatch.setattr(
+        Truth, "next", lambda *a: (p := true_next(*a)) and dict.fromkeys(p, 1 / len(p))
+    )
+    assert same_weights(honest, train("misled", source=few_queries))
+
+
+@pytest.mark.parametrize("kind", ["queries", "classic", "text"])
+def test_a_resumed_run_equals_an_uninterrupted_one(kind, few_queries, verse):
+    options = {
+        "queries": {"source": few_queries, "copy_head": True},
+        "classic": {"source": few_queries, "recipe": "classic", "batch": 4},
+        "text": {"source": verse, "dropout": 0.2, "context": 8},
+    }[kind]
+    broken = train("broken", stop_at=5, **options)
+    assert RunFolder(broken).read_status().state == "stopped" and core.load(broken).step == 5
+    assert resume(broken) == "finished"
+    assert same_weights(broken, train("whole", **options))
+    assert logged(broken, "step") == list(range(1, 13))
+    assert logged(broken, "score") == logged(Path("whole"), "score")
+
+
+def test_a_changed_corpus_is_refused_by_name():
+    Path("poem.txt").write_text(VERSE, "utf-8")
+    train("run", stop_at=3, source=Source(("poem.txt",)), context=8)
+    Path("poem.txt").write_text(VERSE + "the", "utf-8")
+    with pytest.raises(TinySQLError, match=r"poem\.txt has changed"):
+        resume("run")
+
+
+def test_a_new_run_never_overwrites_an_old_one(run, few_queries):
+    shutil.copytree(run, "old")
+    with pytest.raises(TinySQLError, match="already holds a run"):
+        train("old", source=few_queries)
+    with pytest.raises(TinySQLError, match="already finished"):
+        resume("old")
+    assert [RunFolder.reserve("tiny").path.name for _ in range(2)] == ["tiny", "tiny-2"]
+
+
+def test_a_half_written_line_waits_for_its_end():
+    path = Path("metrics.jsonl")
+    path.write_text('{"kind": "step", "step": 1, "loss": 2}\n{"kind": "step", "st')
+    reader = MetricsReader(path)
+    assert reader.read().step == 1
+    with path.open("a") as file:
+        file.write('ep": 2, "loss": 1}\n')
+    assert [point["loss"] for point in reader.read().steps] == [2, 1]
+
+
+def test_a_long_run_is_thinned_but_keeps_its_ends():
+    lines = (f'{{"kind": "step", "step": {step}, "loss": 1}}\n' for step in range(1, 50_001))
+    Path("metrics.jsonl").write_text("".join(lines))
+    steps = [point["step"] for point in MetricsReader(Path("metrics.jsonl")).read().steps]
+    assert MAX_POINTS // 2 <= len(steps) <= MAX_POINTS + 1
+    assert steps == sorted(set(steps)) and (steps[0], steps[-1]) == (1, 50_000)

@@ -1,0 +1,164 @@
+import re
+import threading
+
+import pytest
+from rich.cells import cell_len
+
+from core.errors import TinySQLError
+from tests.helpers import HOSTILE, PROMPT, bench_on, screen_of, wait_for
+from tinysql_tui import moves, tour
+from tinysql_tui.drawing.canvas import Canvas
+from tinysql_tui.drawing.palette import DARK, NO_COLOR
+from tinysql_tui.lab import Lab, Pending
+from tinysql_tui.panes import VIEWS
+from tinysql_tui.printable import from_editable, to_editable
+from tinysql_tui.wording import percent, probability, weight
+
+SIZES = [(80, 24), (140, 42), (200, 55), (40, 12), (20, 5)]
+
+
+def showing(bench, name):
+    bench.scene()
+    bench.show(lambda subject: subject.showing(VIEWS[name].pane, name))
+    return bench
+
+
+@pytest.mark.parametrize("model", ["run", "copy_run", "text_run", "gpt2_folder"])
+def test_every_view_draws_every_kind_of_model_at_every_size(request, model):
+    bench = bench_on(request.getfixturevalue(model), HOSTILE if model == "text_run" else None)
+    bench.scene()
+    bench.move(lambda scene: moves.move_head(scene, layers=-1))
+    for name in VIEWS:
+        for width, height in SIZES:
+            screen = screen_of(showing(bench, name), (width, height))
+            assert max(map(cell_len, screen.split("\n"))) <= width
+            assert not set(screen) & set("\x1b\x9b\u202e\t")
+            assert width < 80 or (name in screen and "q quit" in screen)
+
+
+def test_the_bars_show_the_models_numbers_beside_the_truth(run, lm):
+    screen = screen_of(showing(bench_on(run, "select region"), "bars"))
+    probs = lm.next_probs("SELECT region")
+    assert re.search(rf"▸ , .*│ *{probs.max():.3f}  0\.613", screen)
+    assert re.search(rf"FROM .*{probs[lm.token_id('FROM')]:.3f}  0\.387", screen)
+    assert "✗ never" in screen and "of 155" in screen
+
+
+@pytest.mark.parametrize(
+    ("prompt", "words"),
+    [
+        ("select product ,", "◇ held out"),
+        ("select product , sum", "prefix is held out"),
+        ("from", "never generates this prefix"),
+    ],
+)
+def test_the_three_standings_are_worded_apart(run, prompt, words):
+    bench = showing(bench_on(run, prompt), "bars")
+    bench.move(lambda scene: scene.subject.but(highlight=scene.lm.token_id("SUM")))
+    screen = screen_of(bench)
+    assert words in screen and "invalid" not in screen
+
+
+@pytest.mark.parametrize("view", ["bars", "map"])
+def test_all_155_tokens_can_be_clicked_at_80_by_24(run, view):
+    from tinysql_tui.layout import draw_screen
+
+    bench, canvas = showing(bench_on(run), view), Canvas(80, 24, NO_COLOR)
+    draw_screen(canvas, bench)
+    clicks = [click for x in range(80) for y in range(24) for click in canvas.clicks_at(x, y)]
+    assert {click(bench.subject).highlight for click in clicks} == {None, *range(155)}
+
+
+def test_the_matrix_shows_the_heads_weights_and_the_mask(run, lm):
+    rows = screen_of(showing(bench_on(run), "matrix")).splitlines()
+    (row,) = [row for row in rows if row.startswith("┃ SUM")]
+    weights = lm.trace(PROMPT).attention[0, 0, 4, :5].tolist()
+    assert row.split()[2:-1] == [*map(weight, weights), *"╱" * 7]
+
+
+def test_a_long_sequence_scrolls_to_the_cursor(run):
+    bench = bench_on(run, "select " + "region , " * 30 + "qty")
+    assert "row 63" in screen_of(showing(bench, "matrix"))
+    assert "▲at" in screen_of(showing(bench, "tokens"))
+
+
+def test_a_view_that_cannot_apply_says_why(gpt2_folder):
+    for name, why in {
+        "timeline": "no earlier snapshots",
+        "gradients": "holds none",
+        "loss": "no training history",
+    }.items():
+        assert why in " ".join(
+            screen_of(showing(bench_on(gpt2_folder), name)).replace("┃", "").split()
+        )
+
+
+def test_text_has_visible_spaces_and_no_truth(text_run):
+    screen = screen_of(showing(bench_on(text_run, "a 日\n"), "bars"))
+    assert "a␣日⏎" in screen and "truth" not in screen
+
+
+def test_the_tour_reads_its_figures_from_the_model(run, lm, monkeypatch, copy_run):
+    bench, pages = bench_on(run), []
+    monkeypatch.setattr(
+        type(bench), "train", lambda self, settings, _: str(copy_run) * settings.copy_head
+    )
+    for _ in tour.STOPS:
+        tour.go(bench, 1)
+        assert f"Tour {len(pages) + 1}/9" in screen_of(bench)
+        pages.append(tour.page(bench.tour_step, bench.scene())[1])
+    assert f"gives it {lm.next_probs(PROMPT).max():.1%}" in pages[4]
+    assert f"{bench.watch.record.floor:.3f}" in pages[5]
+    held_out = lm.next_probs(lm.language.examples[-1])[lm.token_id("product")].item()
+    assert probability(held_out).strip() in pages[7]
+    assert re.search(r"it gives product (0\.9|1\.0)", pages[8])
+    tour.go(bench, 1)
+    assert "That is the tour" in screen_of(bench)
+
+
+def test_the_tour_skips_what_a_model_lacks(gpt2_folder):
+    bench = bench_on(gpt2_folder)
+    for stop in range(1, 7):
+        tour.go(bench, 1)
+        assert f"Tour {stop}/6" in screen_of(bench)
+
+
+def test_slow_work_reports_progress_and_is_dropped_when_nobody_wants_it():
+    lab, ended = Lab(), threading.Event()
+
+    def endless(progress):
+        try:
+            while not ended.wait(0.001):
+                progress(0.5)
+        finally:
+            ended.set()
+
+    def progress_shown():
+        lab.begin_frame()
+        with pytest.raises(Pending) as pending:
+            lab.ask("slow", "Working", "question", None, endless)
+        lab.end_frame()
+        return str(pending.value) == "Working… 50%"
+
+    wait_for(progress_shown)
+    lab.begin_frame()
+    lab.end_frame()
+    assert ended.wait(30) and not lab.busy
+
+
+def test_patching_refuses_more_than_one_change(run):
+    with pytest.raises(TinySQLError, match="this changes 2"):
+        moves.set_other_prompt(bench_on(run).scene(), PROMPT.replace("region , SUM", "city , MAX"))
+
+
+def test_wide_characters_never_spill_over():
+    canvas = Canvas(5, 1, DARK)
+    canvas.put(0, 0, "日本語")
+    canvas.put(1, 0, "e\u0301")
+    assert str(canvas) == " e\u0301本"
+
+
+def test_any_text_survives_editing_and_a_score_is_never_rounded_up():
+    text = HOSTILE + "\n\t\r\\n 日\U000e0001"
+    assert to_editable(text).isprintable() and from_editable(to_editable(text)) == text
+    assert [percent(share) for share in ((4999, 5000), (5, 5), (0, 0))] == ["99.9%", "100%", "–"]
