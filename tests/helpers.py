@@ -1,4 +1,5 @@
 import asyncio
+import os
 import sys
 import threading
 import time
@@ -19,7 +20,7 @@ from tinysql_tui.layout import draw_screen
 from tinysql_tui.subject import ModelRef, Subject
 from tinysql_tui.workbench import Workbench
 
-COMMAND = str(Path(sys.executable).with_name("tinysql-tui"))
+COMMAND = os.environ.get("TINYSQL_COMMAND") or str(Path(sys.executable).with_name("tinysql-tui"))
 PROMPT = "SELECT region , SUM ( qty ) FROM sales GROUP BY"
 HOSTILE = "[/] [bold]x \x1b[2J \x9b31m \u202eabc <b>&"
 VERSE = f"the café cat sat on the mat,\n\tand 日本 q\u0323 was that. {HOSTILE}\n" * 60

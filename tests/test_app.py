@@ -88,9 +88,7 @@ async def test_help_palette_export_resizing_and_the_mouse(run):
         table = app.app.screen.query_one("VerticalScroll Static").content
         listed = {str(cell) for cell in table.columns[1].cells}
         assert {command.help for command in COMMANDS.values()} <= listed
-        await app.press("escape", "colon", *"sweep")
-        await app.until(lambda: app.app.screen.query_one("CommandList").highlighted is not None)
-        await app.press("enter")
+        await app.press("escape", "colon", *"sweep", "enter")
         await app.until("which heads does region need?")
         await app.press("w")
         assert len(json.loads(Path("exports/sweep-1.json").read_text())["numbers"]["sweep"]) == 8

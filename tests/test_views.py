@@ -10,6 +10,7 @@ from tinysql_tui import moves, tour
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.drawing.palette import DARK, NO_COLOR
 from tinysql_tui.lab import Lab, Pending
+from tinysql_tui.layout import draw_screen
 from tinysql_tui.panes import VIEWS
 from tinysql_tui.printable import from_editable, to_editable
 from tinysql_tui.wording import percent, probability, weight
@@ -60,12 +61,11 @@ def test_the_three_standings_are_worded_apart(run, prompt, words):
 
 
 @pytest.mark.parametrize("view", ["bars", "map"])
-def test_all_155_tokens_can_be_clicked_at_80_by_24(run, view):
-    from tinysql_tui.layout import draw_screen
-
-    bench, canvas = showing(bench_on(run), view), Canvas(80, 24, NO_COLOR)
+@pytest.mark.parametrize("size", [(80, 24), (120, 36)])
+def test_all_155_tokens_are_on_screen_to_be_clicked(run, view, size):
+    bench, canvas = showing(bench_on(run), view), Canvas(*size, NO_COLOR)
     draw_screen(canvas, bench)
-    clicks = [click for x in range(80) for y in range(24) for click in canvas.clicks_at(x, y)]
+    clicks = [click for x in range(120) for y in range(36) for click in canvas.clicks_at(x, y)]
     assert {click(bench.subject).highlight for click in clicks} == {None, *range(155)}
 
 

@@ -207,7 +207,7 @@ GROUPS: dict[str, list[Command]] = {
             "palette",
             ": ctrl+p",
             "search every command",
-            lambda screen: screen.app.action_command_palette(),
+            lambda screen: screen.show_palette(),
         ),
         Command("help", "?", "this help", lambda screen: screen.show_help()),
         Command("quit", "q ctrl+c", "quit, keeping the run", lambda screen: screen.app.exit()),

@@ -116,12 +116,15 @@ class Fast(Recipe):
         embeddings: list[Tensor] = [model.token_embedding, model.position_embedding]
         output: list[Tensor] = [] if model.output_weight is None else [model.output_weight]
         matrices = [weight for weight in model.blocks.parameters() if weight.ndim == 2]
-        taken = {id(weight) for weight in (*embeddings, *output, *matrices)}
+        copier: list[Tensor] = list(model.copy_head.parameters()) if model.copy_head else []
+        taken = {id(weight) for weight in (*embeddings, *output, *matrices, *copier)}
         rest = [weight for weight in model.parameters() if id(weight) not in taken]
         return [
             Muon(matrices, tuning.muon_rate * self.rate, tuning.momentum, tuning.decay, dtype),
             AdamW(embeddings, tuning.embedding_rate * self.rate, tuning.betas),
             AdamW(output, tuning.output_rate * self.rate, tuning.betas),
+            # With more momentum, a copy head's gate overshoots and sticks shut.
+            AdamW(copier, self.rate / 2, betas=(0.9, 0.96)),
             AdamW(rest, self.rate, tuning.betas),
         ]
 
@@ -154,6 +157,8 @@ class FastOnQueries(Fast):
         steps = self.STEPS[settings.size]
         if settings.source.db or settings.source.is_sql:  # there is more to learn
             steps *= 2
+        if settings.copy_head:  # two ways to predict must settle which does what
+            steps += steps // 4
         super().__init__(settings, corpus, Defaults(steps, batch=40, rate=0.008))
         self._queries = CountedQueries(corpus.train)
 

@@ -1,7 +1,7 @@
 """Colours. Every value that a colour shows is also carried by a glyph or a number."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
@@ -67,6 +67,10 @@ def _ramp(stops: list[str], text: str, inverse: str, flip_at: float) -> tuple[In
     return tuple(inks)
 
 
+def _indexed(low: list[int], high: list[int], text: int, inverse: int) -> tuple[Ink, ...]:
+    return tuple(Ink(f"color({inverse if n in high else text})", f"color({n})") for n in low + high)
+
+
 def _palette(page: Ink, colours: str, ramp: tuple[Ink, ...]) -> Palette:
     dim, faint, model, truth, other, warning, bad = map(Ink, colours.split())
     return Palette(page, dim, faint, model, truth, other, warning, bad, ramp)
@@ -81,6 +85,13 @@ LIGHT = _palette(
     Ink("#1c2430", "#fcfcfa"),
     "#566170 #a9b1bc #0b62c4 #00795a #7b3fc4 #9a5b00 #c4221a",
     _ramp(["eff2f5", "c3dcf2", "79b0e0", "2a6db8", "0b2a66"], "#1c2430", "#ffffff", 0.65),
+)
+# Rounded to the 256 colours, those ramps wander in hue and lightness.
+DARK_256 = replace(
+    DARK, ramp=_indexed([234, 17, 18, 19, 25, 26], [39, 75, 117, 153, 195, 230], 231, 16)
+)
+LIGHT_256 = replace(
+    LIGHT, ramp=_indexed([255, 195, 153, 117, 111, 75], [26, 25, 19, 18, 17], 16, 231)
 )
 DARK_16 = _palette(
     Ink("bright_white", "black"),
@@ -100,6 +111,8 @@ def palette_for(dark: bool, color_system: str | None, no_color: bool) -> Palette
         return NO_COLOR
     if color_system in ("standard", "windows"):
         return DARK_16 if dark else LIGHT_16
+    if color_system == "256":
+        return DARK_256 if dark else LIGHT_256
     return DARK if dark else LIGHT
 
 

@@ -20,6 +20,7 @@ class View(ABC):
     summary: str  # for the help and the command palette
     hint = "←→ token · ↑↓ candidate · enter writes it"
     needs_model = True
+    follows_highlight = False  # whether finding a token changes what it shows
     on_enter = "force"  # the name of a command
     other_scale: str | None = None  # what the scale key does here
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import suppress
 
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -46,7 +47,9 @@ class Dialog(ModalScreen[None]):
         self.set_focus(next(iter(self.focus_chain), None))
 
     async def action_accept(self) -> None:
-        await self._keys_typed_so_far()
+        await self.keys_typed_so_far()
+        if self.app.screen is not self:  # a click and a key can both have asked
+            return
         try:
             self.accept()
         except TinySQLError as error:
@@ -58,7 +61,8 @@ class Dialog(ModalScreen[None]):
     def action_cancel(self) -> None:
         self.dismiss()
 
-    async def _keys_typed_so_far(self) -> None:
+    async def keys_typed_so_far(self) -> None:
         handled = asyncio.Event()
         if self.focused and self.focused.call_later(handled.set):
-            await handled.wait()
+            with suppress(TimeoutError):  # the field may be closing
+                await asyncio.wait_for(handled.wait(), 1)

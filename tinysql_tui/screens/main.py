@@ -19,6 +19,7 @@ from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.drawing.palette import DARK, LIGHT, palette_for
 from tinysql_tui.lab import Pending
 from tinysql_tui.layout import draw_screen
+from tinysql_tui.panes import VIEWS
 from tinysql_tui.panes.inside.patching import other_prompt
 from tinysql_tui.scene import Scene
 from tinysql_tui.subject import INSIDE, NEXT_TOKEN, Subject
@@ -130,15 +131,7 @@ class MainScreen(Screen[None]):
     def find_token(self) -> Awaitable[object]:
         from tinysql_tui.screens.find import FindDialog
 
-        if self.bench.subject.view in (
-            "loss",
-            "report",
-            "about",
-            "tokens",
-            "matrix",
-            "heads",
-            "gradients",
-        ):
+        if not VIEWS[self.bench.subject.view].follows_highlight:
             self.bench.show(partial(Subject.focused, pane=NEXT_TOKEN))
         return self._open(FindDialog(self.bench))
 
@@ -156,6 +149,11 @@ class MainScreen(Screen[None]):
         from tinysql_tui.screens.help import HelpDialog
 
         return self._open(HelpDialog(self.bench))
+
+    def show_palette(self) -> Awaitable[object]:
+        from tinysql_tui.screens.palette import PaletteDialog
+
+        return self._open(PaletteDialog(self.bench, self.action_command))
 
     def export_view(self) -> None:
         from tinysql_tui.export import export

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 class Sweep(View):
     name, pane = "sweep", ATTENTION
+    follows_highlight = True
     summary = "every head switched off in turn, ranked by its effect on the highlighted token"
     hint = "↑↓ head · enter switches it off · u zero or even"
     on_enter = "switch-off"

@@ -21,6 +21,7 @@ NARROWEST_COLUMN = 32
 
 class Attribution(View):
     name, pane = "attribution", INSIDE
+    follows_highlight = True
     summary = "what the embedding, each head and each MLP add to the highlighted token's logit"
 
     def title(self, scene: Scene) -> str:

@@ -30,6 +30,7 @@ class _Guesses(NamedTuple):
 
 class Lens(View):
     name, pane = "lens", INSIDE
+    follows_highlight = True
     summary = "the logit lens: what each layer would predict, at each position"
 
     def title(self, scene: Scene) -> str:

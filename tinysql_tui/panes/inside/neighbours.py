@@ -14,6 +14,7 @@ MOST = 50
 
 class Neighbours(View):
     name, pane = "neighbours", INSIDE
+    follows_highlight = True
     summary = "a token's nearest neighbours in embedding space"
     hint = "↑↓ candidate · / find · ←→ token"
 

@@ -21,6 +21,7 @@ NAMES, WIDEST = 11, 10
 
 class Patching(View):
     name, pane = "patching", INSIDE
+    follows_highlight = True
     summary = "activation patching between two prompts that differ in one token"
     hint = "enter edits the other prompt · ↑↓ candidate"
     on_enter = "patch"

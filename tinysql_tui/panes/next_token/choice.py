@@ -24,6 +24,7 @@ OFF_THE_GRAMMAR = {
 
 
 class ChoiceView(View):
+    follows_highlight = True
     pane = NEXT_TOKEN
     hint = "↑↓ candidate · enter writes it · / find · t k p sampling"
     other_scale = "a linear or a log scale"

@@ -133,7 +133,7 @@ def _counts(scene: Scene) -> tuple[tuple[str, int], ...]:
 @lru_cache(maxsize=8)
 def _layout(counts: tuple[tuple[str, int], ...], width: int) -> tuple[int, list[_Stretch]]:
     """The fewest tokens to a bar that fit the bands, and where each kind's bars go."""
-    width = max(width, 60)
+    width = max(width, 30)
     total = sum(tokens for _, tokens in counts)
     for size in count(max(1, total // (MOST_BANDS * width))):
         stretches, band, x = [], 0, 0

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 class Timeline(View):
     name, pane = "timeline", TRAINING
+    follows_highlight = True
     summary = "the highlighted token's probability and the selected head's weight, across training"
     hint = "↑↓ candidate · l/h head · ,/. snapshot"
 

@@ -1,0 +1,44 @@
+# Each target sets up all it needs in .venv, with the versions in constraints.txt.
+PYTHON ?= python3
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt $(PIP_FLAGS)
+
+.PHONY: run install gpt2 test monkey lint wheel benchmarks screenshot
+
+run: install
+	@$(BIN)/tinysql-tui $(ARGS)
+
+install: .venv/has-app
+
+gpt2: .venv/has-gpt2
+
+test: .venv/has-test
+	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 $(ARGS)
+
+monkey: .venv/has-test
+	TINYSQL_MONKEY=5000 $(BIN)/python -m pytest --quiet tests/test_monkey.py
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+wheel: .venv/has-dev
+	rm -rf build dist
+	$(BIN)/python -m build --wheel
+
+benchmarks: .venv/has-test
+	$(BIN)/python -m benchmarks $(ARGS)
+
+screenshot: .venv/has-app
+	$(BIN)/python docs/screenshot.py
+
+.venv/pyvenv.cfg:
+	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or later is needed: make PYTHON=python3.12" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv .venv
+
+.venv/has-%: pyproject.toml constraints.txt | .venv/pyvenv.cfg
+	@echo "Installing into .venv. The first time, torch takes a few minutes."
+	$(INSTALL) --editable ".$(if $(filter app,$*),,[$*])"
+	@touch $@

@@ -1,0 +1,1 @@
+"""Every speed figure, each beside a baseline from the same run."""

@@ -1,0 +1,141 @@
+"""The installed command in a pseudo-terminal: what a user would time with a stopwatch."""
+
+import os
+import statistics
+import sys
+import time
+from pathlib import Path
+
+from benchmarks.measure import COMMAND, p95, run, seconds, show
+from tests.terminal import Terminal
+from tinysql_tui.panes import views_of
+
+LARGE = (200, 55)
+EMPTY_APP = [sys.executable, Path(__file__).with_name("empty_app.py")]
+PROMPT = "SELECT region , SUM ( qty ) FROM sales GROUP BY".split()  # noqa: SIM905
+BACKSPACE = "\x7f"
+
+
+def until(terminal: Terminal, words: str, started: float) -> float:
+    """Seconds to the end of the frame that holds `words`. The slow emulator is left out."""
+    received = b""
+    while words.encode() not in received:
+        assert time.perf_counter() - started < 120, terminal.text
+        received += terminal.read()
+    ended = time.perf_counter()
+    while terminal.read(0.001):
+        ended = time.perf_counter()
+    return ended - started
+
+
+def key_time(terminal: Terminal, key: str, words: str) -> float:
+    pause(terminal, 0.08)
+    started = time.perf_counter()
+    terminal.send(key)
+    return until(terminal, words, started)
+
+
+def pause(terminal: Terminal, length: float) -> None:
+    end = time.perf_counter() + length
+    while (left := end - time.perf_counter()) > 0:
+        terminal.read(left)
+
+
+def launch_times(command: list[object], *marks: str) -> list[float]:
+    started = time.perf_counter()
+    with Terminal(command, LARGE) as terminal:
+        times = [until(terminal, words, started) for words in marks]
+        terminal.send("\x11")  # ctrl+q
+        terminal.wait()
+    return times
+
+
+def take_backs(terminal: Terminal, rounds: int) -> list[float]:
+    """Each key makes a new prompt, so the model runs and every pane is drawn again."""
+    times = []
+    for _ in range(rounds):
+        times += [
+            key_time(terminal, BACKSPACE, f"surprise at {token}:") for token in PROMPT[-2::-1]
+        ]
+        times.append(key_time(terminal, "E", "surprise at BY:"))
+    return times
+
+
+def launch() -> None:
+    empty = statistics.median(launch_times(EMPTY_APP, "ready")[0] for _ in range(5))
+    runs = [launch_times([COMMAND, "--new"], "Next token", "bigram") for _ in range(5)]
+    frame, loss = map(statistics.median, zip(*runs, strict=True))
+    show("first frame", frame, "an empty Textual app", empty)
+    show(
+        "first loss point",
+        loss,
+        "import torch",
+        seconds(lambda: run("-c", "import torch", program=sys.executable), 3),
+    )
+    show(
+        "--help",
+        seconds(lambda: run("--help"), 5),
+        "import typer",
+        seconds(lambda: run("-c", "import typer", program=sys.executable), 5),
+    )
+
+
+def watched() -> None:
+    pairs = [
+        (seconds(lambda: run("train")), *launch_times([COMMAND, "--new"], "✓ finished"))
+        for _ in range(3)
+    ]
+    headless, in_app = map(statistics.median, zip(*pairs, strict=True))
+    show("launch to finished, in the app", in_app, "headless", headless)
+
+
+def keys() -> None:
+    with Terminal([COMMAND, "--new", "--steps", "100000"], LARGE) as terminal:
+        until(terminal, "surprise at BY", time.perf_counter())
+        with Terminal(EMPTY_APP, LARGE) as empty:
+            until(empty, "ready", time.perf_counter())
+            base = p95([key_time(empty, key, f"pressed-{key}") for key in "ab" * 33])
+        for pane in range(4):
+            terminal.send(str(pane + 1))
+            for name in views_of(pane):
+                pause(terminal, 1)
+                times = take_backs(terminal, 4)
+                terminal.send("z")
+                times += take_backs(terminal, 2)
+                median = f"median {1000 * statistics.median(times):.0f} ms"
+                show(
+                    f"{name}, 95th percentile",
+                    1000 * p95(times),
+                    "an empty app",
+                    1000 * base,
+                    "ms",
+                    median,
+                )
+                terminal.send("zv")
+        assert "● training" in terminal.text
+        terminal.send("q")
+        terminal.wait()
+
+
+def idle() -> None:
+    """Linux only, since it reads /proc."""
+
+    def percent_of_a_core(command: list[object], ready: str) -> float:
+        with Terminal(command, LARGE) as terminal:
+            until(terminal, ready, time.perf_counter())
+            pause(terminal, 2)
+            before = _cpu_seconds(terminal.pid)
+            pause(terminal, 20)
+            return 100 * (_cpu_seconds(terminal.pid) - before) / 20
+
+    run("train")
+    empty = percent_of_a_core(EMPTY_APP, "ready")
+    print(
+        f"  a finished run: {percent_of_a_core([COMMAND], 'surprise at'):.2f}% of a core; an empty"
+        f" app: {empty:.2f}%"
+    )
+
+
+def _cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")

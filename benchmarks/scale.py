@@ -1,0 +1,81 @@
+"""Much more data than usual, beside the usual amount."""
+
+import json
+import os
+import shutil
+import sqlite3
+import statistics
+import subprocess
+import time
+from contextlib import closing
+from pathlib import Path
+
+from benchmarks.app import LARGE, launch_times, take_backs, until
+from benchmarks.measure import COMMAND, run, show
+from tests.terminal import Terminal
+
+LONG = 1_000_000
+
+
+def long_run() -> None:
+    """A real run's log, with its steps repeated until there are a million."""
+    run("train", "--checkpoint", "short")
+    shutil.copytree("short", "long")
+    points = [json.loads(line) for line in Path("short/metrics.jsonl").read_text().splitlines()]
+    steps = [point for point in points if point["kind"] == "step"]
+    with Path("long/metrics.jsonl").open("w") as log:
+        for step in range(LONG):
+            print(json.dumps(steps[step * len(steps) // LONG] | {"step": step + 1}), file=log)
+        for point in points:
+            if point["kind"] == "score":
+                print(json.dumps(point | {"step": point["step"] * LONG // len(steps)}), file=log)
+    record = json.loads(Path("long/run.json").read_text())
+    record["settings"]["steps"] = LONG
+    Path("long/run.json").write_text(json.dumps(record))
+
+    def curve_and_redraw(name: str) -> tuple[float, float]:
+        command = [COMMAND, "--checkpoint", name]
+        (opened,) = launch_times(command, "bigram")
+        with Terminal(command, LARGE) as terminal:
+            until(terminal, "surprise at BY", time.perf_counter())
+            return opened, 1000 * statistics.median(take_backs(terminal, 4))
+
+    short, long = curve_and_redraw("short"), curve_and_redraw("long")
+    show("launch to the curve of 1,000,000 steps", long[0], "a default run", short[0])
+    show("key to repaint, median", long[1], "a default run", short[1], "ms")
+
+
+def large_corpus() -> None:
+    for name, count in (("usual", 100_000), ("large", 1_000_000)):
+        run("data", "--n", count, "--out", name)
+    _compare("1,000,000 queries", _start("--data", "large"), "100,000", _start("--data", "usual"))
+    sample = Path("usual/queries.txt").read_text()[:1_000_000]
+    for megabytes in (20, 200):
+        Path(f"{megabytes}.txt").write_text(sample * megabytes)
+    _compare("200 MB of text", _start("--data", "200.txt"), "20 MB", _start("--data", "20.txt"))
+
+
+def large_table() -> None:
+    for rows in (10_000, 10_000_000):
+        with closing(sqlite3.connect(f"{rows}.db")) as connection:
+            connection.executescript(
+                f"CREATE TABLE t AS WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n"
+                f" LIMIT {rows}) SELECT i, 'a' || (i % 7) AS a, 'b' || (i % 5) AS b FROM n"
+            )
+    _compare("10,000,000 rows", _start("--db", "10000000.db"), "10,000", _start("--db", "10000.db"))
+
+
+def _start(*flags: str) -> tuple[float, float]:
+    """Seconds and peak megabytes of a run of one step."""
+    started, quiet = time.perf_counter(), subprocess.DEVNULL
+    child = subprocess.Popen([COMMAND, "train", "--steps", "1", *flags], stdout=quiet, stderr=quiet)
+    _, status, usage = os.wait4(child.pid, 0)
+    assert status == 0
+    return time.perf_counter() - started, usage.ru_maxrss / 1024
+
+
+def _compare(
+    what: str, ours: tuple[float, float], baseline: str, base: tuple[float, float]
+) -> None:
+    show(f"{what}, one step", ours[0], baseline, base[0])
+    show(f"{what}, memory", ours[1], baseline, base[1], "MB")
