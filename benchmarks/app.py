@@ -55,7 +55,7 @@ def take_backs(terminal: Terminal, rounds: int) -> list[float]:
     times = []
     for _ in range(rounds):
         times += [
-            key_time(terminal, BACKSPACE, f"surprise at {token}:") for token in PROMPT[-2::-1]
+            key_time(terminal, BACKSPACE, f"surprise at {token}:") for token in PROMPT[-2:0:-1]
         ]
         times.append(key_time(terminal, "E", "surprise at BY:"))
     return times

@@ -64,6 +64,12 @@ class Watch:
         return float(a_step * (recent[-1]["step"] - recent[0]["step"]) / seconds)
 
     @property
+    def horizon(self) -> int:
+        """Where a plot ends: at the last step or, early in a long run, somewhat ahead."""
+        ahead = 500 << (self.history.step // 500).bit_length()
+        return min(ahead, self.record.steps) if self.record else 0
+
+    @property
     def best_step(self) -> int | None:
         """The snapshot with the lowest validation loss."""
         losses = self._snapshot_losses()

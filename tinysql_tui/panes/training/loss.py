@@ -70,10 +70,10 @@ class Loss(View):
             "train": Curve(losses.train, palette.model),
             "val": Curve(losses.val, palette.warning, "•"),
         }
-        last = record.steps if record else losses.val[-1][0]
+        last = scene.watch.horizon if record else losses.val[-1][0]
         if scene.pinned and scene.pinned is not scene.watch and scene.pinned.record:
             curves["pinned val"] = Curve(_losses(scene.pinned.history).val, palette.other, "◦")
-            last = max(last, scene.pinned.record.steps)
+            last = max(last, scene.pinned.horizon)
         levels, markers = [], []
         if record:
             levels.append(

@@ -47,7 +47,7 @@ class Timeline(View):
         )
         shown, height = scene.subject.model.step, canvas.height // 2
         markers = [] if shown is None else [Marker(shown, palette.warning, f"step {shown:,}")]
-        last = scene.watch.record.steps if scene.watch.record else moments[-1].step
+        last = max(scene.watch.horizon, moments[-1].step)
         for index, (heading, values, levels) in enumerate(charts):
             chart = canvas.part(0, index * height, height=height)
             chart.line(0, heading, (f"  {values[0]:.3f} → {values[-1]:.3f}", palette.model))
