@@ -36,7 +36,7 @@ def distilgpt2() -> None:
     fresh = iter(range(1000))  # a new last token each time, so that no trace is remembered
 
     def step(ids: list[int]) -> None:
-        read(subject.with_tokens([*ids[:-1], next(fresh)]).input, (None, None), lambda _: None)
+        read(subject.with_tokens([*ids[:-1], next(fresh)]).input, lm)
 
     step(trace.ids)
     for length in (14, 140, 980):

@@ -18,8 +18,8 @@ if sys.platform != "win32":
 
 class Terminal:
     def __init__(self, command, size=(80, 24), **environment):
-        self.screen, self.raw = pyte.Screen(*size), b""
-        self._stream, self._unread = pyte.Stream(self.screen), b""
+        self.screen, self.raw = pyte.Screen(*size), bytearray()
+        self._stream, self._unread = pyte.Stream(self.screen), bytearray()
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         environment = (
             os.environ | {"TERM": "xterm-256color", "COLORTERM": "truecolor"} | environment
@@ -43,7 +43,7 @@ class Terminal:
     @property
     def text(self):
         self._stream.feed(self._decoder.decode(self._unread))
-        self._unread = b""
+        self._unread.clear()
         return "\n".join(self.screen.display)
 
     def send(self, keys):

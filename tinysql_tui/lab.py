@@ -13,11 +13,8 @@ from core.progress import Progress
 Answer = TypeVar("Answer")
 PATIENCE = 0.015  # a frame waits this long in all, so that a quick answer needs no second frame
 PROGRESS_SECONDS = 0.15
-SPARE_ANSWERS = {
-    "quick": 1,
-    "slow": 24,
-    "sql": 4,
-}  # kept beyond those on screen; a quick one can be large
+# Kept beyond those on screen, by lane. Weights can be large, and so can a quick answer's trace.
+SPARE_ANSWERS = {"weights": 2, "quick": 1, "slow": 24, "sql": 4}
 
 
 class Pending(Exception):
@@ -74,8 +71,9 @@ class Lab:
             unwanted = [
                 q for q, j in self._answered.items() if j.lane == lane and q not in self._wanted
             ]
-            for question in unwanted[:-spare]:
-                del self._answered[question]
+            for question in unwanted:  # what failed is tried afresh when it is next wanted
+                if question not in unwanted[-spare:] or self._answered[question].error:
+                    del self._answered[question]
 
     def ask(
         self,
@@ -92,7 +90,7 @@ class Lab:
         if (known is None or known.version != version) and question not in self._running:
             job = self._running[question] = _Job(lane, work, version)
             self._start(job)
-            if known is None:
+            if known is None or lane == "quick":
                 self._awaited = job
                 job.finished.wait(max(0.0, self._deadline - time.monotonic()))
                 self._awaited = None

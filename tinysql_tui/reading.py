@@ -1,6 +1,5 @@
 """Running the model on a subject. Importing this loads torch, so only the lab's threads do."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -22,10 +21,7 @@ from core.trace import Trace
 from tinysql_tui.subject import Input, ModelRef
 
 ALL_THREADS = torch.get_num_threads()
-LARGE = (
-    10_000_000  # parameters; below this one thread is as quick, and leaves a core to the trainer
-)
-MODELS_KEPT = 4
+LARGE = 10_000_000  # parameters; below this, one thread is as quick and spares the trainer a core
 
 for _name in core.__all__:  # load them all here, so that no view does on the screen's thread
     getattr(core, _name)
@@ -60,12 +56,10 @@ class Reading:
         return self.prompt[-1] == self.lm.language.tokenizer.stop
 
 
-_models: dict[tuple[ModelRef, Hashable], LanguageModel] = {}
-
-
-def read(given: Input, revisions: tuple[Hashable, Hashable], progress: Progress) -> Reading:
-    """`revisions` change whenever the weights behind the model, or the pinned one, do."""
-    intact = _open(given.model, revisions[0], progress)
+def read(
+    given: Input, intact: LanguageModel, other: LanguageModel | TinySQLError | None = None
+) -> Reading:
+    """`other` is the pinned model, or the reason that it would not open."""
     use_threads_for(intact)
     if not given.tokens:
         given = given._replace(tokens=tuple(intact.encode("")))
@@ -77,9 +71,10 @@ def read(given: Input, revisions: tuple[Hashable, Hashable], progress: Progress)
     others, pinned, problem = {}, None, None
     if given.knockouts:
         others["before"] = _trace(intact, window).logits[at]
-    if given.pinned:
+    if isinstance(other, TinySQLError):
+        problem = str(other)
+    elif pinned := other:
         try:
-            pinned = _open(given.pinned, revisions[1], progress)
             others["pinned"] = _in_our_vocabulary(pinned, lm, window[: at + 1])
         except TinySQLError as error:
             problem = str(error)
@@ -98,13 +93,9 @@ def before_and_after(lm: LanguageModel, progress: Progress) -> tuple[Scores, Sco
     return before, score_model(lm)
 
 
-def _open(ref: ModelRef, revision: Hashable, progress: Progress) -> LanguageModel:
-    key = ref, revision
-    lm = _models.pop(key, None) or core.load(ref.checkpoint, ref.step, progress=progress)
-    _models[key] = lm
-    if len(_models) > MODELS_KEPT:
-        del _models[next(iter(_models))]
-    return lm
+def load(ref: ModelRef, progress: Progress) -> LanguageModel:
+    torch.set_num_threads(1)  # reading a file must not take the trainer's cores
+    return core.load(ref.checkpoint, ref.step, progress=progress)
 
 
 @lru_cache(maxsize=2)

@@ -71,7 +71,7 @@ class Scene:
         given = self.reading.input
         return given.tokens[given.cursor + 1] if given.cursor + 1 < len(given.tokens) else None
 
-    @property
+    @cached_property
     def highlight(self) -> int:
         """The token chosen, or else the one written next, or else the likeliest."""
         candidates = self.subject.highlight, self.written_next, int(self.reading.choices.order[0])

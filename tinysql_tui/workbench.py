@@ -21,6 +21,7 @@ from tinysql_tui.watch import Watch
 from tinysql_tui.wording import MODE_NAMES
 
 if TYPE_CHECKING:
+    from core.language_model import LanguageModel
     from tinysql_tui.reading import Reading
 
 Move = Callable[[Scene], Subject]
@@ -184,19 +185,15 @@ class Workbench:
             and not pinned.snapshots
         ):
             given = given._replace(pinned=None)
-        revisions = tuple(
-            self.follow(ref.checkpoint).revision if ref and ref.step is None else None
-            for ref in (given.model, given.pinned)
-        )
-
-        def work(progress: Progress) -> Reading:
-            import_torch()
-            from tinysql_tui.reading import read
-
-            return read(given, (revisions[0], revisions[1]), progress)
-
         try:
-            self._last = self.lab.ask("quick", "Loading the model", given, revisions, work)
+            models = self._model(given.model), self._pinned_model(given.pinned)
+
+            def work(_: Progress) -> Reading:
+                from tinysql_tui.reading import read
+
+                return read(given, *models)
+
+            self._last = self.lab.ask("quick", "Running the model", given, models, work)
         except Pending as pending:
             if pending.done is not None:
                 pending.doing = "Downloading the model"
@@ -206,6 +203,25 @@ class Workbench:
                 return self._scene_with(self._last)
             return self._scene_with(error)
         return self._scene_with(self._last)
+
+    def _model(self, ref: ModelRef) -> LanguageModel:
+        """While newer weights load, keys are answered with those already here."""
+
+        def work(progress: Progress) -> LanguageModel:
+            import_torch()
+            from tinysql_tui.reading import load
+
+            return load(ref, progress)
+
+        watch = self.follow(ref.checkpoint)
+        revision = watch.revision if ref.step is None else None
+        return self.lab.ask("weights", "Loading the model", (watch, ref.step), revision, work)
+
+    def _pinned_model(self, ref: ModelRef | None) -> LanguageModel | TinySQLError | None:
+        try:
+            return ref and self._model(ref)
+        except TinySQLError as error:
+            return error
 
     def _scene_with(
         self, latest: Reading | Pending | TinySQLError, waiting: Pending | None = None

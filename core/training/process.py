@@ -19,7 +19,7 @@ from core.training.run_folder import Control, RunFolder
 from core.training.settings import Settings
 
 STOP_SECONDS = 10
-NICENESS = 10
+NICENESS = 19
 
 
 class TrainerProcess:
@@ -39,7 +39,9 @@ class TrainerProcess:
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=self._errors,
-            start_new_session=True,  # POSIX, and below Windows: ctrl+c is the parent's to handle
+            # For POSIX, and then for Windows: ctrl+c is the parent's to handle. In a new session,
+            # Linux would schedule the child apart from its parent, and its niceness would be void.
+            process_group=0,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
             | getattr(subprocess, "BELOW_NORMAL_PRIORITY_CLASS", 0),
         )

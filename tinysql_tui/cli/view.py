@@ -107,9 +107,7 @@ def _begin(
 
 
 def _show(bench: "Workbench", light: bool) -> int:
-    os.environ.setdefault(
-        "TEXTUAL_FPS", "250"
-    )  # frames come only on a change, so waiting is all lag
+    os.environ.setdefault("TEXTUAL_FPS", "250")  # frames come only on a change: a wait is all lag
     sys.setswitchinterval(0.001)  # a key need not wait 5 ms for each turn against the lab's threads
     from tinysql_tui.app import TinySQLApp
 

@@ -13,10 +13,10 @@ def bar(fraction: float, width: int) -> str:
     return "█" * whole + _ACROSS[eighths].strip()
 
 
-def column(fraction: float, height: int) -> list[str]:
+def column(fraction: float, height: int) -> str:
     """An upright bar from the top row down. Even zero leaves a sliver."""
-    eighths = max(1, round(_clamp(fraction) * height * 8))
-    return [_UP[min(8, max(0, eighths - 8 * row))] for row in reversed(range(height))]
+    whole, eighths = divmod(max(1, round(_clamp(fraction) * height * 8)), 8)
+    return (_UP[eighths].strip() + "█" * whole).rjust(height) if height > 0 else ""
 
 
 def sparkline(fractions: Sequence[float | None], width: int) -> str:
@@ -62,7 +62,7 @@ def signed_columns(canvas: Canvas, values: Sequence[float]) -> None:
             glyphs, top, ink = column(value, half), 0, canvas.palette.model
         else:
             whole, rest = divmod(-value * half, 1)
-            glyphs = ["█"] * int(whole) + ["▔▀▀█"[int(rest * 4)]] * (rest > 0)
+            glyphs = "█" * int(whole) + "▔▀▀█"[int(rest * 4)] * (rest > 0)
             top, ink = half, canvas.palette.warning
         for y, glyph in enumerate(glyphs, top):
             canvas.put(index * pitch, y, glyph * thick, ink)

@@ -1,6 +1,5 @@
 """A grid of character cells. All text reaches the screen through `put`, and is made safe there."""
 
-import copy
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
@@ -31,7 +30,8 @@ class Canvas:
     def part(self, x: int, y: int, width: int | None = None, height: int | None = None) -> "Canvas":
         """A window onto the same cells, reaching to the edge unless a size is given."""
         x, y = max(0, x), max(0, y)
-        part = copy.copy(self)
+        part = object.__new__(Canvas)  # copy.copy would take a tenth of a frame
+        part.__dict__ = self.__dict__.copy()
         part._left, part._top = self._left + x, self._top + y
         part.width = max(0, min(self.width - x, self.width if width is None else width))
         part.height = max(0, min(self.height - y, self.height if height is None else height))
@@ -41,7 +41,7 @@ class Canvas:
         """Returns the column after the text."""
         new = _cells(text)
         end = x + len(new)
-        start, stop = max(x, 0), min(end, self.width)
+        start, stop = x if x > 0 else 0, end if end < self.width else self.width
         if 0 <= y < self.height and start < stop:
             row, left, right = self.cells[self._top + y], self._left + start, self._left + stop
             if not row[left]:  # half of a wide character is no character

@@ -41,7 +41,7 @@ class MainScreen(Screen[None]):
     ]
 
     class Woken(Message):
-        """The lab has something new."""
+        """The lab or the run has something new."""
 
         def can_replace(self, message: Message) -> bool:
             return isinstance(message, type(self))
@@ -52,19 +52,23 @@ class MainScreen(Screen[None]):
         self._look_timer: Timer | None = None
         self._play_timer: Timer | None = None
         self._looking_closely = False
+        self._behind = False  # whether there is news since the last drawing began
 
     def compose(self) -> ComposeResult:
         yield self.board
 
     def on_mount(self) -> None:
-        self.bench.lab.wake = lambda: self.post_message(self.Woken())
+        self.bench.lab.wake = self._wake
         self.redraw()
 
     def on_resize(self) -> None:
         self.redraw()
 
     def on_main_screen_woken(self) -> None:
-        self.redraw()
+        if self.is_active:  # the answer to a key must not wait behind news
+            self.board.once_painted(self._catch_up)
+        else:
+            self._catch_up()
 
     def on_key(self) -> None:
         """A key that does nothing else still dismisses a notice and stops playing."""
@@ -99,7 +103,7 @@ class MainScreen(Screen[None]):
         self.redraw()
 
     def redraw(self) -> None:
-        app = self.app
+        app, self._behind = self.app, False
         palette = palette_for(app.current_theme.dark, app.console.color_system, app.no_color)
         canvas = Canvas(*app.size, palette)
         draw_screen(canvas, self.bench)
@@ -190,10 +194,18 @@ class MainScreen(Screen[None]):
             timer.stop()
         return self.set_interval(seconds, tick)
 
+    def _wake(self) -> None:
+        self._behind = True
+        self.post_message(self.Woken())
+
+    def _catch_up(self) -> None:
+        if self._behind:
+            self.redraw()
+
     def _look(self) -> None:
         if self.bench.poll():
-            self.post_message(self.Woken())
+            self._wake()
 
     def _play(self) -> None:
         self.bench.play()
-        self.post_message(self.Woken())
+        self._wake()

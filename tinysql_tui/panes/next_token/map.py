@@ -1,8 +1,9 @@
 """The whole vocabulary at once: an upright bar for each token, grouped by kind."""
 
+from collections.abc import Iterator
 from functools import lru_cache, partial
 from itertools import count
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from core.data.truth import Standing
 from tinysql_tui.drawing.bars import column
@@ -11,6 +12,10 @@ from tinysql_tui.panes.next_token.choice import ChoiceView, Scale, ink_of
 from tinysql_tui.scene import Scene
 from tinysql_tui.subject import Subject
 from tinysql_tui.wording import probability
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 MOST_BANDS = 3
 NAMED = 4  # of the likeliest tokens get their names beside their bars, where there is room
@@ -84,11 +89,8 @@ def draw_map(canvas: Canvas, scene: Scene, scale: Scale) -> None:
         y = band * pitch
         canvas.put(left, y + pitch - 1, "─" * len(bars), palette.faint)
         canvas.put(left, y + pitch - 1, kind, palette.dim)
-        probs = choices.sampled[ids]
-        for place in range(len(bars)):
+        for place, (token, p, chosen) in enumerate(_bars(scene, ids, size)):
             x, some = left + place, slice(place * size, (place + 1) * size)
-            token, p = int(ids[some][probs[some].argmax()]), float(probs[some].sum())
-            chosen = scene.highlight in ids[some] if size > 1 else token == scene.highlight
             standing = choices.standing_of(token)
             ink = palette.warning.strong if chosen else ink_of(palette, standing, p)
             glyphs = column(scale(p), tall)
@@ -116,7 +118,7 @@ def draw_map(canvas: Canvas, scene: Scene, scale: Scale) -> None:
                     letter or "▲",
                     palette.warning.marked if letter else palette.warning,
                 )
-            if choices.ranks[token] < NAMED and scale(p) > 0.2 and tall > 2:
+            if tall > 2 and scale(p) > 0.2 and choices.ranks[token] < NAMED:
                 named.append((token, x, y + max(0, min(glyphs.count(" "), tall - 2))))
             canvas.on_click(x, y, 1, pitch, partial(Subject.but, highlight=token))
     for token, x, y in sorted(named, key=lambda entry: choices.ranks[entry[0]]):
@@ -124,6 +126,17 @@ def draw_map(canvas: Canvas, scene: Scene, scale: Scale) -> None:
         places = ((x + 1, y), (x - width_of(label), y))
         if free := [(x, y) for x, y in places if canvas.is_blank(x, y, width_of(label))]:
             canvas.put(*free[0], label)
+
+
+def _bars(scene: Scene, ids: "NDArray[np.int64]", size: int) -> Iterator[tuple[int, float, bool]]:
+    """For each `size` tokens: the likeliest, their total, and whether one is highlighted."""
+    import numpy as np
+
+    grid = np.append(ids, np.full(-len(ids) % size, -1)).reshape(-1, size)
+    probs = scene.reading.choices.sampled[grid] * (grid >= 0)
+    likeliest = grid[np.arange(len(grid)), probs.argmax(1)]
+    chosen = (grid == scene.highlight).any(1)
+    return zip(likeliest.tolist(), probs.sum(1).tolist(), chosen.tolist(), strict=True)
 
 
 def _counts(scene: Scene) -> tuple[tuple[str, int], ...]:
