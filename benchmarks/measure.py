@@ -44,7 +44,7 @@ def show(
 ) -> None:
     ratio = f"{base / value:.1f}× less than" if base > 2 * value else f"{value / base:.2f}×"
     print(
-        f"  {what}: {value:.3g} {unit}, {ratio} {baseline} ({base:.3g} {unit})  {more}", flush=True
+        f"  {what}: {value:.4g} {unit}, {ratio} {baseline} ({base:.4g} {unit})  {more}", flush=True
     )
 
 

@@ -1,11 +1,10 @@
 """Much more data than usual, beside the usual amount."""
 
 import json
-import os
 import shutil
 import sqlite3
 import statistics
-import subprocess
+import sys
 import time
 from contextlib import closing
 from pathlib import Path
@@ -15,6 +14,10 @@ from benchmarks.measure import COMMAND, run, show
 from tests.terminal import Terminal
 
 LONG = 1_000_000
+# A child's peak starts from its parent's size, so the parent must be a small process of its own.
+PEAK_MEMORY = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 def long_run() -> None:
@@ -67,11 +70,9 @@ def large_table() -> None:
 
 def _start(*flags: str) -> tuple[float, float]:
     """Seconds and peak megabytes of a run of one step."""
-    started, quiet = time.perf_counter(), subprocess.DEVNULL
-    child = subprocess.Popen([COMMAND, "train", "--steps", "1", *flags], stdout=quiet, stderr=quiet)
-    _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0
-    return time.perf_counter() - started, usage.ru_maxrss / 1024
+    started = time.perf_counter()
+    peak = run("-c", PEAK_MEMORY, COMMAND, "train", "--steps", 1, *flags, program=sys.executable)
+    return time.perf_counter() - started, int(peak) / 1024
 
 
 def _compare(

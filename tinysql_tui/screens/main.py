@@ -7,7 +7,6 @@ from functools import partial
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.keys import _character_to_key
 from textual.message import Message
 from textual.screen import Screen
 from textual.timer import Timer
@@ -33,9 +32,7 @@ class MainScreen(Screen[None]):
     """Dialogs are imported when first opened, so that the first frame does not wait for them."""
 
     BINDINGS = [
-        Binding(
-            _character_to_key(key) if len(key) == 1 else key, f"command({name!r})", priority=True
-        )
+        Binding(key.replace(",", "comma"), f"command({name!r})", priority=True)
         for name, command in COMMANDS.items()
         for key in command.keys.split()
     ]
