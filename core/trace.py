@@ -7,6 +7,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+ROWS = 32  # of logits at a time: with a large vocabulary, a copy of them all is slow to make
+
 
 @dataclass(frozen=True, eq=False)
 class Trace:
@@ -26,7 +28,12 @@ class Trace:
     def surprise(self) -> list[float]:
         """Bits of surprise at each token after the first."""
         logits, written = self.logits[:-1], torch.tensor(self.ids[1:], dtype=torch.long)
-        nats = torch.nn.functional.cross_entropy(logits, written, reduction="none")
+        nats = torch.cat(
+            [
+                torch.nn.functional.cross_entropy(some, tokens, reduction="none")
+                for some, tokens in zip(logits.split(ROWS), written.split(ROWS), strict=True)
+            ]
+        )
         return (nats.abs() / math.log(2)).tolist()
 
     def head(self, layer: int, head: int | None) -> Tensor:

@@ -167,8 +167,8 @@ def attention_weights(
     """How much each query attends to each key. Every row sums to 1."""
     if visible is None:
         visible = causal_mask(q, k)
-    scores = q @ k.transpose(-2, -1) / math.sqrt(q.shape[-1])
-    weights = scores.masked_fill(~visible, -math.inf).softmax(-1)
+    scores = (q / math.sqrt(q.shape[-1])) @ k.transpose(-2, -1)
+    weights = scores.masked_fill_(~visible, -math.inf).softmax(-1)
     return probe.even_out(layer, weights, visible) if probe else weights
 
 
