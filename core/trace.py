@@ -6,6 +6,7 @@ from functools import cached_property
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 ROWS = 32  # of logits at a time: with a large vocabulary, a copy of them all is slow to make
 
@@ -28,12 +29,8 @@ class Trace:
     def surprise(self) -> list[float]:
         """Bits of surprise at each token after the first."""
         logits, written = self.logits[:-1], torch.tensor(self.ids[1:], dtype=torch.long)
-        nats = torch.cat(
-            [
-                torch.nn.functional.cross_entropy(some, tokens, reduction="none")
-                for some, tokens in zip(logits.split(ROWS), written.split(ROWS), strict=True)
-            ]
-        )
+        parts = zip(torch.split(logits, ROWS), torch.split(written, ROWS), strict=True)
+        nats = torch.cat([F.cross_entropy(*part, reduction="none") for part in parts])
         return (nats.abs() / math.log(2)).tolist()
 
     def head(self, layer: int, head: int | None) -> Tensor:

@@ -6,7 +6,7 @@ from rich.cells import cell_len
 
 from core.errors import TinySQLError
 from tests.helpers import HOSTILE, PROMPT, bench_on, screen_of, wait_for
-from tinysql_tui import moves, tour
+from tinysql_tui import moves, reading, tour
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.drawing.palette import DARK, NO_COLOR
 from tinysql_tui.lab import Lab, Pending
@@ -162,3 +162,28 @@ def test_any_text_survives_editing_and_a_score_is_never_rounded_up():
     text = HOSTILE + "\n\t\r\\n 日\U000e0001"
     assert to_editable(text).isprintable() and from_editable(to_editable(text)) == text
     assert [percent(share) for share in ((4999, 5000), (5, 5), (0, 0))] == ["99.9%", "100%", "–"]
+
+
+def test_keys_are_answered_while_newer_weights_load(run, monkeypatch):
+    bench = bench_on(run, background=True)
+    wait_for(lambda: "surprise at BY" in screen_of(bench) and bench.settled)
+    old, loaded, load = bench.scene().lm, threading.Event(), reading.load
+    monkeypatch.setattr(reading, "load", lambda *args: loaded.wait(60) and load(*args))
+    bench.watch.revision = "newer"
+    bench.move(lambda scene: scene.subject.taken_back())
+    wait_for(lambda: "surprise at GROUP" in screen_of(bench))
+    assert bench.scene().lm is old
+    loaded.set()
+    wait_for(lambda: bench.scene().lm is not old)
+    bench.close()
+
+
+def test_a_model_that_would_not_open_is_tried_again(run, tmp_path):
+    bench, later = bench_on(run), tmp_path / "later.safetensors"
+    bench.open(str(later))
+    assert "exist" in screen_of(bench)
+    bench.open(str(run))
+    screen_of(bench)
+    later.write_bytes(next((run / "snapshots").iterdir()).read_bytes())
+    bench.open(str(later))
+    assert "of 155" in screen_of(bench)

@@ -17,6 +17,7 @@ from tinysql_tui.panes import VIEWS
 from tinysql_tui.scene import Scene
 
 EXPORTS = Path("exports")
+CELL_SHAPE = 0.602  # a character's width over its height, in the first two fonts below
 # Rich's own template fetches a font from the web whenever the picture is opened.
 _SVG = """<svg viewBox="0 0 {terminal_width} {terminal_height}" xmlns="http://www.w3.org/2000/svg">
 <style>
@@ -26,7 +27,7 @@ _SVG = """<svg viewBox="0 0 {terminal_width} {terminal_height}" xmlns="http://ww
 <defs>{lines}</defs>
 <rect width="100%" height="100%" fill="PAGE"/>
 {backgrounds}
-<g class="{unique_id}-matrix">{matrix}</g>
+<g class="{unique_id}-matrix" xml:space="preserve">{matrix}</g>
 </svg>
 """
 
@@ -68,7 +69,10 @@ def as_svg(canvas: Canvas) -> str:
         Color.parse(name or "default").get_truecolor() for name in (page.background, page.color)
     )
     theme = TerminalTheme(paper, ink, [ink] * 8)
-    return console.export_svg(title="", theme=theme, code_format=_SVG.replace("PAGE", paper.hex))
+    template = _SVG.replace("PAGE", paper.hex)
+    return console.export_svg(
+        title="", theme=theme, code_format=template, font_aspect_ratio=CELL_SHAPE
+    )
 
 
 def _files(stem: Path) -> tuple[Path, Path]:
