@@ -64,7 +64,7 @@ class LanguageModel:
 
     def encode(self, prompt: Prompt) -> list[int]:
         tokenizer, context = self.language.tokenizer, self.config.context
-        ids = tokenizer.encode(prompt) if isinstance(prompt, str) else list(prompt)
+        ids = tokenizer.encode(prompt) if isinstance(prompt, str) else [*map(self.token_id, prompt)]
         if len(ids) > context and not tokenizer.slides:
             raise TinySQLError(f"the prompt has {len(ids):,} tokens; this model reads {context:,}")
         return ids or tokenizer.blank_prompt()
@@ -74,7 +74,7 @@ class LanguageModel:
         return self.encode(prompt)[-self.config.context :]
 
     def token_id(self, token: Token) -> int:
-        index = self.language.tokenizer.ids.get(token, -1) if isinstance(token, str) else token
+        index = self.language.tokenizer.find(token) if isinstance(token, str) else token
         if not 0 <= index < len(self.vocabulary):
             raise TinySQLError(f"{token!r} is not a token of this model")
         return index

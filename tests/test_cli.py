@@ -1,8 +1,10 @@
 import hashlib
 import json
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -201,3 +203,31 @@ def test_neither_help_nor_the_first_frame_waits_for_torch():
 
 def test_the_public_names_all_resolve():
     assert all(getattr(core, name).__module__.startswith("core.") for name in core.__all__)
+
+
+def test_generate_names_the_run_it_chose_and_says_if_it_is_unfinished(cli, run):
+    shutil.copytree(run, "checkpoints/mine")
+    Path("checkpoints/mine/status.json").write_text('{"state": "stopped"}')
+    assert len(cli("generate", "--temperature", 0).splitlines()) == 1
+    assert "has not finished (stopped)" in cli.err and "from checkpoints" in cli.err
+
+
+def test_near_misses_point_the_way(refused, run):
+    shutil.copytree(run, "checkpoints/mine")
+    with closing(sqlite3.connect("shop.db")) as connection:
+        connection.execute("CREATE TABLE t (a)")
+    Path("some.sql").write_text("SELECT 1;" * 100)
+    assert "Did you mean checkpoints" in refused("eval", "--checkpoint", "mine")
+    assert "pass it to --db" in refused("train", "--data", "shop.db")
+    assert "goes to --data" in refused("train", "--db", "some.sql")
+    assert "mean 5 or 10" in refused("generate", "--prompt", "select * from sales limit 7")
+    assert "generate --help" in refused("generate", "select region")
+    assert "SVG" in refused("export", "--out", "picture.png")
+
+
+def test_a_token_is_named_as_loosely_as_a_prompt_and_ids_are_checked(lm):
+    assert lm.token_id("from") == lm.vocabulary.index("FROM")
+    assert lm.token_id("Region") == lm.vocabulary.index("region")
+    for ids in ([9999], [-1]):
+        with pytest.raises(core.TinySQLError, match="not a token"):
+            lm.trace(ids)

@@ -5,6 +5,8 @@ import pytest
 from rich.cells import cell_len
 
 from core.errors import TinySQLError
+from core.training import runner
+from core.training.run_folder import Status, list_runs
 from tests.helpers import HOSTILE, PROMPT, bench_on, screen_of, wait_for
 from tinysql_tui import moves, reading, tour
 from tinysql_tui.drawing.canvas import Canvas
@@ -12,7 +14,8 @@ from tinysql_tui.drawing.palette import DARK, NO_COLOR
 from tinysql_tui.lab import Lab, Pending
 from tinysql_tui.layout import draw_screen
 from tinysql_tui.panes import VIEWS
-from tinysql_tui.printable import from_editable, to_editable
+from tinysql_tui.printable import from_editable, printable, to_editable
+from tinysql_tui.watch import Watch
 from tinysql_tui.wording import percent, probability, weight
 
 SIZES = [(80, 24), (140, 42), (200, 55), (40, 12), (20, 5)]
@@ -101,7 +104,7 @@ def test_text_has_visible_spaces_and_no_truth(text_run):
 def test_the_tour_reads_its_figures_from_the_model(run, lm, monkeypatch, copy_run):
     bench, pages = bench_on(run), []
     monkeypatch.setattr(
-        type(bench), "train", lambda self, settings, _: str(copy_run) * settings.copy_head
+        type(bench), "train", lambda self, settings, *_: str(copy_run) * settings.copy_head
     )
     for _ in tour.STOPS:
         tour.go(bench, 1)
@@ -187,3 +190,45 @@ def test_a_model_that_would_not_open_is_tried_again(run, tmp_path):
     later.write_bytes(next((run / "snapshots").iterdir()).read_bytes())
     bench.open(str(later))
     assert "of 155" in screen_of(bench)
+
+
+def test_with_a_head_off_the_training_pane_shows_what_broke(run, lm):
+    bench = showing(bench_on(run), "loss")
+    bench.move(lambda scene: scene.subject.toggled(lm.heads))
+    screen = screen_of(bench)
+    before, after = bench.scene().rescored()
+    assert after.executes.passed < before.executes.passed
+    assert f"{percent(before.executes)} → {percent(after.executes)} of 500" in screen
+    assert "failures first" in screen and "✓ SELECT" not in screen
+
+
+def test_written_text_can_be_read_beyond_the_context(text_run, verse):
+    written = verse.read_text("utf-8")[:150]
+    screen = screen_of(showing(bench_on(text_run, written), "text"), (110, 30))
+    for line in written.split("\n"):
+        assert f"┃ {printable(line)}" in screen
+    assert "out of the model's sight" in screen
+
+
+def test_a_character_of_several_tokens_is_read_as_one(gpt2_folder):
+    assert "┃ naïve ☃ " in screen_of(showing(bench_on(gpt2_folder, "naïve ☃"), "text"))
+
+
+def test_the_tours_run_is_not_the_newest_and_is_trained_only_once(run, monkeypatch):
+    started = []
+
+    def start_and_stop(watch, settings, control):
+        started.append(settings)
+        if settings:
+            stop = threading.Event()
+            runner.train(watch.folder, settings, stop, lambda _: stop.set())
+        watch.status = Status("running")
+
+    monkeypatch.setattr(Watch, "start", start_and_stop)
+    for _ in range(2):
+        bench = bench_on(run)
+        bench.tour_step = len(tour.STOPS) - 2
+        tour.go(bench, 1)
+        bench.scene()
+    assert list_runs() == [] and len(list_runs(tour.TOUR_RUNS)) == 1
+    assert started[0].copy_head and started[1:] == [None]

@@ -46,12 +46,14 @@ def report_lines(report: Report, width: int) -> list[Line]:
                     p.predicted,
                     probability(p.p),
                     str(p.rank),
-                    f"{figure(p.lift, 1)}×",
+                    f"{p.lift:.1f}×" if p.lift < 1000 else ">1,000×",
                 ]
                 for p in pairs
             ]
         )
     notes = [f"{note[0].upper()}{note[1:]}." for note in report.notes]
+    if report.step is not None and report.model.val_loss is not None:
+        notes.append("The training curve has a smaller validation sample, so its losses differ.")
     if pairs:
         notes.append("Lift is how much likelier a column becomes for having been selected.")
     if report.window_loss is not None:

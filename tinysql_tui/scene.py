@@ -13,11 +13,12 @@ from tinysql_tui.lab import Lab, Pending
 from tinysql_tui.printable import token_label
 from tinysql_tui.subject import Subject
 from tinysql_tui.watch import Watch
-from tinysql_tui.wording import head_name
+from tinysql_tui.wording import head_name, in_prose
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from core.analysis.scoring import Scores
     from core.language_model import LanguageModel
     from tinysql_tui.reading import Reading
 
@@ -116,10 +117,25 @@ class Scene:
         return min(self.subject.key, self.reading.at)
 
     @property
+    def here(self) -> str:
+        """The cursor's token, to go in a sentence."""
+        return in_prose(self.labels[self.reading.at])
+
+    @property
     def standpoint(self) -> str:
         """Which row of attention this is, in words."""
         after = "the next token" if self.written_next is None else self.label(self.written_next)
-        return f"at {self.labels[self.reading.at]}, predicting {after}"
+        return f"at {self.here}, predicting {in_prose(after)}"
+
+    def rescored(self) -> tuple[Scores, Scores] | None:
+        """Samples from the intact model and the altered one, if there is a way to judge them."""
+        if not (self.ready and self.subject.knockouts and self.reading.input.knockouts):
+            return None
+        if not self.lm.language.grammar and self.lm.language.cannot_execute:
+            return None
+        from tinysql_tui.reading import before_and_after
+
+        return self.ask("scoring it again", before_and_after, slow=True)
 
     def ask(
         self,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from core.errors import TinySQLError
 from core.model.sampling_options import Sampling
-from core.training.run_folder import Control, list_runs
+from core.training.run_folder import RUNS, Control, RunFolder, list_runs
 from core.training.settings import Settings
 from tinysql_tui import moves
 from tinysql_tui.lab import Pending
@@ -21,6 +21,9 @@ from tinysql_tui.wording import head_name, probability
 
 if TYPE_CHECKING:
     from tinysql_tui.workbench import Workbench
+
+TOUR_RUNS = RUNS / "tour"  # apart, so that the newest run is still the user's own
+STILL_LEARNING = "Training is not finished, so this may yet change."
 
 
 def _nothing(bench: Workbench, scene: Scene) -> Subject:
@@ -34,6 +37,10 @@ class Stop:
     text: Callable[[Scene], str]
     held_out: bool = False  # whether it shows the held-out prompt, rather than the usual one
     arrange: Callable[[Workbench, Scene], Subject] = _nothing
+
+    @property
+    def needs_training(self) -> bool:
+        return self.text in (_head, _failure)
 
 
 def go(bench: Workbench, places: int) -> None:
@@ -58,7 +65,9 @@ def page(index: int, scene: Scene) -> tuple[str, str]:
     """A stop's heading and its text."""
     try:
         stops = _stops(scene)
-        return f"Tour {index + 1}/{len(stops)}: {stops[index].title}", stops[index].text(scene)
+        stop = stops[index]
+        early = f" {STILL_LEARNING}" * (stop.needs_training and _unfinished(scene))
+        return f"Tour {index + 1}/{len(stops)}: {stop.title}", stop.text(scene) + early
     except (Pending, TinySQLError) as reason:
         return "Tour", str(reason)
 
@@ -71,6 +80,10 @@ def _stops(scene: Scene) -> list[Stop]:
         if (not stop.held_out or (grammar and grammar.schema.held_out))
         and (stop.view != "loss" or scene.watch.record)
     ]
+
+
+def _unfinished(scene: Scene) -> bool:
+    return scene.watch.status.state != "finished"
 
 
 def _tokens(scene: Scene) -> str:
@@ -86,7 +99,7 @@ def _tokens(scene: Scene) -> str:
 def _mask(scene: Scene) -> str:
     return (
         "Each row is a token looking back at the columns. The ╱ half is masked, since no token may"
-        " see what comes after it: the first sees only itself, and"
+        " see what comes after it: the first token sees only itself, and"
         f" {scene.labels[scene.reading.at]} sees {scene.reading.at + 1}. Move over the cells with"
         " the arrows."
     )
@@ -191,10 +204,11 @@ def _to_the_column(bench: Workbench, scene: Scene) -> Subject:
 def _failure(scene: Scene) -> str:
     token, choices = _held_out_column(scene), scene.reading.choices
     verdict = "It has the rule" if choices.ranks[token] == 0 else "It learned a list, not the rule"
+    verdict = "" if _unfinished(scene) else f" {verdict}."
     return (
         "GROUP BY should repeat the selected column, but training never grouped by"
         f" {scene.label(token)}. The model gives it {probability(choices.probs[token]).strip()}, at"
-        f" rank {choices.ranks[token] + 1}. {verdict}."
+        f" rank {choices.ranks[token] + 1}.{verdict}"
     )
 
 
@@ -203,14 +217,19 @@ def _pin_the_twin(bench: Workbench, scene: Scene) -> Subject:
     record, copies = scene.watch.record, not scene.lm.config.copy_head
     ours = record.settings if record else Settings()
     twin = replace(ours.unresolved(), copy_head=copies, recipe="fast")
-    for run in list_runs():
+    for run in (*list_runs(), *list_runs(TOUR_RUNS)):
         watch = bench.follow(str(run.path))
-        theirs = watch.record and watch.record.settings.unresolved()
-        if theirs == twin and (watch.status.alive or watch.status.state == "finished"):
+        watch.poll()
+        if not watch.record or watch.record.settings.unresolved() != twin:
+            continue
+        if watch.status.state in ("stopped", "dead") and run.path.parent == TOUR_RUNS:
+            watch.start(None, Control())
+        if watch.status.alive or watch.status.state == "finished":
             bench.pin(watch.checkpoint)
             break
     else:
-        bench.pin(bench.train(twin, Control()))
+        twin.check()
+        bench.pin(bench.train(twin, Control(), RunFolder.reserve(twin.name, TOUR_RUNS)))
     return bench.subject.but(highlight=_held_out_column(scene))
 
 

@@ -25,6 +25,11 @@ def fit(text: str, width: int) -> str:
     return set_cell_size(text, max(width, 0))
 
 
+def in_prose(label: str) -> str:
+    """A token that would read as the sentence's own punctuation gets quotation marks."""
+    return f"“{label}”" if label in tuple(",.:;") else label
+
+
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """A table, as lines."""
     columns = zip(*rows, strict=True)

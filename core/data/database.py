@@ -94,7 +94,8 @@ def _open_read_only(path: Path) -> sqlite3.Connection:
     except sqlite3.Error as error:
         if connection:
             connection.close()
-        raise TinySQLError(f"{path} cannot be read as a SQLite database: {error}") from None
+        hint = ". A file of queries goes to --data." * (path.suffix.lower() == ".sql")
+        raise TinySQLError(f"{path} cannot be read as a SQLite database: {error}{hint}") from None
     return connection
 
 

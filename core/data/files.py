@@ -8,6 +8,7 @@ from core.errors import TinySQLError
 
 MAX_TEXT_BYTES = 256_000_000
 MAX_SQL_BYTES = 50_000_000
+SQLITE_MAGIC = b"SQLite format 3\0"
 
 
 def check_files(paths: Sequence[Path], limit: int) -> None:
@@ -47,6 +48,9 @@ def names(paths: Sequence[Path]) -> str:
 
 
 def _binary(path: Path) -> TinySQLError:
+    with path.open("rb") as file:
+        if file.read(len(SQLITE_MAGIC)) == SQLITE_MAGIC:
+            return TinySQLError(f"{path} is a SQLite database: pass it to --db, not --data")
     return TinySQLError(
         f"{path} is a binary file: it holds NUL bytes. If it is UTF-16 text, add --encoding utf-16."
     )

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from core.data.lexer import KEYWORDS, START
-from core.data.schema import Schema, Table
+from core.data.schema import Schema, Table, is_identifier
 from core.data.statements import Query
 
 # A lower-case word is a slot. A slot that appears twice holds the same token both times.
@@ -124,7 +124,7 @@ class Grammar:
 
     def examples(self) -> list[str]:
         """Prompts worth a look, the most telling first."""
-        table = max(self.schema.tables, key=lambda t: (bool(t.values), bool(t.thresholds)))
+        table = max(self.schema.tables, key=_interest)
         prompts = ["SELECT", f"SELECT * FROM {table.name} LIMIT"]
         if table.values:
             column, last = table.groupable[0], list(table.values)[-1]
@@ -136,6 +136,12 @@ class Grammar:
                 f"SELECT {column} FROM {table.name} WHERE {last} =",
             ]
         return prompts + [grouping(t, column) for t, column in self.schema.held_out[:1]]
+
+
+def _interest(table: Table) -> tuple[bool, bool, bool]:
+    """Best is one with something to group by, and something that makes sense to add up."""
+    amounts = not all(map(is_identifier, table.thresholds))
+    return bool(table.values), amounts, bool(table.thresholds)
 
 
 def grouping(table: Table, column: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 from core.data.database import Database, time_limit
 from core.data.lexer import quote_name, quote_value
-from core.data.schema import Schema, Table, builtin_schema
+from core.data.schema import Schema, Table, builtin_schema, is_identifier
 from core.errors import TinySQLError
 
 # These bound the vocabulary, at about a thousand tokens.
@@ -122,7 +122,7 @@ def _describe(name: str, columns: dict[str, list[Any]], notes: list[str]) -> Tab
     by_repetition = sorted(
         words, key=lambda c: (len(words[c]) == 1, len(words[c]) / words[c].total())
     )
-    by_meaning = sorted(numbers, key=lambda c: c.lower() == "id" or c.endswith(("Id", "ID", "_id")))
+    by_meaning = sorted(numbers, key=is_identifier)
     left_out[f"past {MAX_CATEGORICAL} text columns a table"] = by_repetition[MAX_CATEGORICAL:]
     left_out[f"past {MAX_NUMERIC} numeric columns a table"] = by_meaning[MAX_NUMERIC:]
     notes += [f"{name}: left out {_some(some)}: {why}" for why, some in left_out.items() if some]

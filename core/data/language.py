@@ -33,7 +33,7 @@ class Language:
             return self.database.unavailable
         if self.tokenizer.stop is None:
             return "this model writes text, so there is nothing to run"
-        return "this run has no database: train with --db to run its queries"
+        return "this run has no database (train with --db to run its queries)"
 
     @cached_property
     def groups(self) -> dict[str, list[int]]:

@@ -57,3 +57,7 @@ def builtin_schema() -> Schema:
         for name, table in stored["tables"].items()
     ]
     return Schema(tables, stored["aggregates"], [str(limit) for limit in stored["limits"]])
+
+
+def is_identifier(column: str) -> bool:
+    return column.lower() == "id" or column.endswith(("Id", "ID", "_id"))

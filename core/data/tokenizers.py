@@ -2,6 +2,7 @@
 
 import codecs
 import difflib
+import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,6 +13,7 @@ from core.data.lexer import KEYWORDS, START, STOP, is_name, lex, quote_value, un
 from core.errors import TinySQLError
 
 MAX_PROMPT_CHARACTERS = 20_000
+NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
 class Tokenizer(ABC):
@@ -35,6 +37,11 @@ class Tokenizer(ABC):
 
     @abstractmethod
     def _encode(self, text: str) -> list[int]: ...
+
+    def find(self, token: str) -> int:
+        if token not in self.ids:
+            raise TinySQLError(f"{token!r} is not a token of this model")
+        return self.ids[token]
 
     def decode(self, ids: Iterable[int]) -> str:
         return "".join(self.stream(ids))
@@ -76,7 +83,7 @@ class WordTokenizer(Tokenizer):
         words = lex(unicodedata.normalize("NFC", text))
         if words[:1] != [START]:
             words.insert(0, START)
-        return [self._find(word) for word in words]
+        return [self.find(word) for word in words]
 
     def kind_of(self, token: str) -> str:
         if token in KEYWORDS:
@@ -97,20 +104,25 @@ class WordTokenizer(Tokenizer):
             spellings.setdefault(unquote(composed).lower() if is_name(token) else composed, index)
         return spellings
 
-    def _find(self, word: str) -> int:
-        if word in self.ids:
-            return self.ids[word]
-        bare = unquote(word)
-        readings = [bare.lower()] if is_name(word) else [word]
-        if word[0] == '"':  # as in SQLite: a name if there is one, and otherwise a value
+    def find(self, token: str) -> int:
+        if token in self.ids or not token:
+            return super().find(token)
+        bare = unquote(token)
+        readings = [bare.lower()] if is_name(token) else [token]
+        if token[0] == '"':  # as in SQLite: a name if there is one, and otherwise a value
             readings = [bare.lower(), quote_value(bare)]
         for reading in readings:
             if reading in self._spellings:
                 return self._spellings[reading]
+        hint = f" Did you mean {' or '.join(near)}?" if (near := self._near(bare[:80])) else ""
+        raise TinySQLError(f"{token[:80]} is not in this model's vocabulary.{hint}")
+
+    def _near(self, word: str) -> list[str]:
+        numbers = [token for token in self.vocabulary if NUMBER.fullmatch(token)]
+        if numbers and NUMBER.fullmatch(word):
+            return sorted(numbers, key=lambda number: abs(float(number) - float(word)))[:3]
         by_bare = {unquote(token).lower(): token for token in self.vocabulary}
-        near = [by_bare[match] for match in difflib.get_close_matches(bare.lower()[:80], by_bare)]
-        hint = f" Did you mean {' or '.join(near)}?" if near else ""
-        raise TinySQLError(f"{word[:80]} is not in this model's vocabulary.{hint}")
+        return [by_bare[match] for match in difflib.get_close_matches(word.lower(), by_bare)]
 
 
 class CharacterTokenizer(Tokenizer):

@@ -223,7 +223,8 @@ def check_checkpoint(name: str) -> None:
     """Refuse what can be seen to be wrong without loading torch."""
     run = RunFolder.named(name)
     if not name.startswith(HUB_PREFIX) and not os.path.exists(run.path):  # noqa: PTH110 (never raises)
-        raise TinySQLError(f"{name} does not exist")
+        near = [other.path for other in list_runs() if other.path.name == name]
+        raise TinySQLError(f"{name} does not exist" + "".join(f". Did you mean {p}?" for p in near))
     if run.exists:
         run.read_record()
 

@@ -49,6 +49,10 @@ def export(
 
     if view not in VIEWS:
         raise TinySQLError(f"--view must be one of {', '.join(VIEWS)}")
+    if out and out.suffix.lower() in (".png", ".jpg", ".pdf"):
+        raise TinySQLError(f"--out {out}: pictures are saved as SVG, so name it .svg")
+    if out and out.is_dir():
+        out /= view
     knockouts = tuple(parse_knockouts(off))
     model = ModelRef(checkpoint_or_newest(checkpoint), step)
     pinned = ModelRef(checkpoint_or_newest(pin)) if pin else None

@@ -9,8 +9,8 @@ from typer import Option
 from core.data.database import Result
 from core.errors import TinySQLError
 from core.model.sampling_options import Sampling
-from tinysql_tui.cli.options import Checkpoint, Off, Seed, Step, open_model
-from tinysql_tui.cli.output import say
+from tinysql_tui.cli.options import Checkpoint, Off, Seed, Step, checkpoint_or_newest, open_model
+from tinysql_tui.cli.output import say, warn
 from tinysql_tui.wording import aligned, row_count
 
 if TYPE_CHECKING:
@@ -24,7 +24,8 @@ def generate(
     checkpoint: Checkpoint = None,
     prompt: Annotated[str, Option(help="What each sample begins with.")] = "",
     n: Annotated[
-        int | None, Option("--n", min=1, help="How many. [default: 10 queries, or 1 text]")
+        int | None,
+        Option("--n", min=1, help="How many. [default: 10 queries at random, or 1]"),
     ] = None,
     tokens: Annotated[
         int | None, Option(min=0, help="The most to add. [default: a whole query, or 200]")
@@ -42,10 +43,14 @@ def generate(
 ) -> None:
     """Sample from a model."""
     sampling = Sampling(temperature, top_k, top_p, repetition_penalty)
-    lm = open_model(checkpoint, step, off)
+    chosen = checkpoint_or_newest(checkpoint)
+    lm = open_model(chosen, step, off)
     tokenizer, database = lm.language.tokenizer, lm.language.database
     if run and lm.language.cannot_execute:
         raise TinySQLError(f"--run: {lm.language.cannot_execute}")
+    lm.encode(prompt)  # a mistake in it should be all that is said
+    if checkpoint is None:
+        warn(f"from {chosen}")
     if tokenizer.stop is None:
         for index, pieces in enumerate(_texts(lm, prompt, n or 1, tokens, sampling, seed)):
             say(end="---\n" * bool(index))
@@ -53,7 +58,7 @@ def generate(
                 say(piece, end="")
             say()
         return
-    for ids in lm.sample(prompt, n or QUERIES, tokens, sampling, seed):
+    for ids in lm.sample(prompt, n or (QUERIES if temperature else 1), tokens, sampling, seed):
         say(query := tokenizer.decode(ids))
         if run and database:
             _show(database.run(query))

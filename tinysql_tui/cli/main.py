@@ -42,7 +42,8 @@ def run(arguments: list[str]) -> int:
         warn(f"error: {error}")
         return 1
     except typer.TyperException as error:
-        warn(f"error: {error.format_message()} See tinysql-tui --help.")
+        command = getattr(getattr(error, "ctx", None), "command_path", "tinysql-tui")
+        warn(f"error: {error.format_message()} See {command} --help.")
         return 2
     except (KeyboardInterrupt, typer.Abort):
         return INTERRUPTED

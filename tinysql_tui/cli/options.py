@@ -15,9 +15,9 @@ from core.model.config import SIZES
 from core.model.knockout import Knockout
 from core.model.sampling_options import MAX_SEED
 from core.startup import import_torch
-from core.training.run_folder import check_checkpoint, list_runs
+from core.training.run_folder import RunFolder, check_checkpoint, list_runs
 from core.training.settings import Settings
-from tinysql_tui.cli.output import progress_bar
+from tinysql_tui.cli.output import progress_bar, warn
 
 if TYPE_CHECKING:
     from core.language_model import LanguageModel
@@ -121,6 +121,9 @@ def open_model(
 
     with progress_bar("Downloading") as progress:
         lm = load(checkpoint, step, progress=progress)
+    run = RunFolder.named(checkpoint)
+    if step is None and run.exists and (state := run.read_status().state) != "finished":
+        warn(f"{checkpoint} has not finished ({state}), so this is the model at step {lm.step:,}")
     for knockout in knockouts:
         lm = lm.without(*knockout)
     return lm

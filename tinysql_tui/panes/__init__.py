@@ -12,6 +12,7 @@ from tinysql_tui.panes.inside.patching import Patching
 from tinysql_tui.panes.inside.query_key import QueryKey
 from tinysql_tui.panes.next_token.bars import Bars
 from tinysql_tui.panes.next_token.map import Map
+from tinysql_tui.panes.next_token.text import Text
 from tinysql_tui.panes.training.about import About
 from tinysql_tui.panes.training.loss import Loss
 from tinysql_tui.panes.training.report import Report
@@ -23,7 +24,7 @@ VIEWS: dict[str, View] = {
     view.name: view
     for view in (
         *(Loss(), Timeline(), Report(), About()),
-        *(Bars(), Map()),
+        *(Bars(), Map(), Text()),
         *(Tokens(), Matrix(), Heads(), Sweep()),
         *(Lens(), Attribution(), QueryKey(), Patching(), Neighbours(), Gradients()),
     )

@@ -91,7 +91,7 @@ class MainScreen(Screen[None]):
     async def action_command(self, name: str) -> None:
         was_playing = self.bench.playing
         self.bench.interrupt()
-        if name == "quit" or not was_playing:
+        if name in ("quit", "live") or not was_playing:
             try:
                 if opening := COMMANDS[name].action(self):
                     await opening

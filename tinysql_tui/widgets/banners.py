@@ -3,7 +3,7 @@
 from tinysql_tui.drawing.canvas import Canvas, Span
 from tinysql_tui.lab import Pending
 from tinysql_tui.scene import Scene
-from tinysql_tui.wording import MODE_NAMES, head_name, percent
+from tinysql_tui.wording import MODE_NAMES, SCORE_NAMES, head_name, percent
 
 HEADS_NAMED = 3
 
@@ -46,20 +46,18 @@ def _banner(canvas: Canvas, y: int, label: Span, text: str, keys: str) -> None:
 
 
 def _altered(scene: Scene, width: int) -> str:
-    from tinysql_tui.reading import before_and_after
-
-    knockouts, language = scene.subject.knockouts, scene.lm.language
+    knockouts = scene.subject.knockouts
     names = ", ".join(head_name(scene.lm.config, off.layer, off.head) for off in knockouts)
     if len(knockouts) > (HEADS_NAMED if width > 100 else 1):
         names = f"{len(knockouts)} heads"
     parts = [f"{names} {MODE_NAMES[scene.subject.knockout_mode]}"]
-    if scene.reading.input.knockouts and (language.grammar or not language.cannot_execute):
-        try:
-            before, after = scene.ask("scoring it again", before_and_after, slow=True)
-        except Pending as pending:
-            return f"{parts[0]} · {pending}"
-        for name, title in (("groupby_agrees", "GROUP BY agrees"), ("executes", "runs")):
-            was, now = before.shares[name], after.shares[name]
-            if (was.total or now.total) and (width > 110 or len(parts) == 1):
-                parts.append(f"{title} {percent(was)} → {percent(now)} of {now.total}")
+    try:
+        scores = scene.rescored()
+    except Pending as pending:
+        return f"{parts[0]} · {pending}"
+    for name in ("groupby_agrees", "executes") if scores else ():
+        was, now = (some.shares[name] for some in scores or ())
+        if (was.total or now.total) and (width > 110 or len(parts) == 1):
+            title = "runs" if name == "executes" else SCORE_NAMES[name]
+            parts.append(f"{title} {percent(was)} → {percent(now)} of {now.total}")
     return " · ".join(parts)

@@ -14,7 +14,7 @@ from tinysql_tui.wording import fit, probability
 
 FLAGS = {Standing.NEVER: "✗ never", Standing.HELD_OUT: "◇ held out"}
 LEADERS = 3
-FEWEST_ROWS = 6  # of bars, before the map gives way to them
+FEWEST_ROWS = 9  # of bars, before the map gives way to them
 
 
 class Bars(ChoiceView):
@@ -54,7 +54,7 @@ class Bars(ChoiceView):
         for index, token in enumerate(tokens):
             y, chosen = 1 + index * each, token == scene.highlight
             name = fit(scene.label(token), left - 3)
-            canvas.put(0, y, "▸" if chosen else "⋮" * (0 < leaders == index), palette.warning)
+            canvas.put(0, y, "▸" if chosen else "…" * (0 < leaders == index), palette.warning)
             canvas.put(2, y, name, palette.page.marked if chosen else palette.page)
             self._bar(canvas.part(left, y, right - left, 1), scene, token)
             drawn = float(choices.sampled[token])

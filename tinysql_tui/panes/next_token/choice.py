@@ -35,7 +35,7 @@ class ChoiceView(View):
     def title(self, scene: Scene) -> str:
         if scene.reading.finished:
             return "the finished query"
-        after = f"after {scene.labels[scene.reading.at]} · {scene.reading.choices.bits:.2f} bits"
+        after = f"after {scene.here} · doubt {scene.reading.choices.bits:.2f} bits"
         return (
             f"{after} · {'log scale' if self.rescaled(scene) else f'full bar {full_bar(scene):g}'}"
         )

@@ -1,5 +1,6 @@
 """The loss curves, with the scoreboard and fresh samples beneath."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from typing import NamedTuple
 
@@ -8,12 +9,14 @@ from tinysql_tui.drawing.canvas import Canvas, Span, width_of, wrap
 from tinysql_tui.drawing.palette import Ink
 from tinysql_tui.drawing.plot import Curve, Level, Marker, Points, plot
 from tinysql_tui.lab import Pending
-from tinysql_tui.panes.training.scoreboard import draw_samples, draw_scoreboard
+from tinysql_tui.panes.training.scoreboard import draw_altered, draw_samples, draw_scoreboard
 from tinysql_tui.panes.view import Numbers, View
 from tinysql_tui.scene import Scene, Unavailable
 from tinysql_tui.subject import TRAINING
 from tinysql_tui.watch import Watch
 from tinysql_tui.wording import duration, figure
+
+INTACT = "All this is the intact model's."
 
 
 class Loss(View):
@@ -24,6 +27,8 @@ class Loss(View):
     other_scale = "a linear or a log scale"
 
     def title(self, scene: Scene) -> str:
+        if not (scene.watch.is_run or scene.lm.window_losses):
+            return "no history"
         measure = "loss" if scene.watch.is_run else "window loss"
         return f"{measure}, {'linear' if self.rescaled(scene) else 'log'} scale"
 
@@ -40,20 +45,24 @@ class Loss(View):
             raise Unavailable(watch.problem or "This run has not begun. Press s to start it.")
         shown = scene.subject.model.step
         scores = [p for p in watch.history.scores if shown is None or p["step"] <= shown]
-        status = [
-            (row, ink)
-            for text, ink in _status(canvas, watch, shown)
-            for row in wrap(text, canvas.width)
-        ]
+        remarks, altered = _status(canvas, watch, shown), None
+        with suppress(Pending):
+            altered = scene.rescored()
+        if scene.subject.knockouts:
+            which = "Below: the altered model, failures first." if altered else INTACT
+            remarks[-1:] = [(which, palette.bad)]
+        status = [(row, ink) for text, ink in remarks for row in wrap(text, canvas.width)]
         samples = max(2, (canvas.height - 4) // 4)
         y = max(5, canvas.height - samples - 2 - len(status))
         self._plot(canvas.part(0, 0, height=y), scene, _losses(watch.history))
         for row in status:
             canvas.line(y, row)
             y += 1
-        if scores:
+        if altered:
+            draw_altered(canvas.part(0, y), *altered)
+        elif scores:
             y += draw_scoreboard(canvas.part(0, y), scores)
-            draw_samples(canvas.part(0, y), scores[-1])
+            draw_samples(canvas.part(0, y), scores[-1]["samples"])
 
     def numbers(self, scene: Scene) -> Numbers:
         if not (record := scene.watch.record):

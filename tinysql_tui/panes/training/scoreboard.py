@@ -2,11 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 from core.training.metrics import Point
 from tinysql_tui.drawing.bars import sparkline
 from tinysql_tui.drawing.canvas import Canvas, Span
 from tinysql_tui.wording import SCORE_NAMES, percent
+
+if TYPE_CHECKING:
+    from core.analysis.scoring import Scores
 
 
 def draw_scoreboard(canvas: Canvas, scores: Sequence[Point]) -> int:
@@ -30,9 +35,20 @@ def draw_scoreboard(canvas: Canvas, scores: Sequence[Point]) -> int:
     return 2 if entries else 0
 
 
-def draw_samples(canvas: Canvas, score: Point) -> None:
+def draw_altered(canvas: Canvas, before: "Scores", after: "Scores") -> None:
+    """In place of the trainer's scores, which know nothing of a head that is switched off."""
+    for index, name in enumerate(("executes", "groupby_agrees")):
+        cell, now = canvas.part(index * canvas.width // 2, 0, canvas.width // 2), after.shares[name]
+        cell.line(0, (SCORE_NAMES[name], cell.palette.dim))
+        was = f"{percent(before.shares[name])} → "
+        cell.line(1, was, (f"{percent(now)} of {now.total}", cell.palette.page.strong))
+    ordered = sorted(after.samples, key=lambda s: False not in (s.executes, s.groupby_agrees))
+    draw_samples(canvas.part(0, 2), [asdict(sample) for sample in ordered[: canvas.height]])
+
+
+def draw_samples(canvas: Canvas, samples: Sequence[Point]) -> None:
     palette = canvas.palette
-    for y, sample in enumerate(score["samples"][: canvas.height]):
+    for y, sample in enumerate(samples[: canvas.height]):
         mark: Span = ("· ", palette.dim)
         why = ""
         if sample["executes"] is False or sample["groupby_agrees"] is False:

@@ -12,6 +12,7 @@ from tinysql_tui.drawing.plot import Curve, Level, Marker, plot
 from tinysql_tui.panes.view import Numbers, View
 from tinysql_tui.scene import Scene, Unavailable
 from tinysql_tui.subject import TRAINING
+from tinysql_tui.wording import in_prose
 
 if TYPE_CHECKING:
     from core.timeline import Moment
@@ -24,23 +25,23 @@ class Timeline(View):
     hint = "↑↓ candidate · l/h head · ,/. snapshot"
 
     def title(self, scene: Scene) -> str:
-        return "across training"
+        return f"across the snapshots, to step {_moments(scene)[-1].step:,}"
 
     def draw(self, canvas: Canvas, scene: Scene) -> None:
         palette, moments, reading = canvas.palette, _moments(scene), scene.reading
-        here, key, truth = scene.labels[reading.at], scene.key, reading.choices.truth
+        here, key, truth = scene.here, scene.key, reading.choices.truth
         true_p = None if truth is None else truth.get(scene.highlight, 0.0)
         even = 1 / (reading.at + 1)
         charts = (
             (
-                f"Probability of {scene.label(scene.highlight)} after {here}",
+                f"Probability of {in_prose(scene.label(scene.highlight))} after {here}",
                 [moment.p for moment in moments],
                 []
                 if true_p is None
                 else [Level(true_p, palette.truth, "┈", f"truth {true_p:.2f}")],
             ),
             (
-                f"{scene.head_name}: attention from {here} to {scene.labels[key]}",
+                f"{scene.head_name}: attention from {here} to {in_prose(scene.labels[key])}",
                 [moment.attention[key] for moment in moments],
                 [Level(even, palette.dim, "╌", f"even {even:.2f}")],
             ),
