@@ -40,6 +40,16 @@ def test_every_view_draws_every_kind_of_model_at_every_size(request, model):
             assert width < 80 or (name in screen and "q quit" in screen)
 
 
+@pytest.mark.parametrize("model", ["copy_run", "text_run"])
+@pytest.mark.parametrize("cursor", [0, 3])
+def test_every_view_draws_with_the_cursor_short_of_the_end(request, model, cursor):
+    bench = bench_on(request.getfixturevalue(model), HOSTILE if model == "text_run" else None)
+    bench.move(lambda scene: scene.subject.at(cursor))
+    for name in VIEWS:
+        assert name in screen_of(showing(bench, name), (200, 55))
+        assert bench.subject.cursor == cursor
+
+
 def test_the_bars_show_the_models_numbers_beside_the_truth(run, lm):
     screen = screen_of(showing(bench_on(run, "select region"), "bars"))
     probs = lm.next_probs("SELECT region")
@@ -203,7 +213,7 @@ def test_with_a_head_off_the_training_pane_shows_what_broke(run, lm):
 
 
 def test_written_text_can_be_read_beyond_the_context(text_run, verse):
-    written = verse.read_text("utf-8")[:150]
+    written = verse.paths[0].read_text("utf-8")[:150]
     screen = screen_of(showing(bench_on(text_run, written), "text"), (110, 30))
     for line in written.split("\n"):
         assert f"┃ {printable(line)}" in screen

@@ -40,7 +40,8 @@ class Patching(View):
             " when that one place is copied from the other prompt.",
             palette.dim,
         )
-        widths = [min(WIDEST, max(3, width_of(label))) + 1 for label in scene.labels]
+        read = scene.labels[: len(found.tokens)]  # those after the cursor play no part
+        widths = [min(WIDEST, max(3, width_of(label))) + 1 for label in read]
         columns = _that_fit(widths, changed, canvas.width - NAMES)
         layers = window(len(names), canvas.height - y - 2, scene.subject.layer + 1)
         tall = max(1, min(2, (canvas.height - y - 2) // len(names)))

@@ -2,10 +2,10 @@
 
 from functools import partial
 from operator import length_hint
+from unicodedata import combining
 
 from tinysql_tui.drawing.canvas import Canvas, flow, width_of, window
 from tinysql_tui.panes.view import Numbers, View
-from tinysql_tui.printable import token_label
 from tinysql_tui.scene import Scene
 from tinysql_tui.subject import NEXT_TOKEN, Subject
 
@@ -52,8 +52,8 @@ def _lines(scene: Scene, width: int, height: int) -> list[Word]:
         at, words = first + len(tokens) - length_hint(unread) - 1, paragraphs[-1]
         if words[-1] and (text[0] == " " != text[-1] or len(words[-1]) >= width // 2):
             words.append([])
-        shown = text.replace("\n", " ")
-        words[-1].append((at, shown if " " in shown else token_label(shown)))
+        accented = words[-1].pop()[1] if words[-1] and combining(text[0]) else ""
+        words[-1].append((at, accented + text.replace("\n", " ")))
         if "\n" in text:
             paragraphs.append([[]])
         elif text[-1] == " ":
