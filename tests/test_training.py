@@ -1,15 +1,26 @@
 import json
+import random
 import shutil
+from collections import Counter, defaultdict
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
+from torch.nn import functional as F
 
 import core
+from core.data.batches import windows
+from core.data.counted_text import CountedText
+from core.data.loading import load_corpus
 from core.data.source import Source
 from core.data.truth import Truth
 from core.errors import TinySQLError
+from core.training.loop import Trainer
 from core.training.metrics import MAX_POINTS, MetricsReader
+from core.training.recipes import FastOnText
 from core.training.run_folder import Control, RunFolder
+from core.training.settings import Settings
 from tests.helpers import VERSE, resume, same_weights, train
 
 
@@ -62,6 +73,30 @@ def test_a_resumed_run_equals_an_uninterrupted_one(kind, few_queries, verse):
     assert same_weights(broken, train("whole", **options))
     assert logged(broken, "step") == list(range(1, 13))
     assert logged(broken, "score") == logged(Path("whole"), "score")
+
+
+def test_counted_text_spreads_a_target_as_the_training_text_does():
+    ids = np.frombuffer(b"the then they then them", np.uint8)
+    unseen = np.frombuffer(b"xthen?xyz", np.uint8)
+    batch = windows(unseen, [0, 1], 7)
+    blended = CountedText(ids, 256).blend(batch, 0.5)
+    found = defaultdict(Counter)
+    for place, target, weight in zip(blended.places, blended.targets, blended.weights, strict=True):
+        found[int(place)][chr(target)] += float(weight)
+    after_the = pytest.approx({"n": 0.5 + 0.2, " ": 0.1, "y": 0.1, "m": 0.1})
+    assert found.pop(3) == after_the and found.pop(7 + 2) == after_the
+    assert found.pop(4) == {"?": 0.5, " ": 0.5} == found.pop(7 + 3)  # after "hen"
+    assert len(found) == 10 and all(found[at] == {chr(batch.targets[at]): 1} for at in found)
+
+
+@pytest.mark.parametrize("context", [1, 2, 8])
+def test_the_loss_logged_for_text_is_against_the_real_characters(verse, context):
+    settings = Settings(verse, size="nano", context=context)
+    trainer = Trainer(settings, load_corpus(verse, context), torch.device("cpu"))
+    batch = trainer.recipe.batch(random.Random("0/1"))
+    real = F.cross_entropy(trainer.model(batch.ids).flatten(0, 1), batch.targets)
+    assert trainer.advance().loss == pytest.approx(real.item())
+    assert trainer.recipe.lesson(batch, FastOnText.HANDOVER_STEPS) is batch
 
 
 def test_a_changed_corpus_is_refused_by_name():

@@ -43,14 +43,16 @@ class Trainer:
     def advance(self) -> StepReport:
         step = self.step + 1
         rng = random.Random(f"{self.settings.seed}/{step}")
-        batch = self.recipe.batch(rng).to(self.device)
+        batch = self.recipe.batch(rng)
+        batch, lesson = batch.to(self.device), self.recipe.lesson(batch, step).to(self.device)
         if self.settings.dropout:
             torch.manual_seed(rng.getrandbits(63))
 
         self.model.train()
         self.model.zero_grad()
-        loss = batch.cross_entropy(self.model(batch.ids, batch.positions, batch.visible))
-        loss.backward()  # type: ignore[no-untyped-call]
+        logits = self.model(batch.ids, batch.positions, batch.visible)
+        loss = batch.cross_entropy(logits.detach())
+        lesson.cross_entropy(logits).backward()  # type: ignore[no-untyped-call]
 
         norms = [_norm(weights) for weights in self._layers]
         norm = math.hypot(*norms)

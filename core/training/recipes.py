@@ -10,6 +10,7 @@ from torch import Tensor
 
 from core.data.batches import Batch, CountedQueries, random_windows
 from core.data.corpus import Corpus, QueryCorpus
+from core.data.counted_text import CountedText
 from core.errors import TinySQLError
 from core.model.transformer import Linear, Transformer
 from core.training.optimizers import AdamW, Muon, Optimizer
@@ -41,6 +42,10 @@ class Recipe(ABC):
 
     def batch(self, rng: random.Random) -> Batch:
         return random_windows(self.corpus.streams[0], self.batch_size, self.context, rng)
+
+    def lesson(self, batch: Batch, step: int) -> Batch:
+        """The targets that the gradient is taken against."""
+        return batch
 
     @abstractmethod
     def spread(self, name: str, model: Transformer) -> float:
@@ -167,6 +172,9 @@ class FastOnQueries(Fast):
 
 
 class FastOnText(Fast):
+    """Windows, with counted targets that give way to the real ones."""
+
+    HANDOVER_STEPS = 800
     tuning = Tuning(
         muon_rate=3.1,
         embedding_rate=2.0,
@@ -183,7 +191,12 @@ class FastOnText(Fast):
     )
 
     def __init__(self, settings: Settings, corpus: Corpus) -> None:
-        super().__init__(settings, corpus, Defaults(steps=450, batch=12, rate=0.008))
+        super().__init__(settings, corpus, Defaults(steps=220, batch=12, rate=0.008))
+        self._counts = CountedText(corpus.streams[0], len(corpus.language.tokenizer.vocabulary))
+
+    def lesson(self, batch: Batch, step: int) -> Batch:
+        share = 1 - step / self.HANDOVER_STEPS
+        return self._counts.blend(batch, share) if share > 0 else batch
 
 
 def quickest_dtype(device: torch.device) -> torch.dtype:
