@@ -1,9 +1,11 @@
 """python -m benchmarks [NAME ...]"""
 
+import compileall
 import os
 import sys
 import tempfile
 from contextlib import chdir
+from pathlib import Path
 
 from benchmarks import app, generation, gpt2, scale, training
 
@@ -26,6 +28,8 @@ BENCHMARKS = {
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
     sys.exit(f"no such benchmark: {', '.join(unknown)}. There are: {', '.join(BENCHMARKS)}")
+for package in ("core", "tinysql_tui"):  # as pip does when it installs them
+    compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
 print(f"{os.cpu_count()} cores")
 for name in sys.argv[1:] or BENCHMARKS:
     print(f"\n{name}", flush=True)

@@ -69,9 +69,10 @@ def large_table() -> None:
 
 
 def _start(*flags: str) -> tuple[float, float]:
-    """Seconds and peak megabytes of a run of one step."""
+    """Seconds and peak megabytes of one step of the smallest model, so that the data shows."""
     started = time.perf_counter()
-    peak = run("-c", PEAK_MEMORY, COMMAND, "train", "--steps", 1, *flags, program=sys.executable)
+    train = [COMMAND, "train", "--size", "nano", "--steps", 1, *flags]
+    peak = run("-c", PEAK_MEMORY, *train, program=sys.executable)
     return time.perf_counter() - started, int(peak) / 1024
 
 
