@@ -191,7 +191,7 @@ class FastOnText(Fast):
     )
 
     def __init__(self, settings: Settings, corpus: Corpus) -> None:
-        super().__init__(settings, corpus, Defaults(steps=220, batch=12, rate=0.008))
+        super().__init__(settings, corpus, Defaults(steps=230, batch=12, rate=0.01))
         self._counts = CountedText(corpus.streams[0], len(corpus.language.tokenizer.vocabulary))
 
     def lesson(self, batch: Batch, step: int) -> Batch:
