@@ -195,6 +195,7 @@ class Workbench:
 
             self._last = self.lab.ask("quick", "Running the model", given, models, work)
         except Pending as pending:
+            pending.__traceback__ = None  # its frames would keep old traces alive, in a cycle
             if pending.done is not None:
                 pending.doing = "Downloading the model"
             return self._scene_with(self._last or pending, pending)

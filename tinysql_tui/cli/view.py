@@ -108,7 +108,7 @@ def _begin(
 
 def _show(bench: "Workbench", light: bool) -> int:
     os.environ.setdefault("TEXTUAL_FPS", "250")  # frames come only on a change: a wait is all lag
-    sys.setswitchinterval(0.001)  # a key need not wait 5 ms for each turn against the lab's threads
+    sys.setswitchinterval(0.0001)  # or a key waits 5 ms for each turn against the lab's threads
     from tinysql_tui.app import TinySQLApp
 
     app = TinySQLApp(bench, light)
