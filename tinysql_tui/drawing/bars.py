@@ -19,6 +19,13 @@ def column(fraction: float, height: int) -> str:
     return (_UP[eighths].strip() + "█" * whole).rjust(height) if height > 0 else ""
 
 
+def column_rows(fractions: Sequence[float], height: int) -> list[str]:
+    """Upright bars side by side, as rows from the top down."""
+    eighths = [round(fraction * height * 8) for fraction in fractions]
+    bars = {level: column(level / height / 8, height) for level in set(eighths)}
+    return list(map("".join, zip(*map(bars.__getitem__, eighths), strict=True)))
+
+
 def sparkline(fractions: Sequence[float | None], width: int) -> str:
     """The whole series, stretched or thinned to at most `width`."""
     if not fractions or width < 1:

@@ -3,7 +3,7 @@
 import math
 
 from core.training.metrics import Point
-from tinysql_tui.drawing.bars import column
+from tinysql_tui.drawing.bars import column_rows
 from tinysql_tui.drawing.canvas import Canvas, window
 from tinysql_tui.panes.view import Numbers, View
 from tinysql_tui.scene import Scene, Unavailable
@@ -40,10 +40,9 @@ class Gradients(View):
         tall = max(1, (canvas.height - 1) // len(names))
         layers = window(len(names), (canvas.height - 1) // tall, scene.subject.layer + 1)
         for row, layer in enumerate(layers):
-            values = (scale(max(point["layer_grad_norms"][layer], 1e-12)) for point in picks)
-            bars = [column((value - low) / ((high - low) or 1), tall) for value in values]
-            for y, glyphs in enumerate(zip(*bars, strict=True), row * tall):
-                text = "".join(glyphs)
+            values = map(scale, norms[layer :: len(names)])
+            fractions = [(value - low) / ((high - low) or 1) for value in values]
+            for y, text in enumerate(column_rows(fractions, tall), row * tall):
                 canvas.line(y, (text[:past], palette.model), (text[past:], palette.faint), x=NAMES)
             canvas.put(0, (row + 1) * tall - 1, names[layer])
             canvas.right((row + 1) * tall - 1, f"{now['layer_grad_norms'][layer]:.3g}")
