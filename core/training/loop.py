@@ -44,15 +44,18 @@ class Trainer:
         step = self.step + 1
         rng = random.Random(f"{self.settings.seed}/{step}")
         batch = self.recipe.batch(rng)
-        batch, lesson = batch.to(self.device), self.recipe.lesson(batch, step).to(self.device)
+        lesson = self.recipe.lesson(batch, step)
         if self.settings.dropout:
             torch.manual_seed(rng.getrandbits(63))
 
         self.model.train()
         self.model.zero_grad()
-        logits = self.model(batch.ids, batch.positions, batch.visible)
-        loss = batch.cross_entropy(logits.detach())
-        lesson.cross_entropy(logits).backward()  # type: ignore[no-untyped-call]
+        taught = lesson.to(self.device)
+        logits = self.model(taught.ids, taught.positions, taught.visible)
+        loss = taught.cross_entropy(logits)
+        loss.backward()  # type: ignore[no-untyped-call]
+        if lesson is not batch:  # the loss shown is against the batch's own targets
+            loss = batch.to(self.device).cross_entropy(logits.detach())
 
         norms = [_norm(weights) for weights in self._layers]
         norm = math.hypot(*norms)
