@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import core
 from tinysql_tui import moves
-from tinysql_tui.drawing.bars import column
+from tinysql_tui.drawing.bars import column_rows
 from tinysql_tui.drawing.canvas import Canvas, window
 from tinysql_tui.drawing.palette import Ink
 from tinysql_tui.lab import Pending
@@ -93,7 +93,7 @@ class Heads(AttentionView):
         bars = [sum(shades[at : at + each]) for at in range(0, len(shades), each)]
         stretch = max(1, min(2, canvas.width // len(bars)))
         tall = max(1, min(4, canvas.height - 2))
-        for y, glyphs in enumerate(zip(*(column(share, tall) for share in bars), strict=True), 1):
+        for y, glyphs in enumerate(column_rows(bars, tall), 1):
             canvas.put(0, y, "".join(glyph * stretch for glyph in glyphs), palette.model)
         if role and role.label:
             fits = len(role.label) + 4 <= canvas.width
