@@ -1,0 +1,111 @@
+"""What a program can rely on, as a set of lines. To record a release:
+
+python -m tests.surface RUN > tests/fixtures/surface-VERSION.txt
+"""
+
+import dataclasses
+import inspect
+import io
+import json
+import sys
+import tempfile
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import typer
+
+import core
+from tinysql_tui.cli import main
+from tinysql_tui.panes import VIEWS
+
+PROMPT = "SELECT region , SUM ( qty ) FROM sales GROUP BY"
+# The members that docs/python.md shows.
+MEMBERS = {
+    "LanguageModel": "vocabulary trace generate without next_probs",
+    "Trace": "tokens probs attention copy_attention copy_gate",
+}
+# Objects whose keys are tokens, or names of parts, rather than fields.
+KEYED_BY_DATA = {"next", "drawn", "truth", "temperatures", "neighbours", "parts", "schema"}
+
+
+def python_names(run):
+    for name in core.__all__:
+        thing = getattr(core, name)
+        yield f"core.{name}"
+        if inspect.isfunction(thing) or name == "Sampling":
+            yield from _parameters(f"core.{name}", thing)
+    lm = core.load(run)
+    for owner, instance in {"LanguageModel": lm, "Trace": lm.trace(PROMPT)}.items():
+        for name in MEMBERS[owner].split():
+            yield f"{owner}.{name}"
+            if inspect.ismethod(member := getattr(instance, name)):
+                yield from _parameters(f"{owner}.{name}", member)
+    results = {
+        "logit_lens": core.logit_lens(lm, PROMPT),
+        "attribute": core.attribute(lm, PROMPT, "region"),
+        "query_key": core.query_key(lm, PROMPT, 0, 0, 2),
+        "patch": core.patch(lm, PROMPT, PROMPT.replace("region", "segment"), "region"),
+        "sweep_heads": core.sweep_heads(lm, PROMPT, "region")[0],
+        "name_heads": core.name_heads(lm)[0],
+        "evaluate": core.evaluate(lm, 5),
+        "across_training": core.across_training(run, PROMPT, "region")[0],
+        "gradient_norms": core.gradient_norms(run)[0],
+    }
+    for name, result in results.items():
+        yield from (f"core.{name}().{field.name}" for field in dataclasses.fields(result))
+
+
+def flags():
+    group = typer.main.get_command(main.cli)
+    for name, command in {"app": group, **group.commands}.items():
+        for option in command.params:
+            for flag in option.opts:
+                yield f"{name} {flag} = {option.default}"
+
+
+def json_fields(run, views):
+    with tempfile.TemporaryDirectory() as folder:
+        for command in ("eval --n 5", "explain"):
+            printed = _call(*command.split(), "--checkpoint", run, "--json")
+            yield from _fields(f"{command.split()[0]} --json ", json.loads(printed))
+        ladder = "ladder --sizes nano --steps 1 --n 5 --json --out"
+        yield from _fields("ladder --json ", json.loads(_call(*ladder.split(), folder)))
+        _call("data", "--n", 5, "--out", folder)
+        yield from _fields("manifest ", json.loads(Path(folder, "manifest.json").read_bytes()))
+        for view in views:
+            out = Path(folder, view)
+            _call("export", "--checkpoint", run, "--view", view, "--off", "0.1", "--out", out)
+            yield f"view {view}"
+            yield from _fields(f"export {view} ", json.loads(Path(f"{out}.json").read_bytes()))
+
+
+def surface(run, views=VIEWS):
+    return {*python_names(run), *flags(), *json_fields(run, views)}
+
+
+def _parameters(name, function):
+    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+        where = "keyword" if parameter.kind == parameter.KEYWORD_ONLY else place
+        default = "" if parameter.default is parameter.empty else f" = {parameter.default!r}"
+        yield f"{name}({where}: {parameter.name}{default})"
+
+
+def _fields(path, value):
+    if isinstance(value, list):
+        for item in value:
+            yield from _fields(f"{path}[]", item)
+    elif isinstance(value, dict):
+        for key, inner in value.items():
+            yield f"{path}.{key}"
+            if key not in KEYED_BY_DATA:
+                yield from _fields(f"{path}.{key}", inner)
+
+
+def _call(*arguments):
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), "utf-8")) as out:
+        assert main.run([str(argument) for argument in arguments]) == 0, arguments
+    return out.buffer.getvalue().decode()
+
+
+if __name__ == "__main__":
+    print("\n".join(sorted(surface(sys.argv[1]))))
