@@ -1,14 +1,16 @@
+import json
 import os
 from pathlib import Path
 
 import pytest
+import safetensors.torch
 import torch
 from hypothesis import HealthCheck, settings
 
 import core
 from core.data.loading import write_corpus
 from core.data.source import Source
-from tests.helpers import VERSE, train
+from tests.helpers import VERSE, downloaded, train
 from tinysql_tui.cli.main import run as run_command
 
 settings.register_profile(
@@ -75,9 +77,8 @@ def lm(run):
 
 @pytest.fixture(scope="session")
 def gpt2_folder(tmp_path_factory):
-    """A small GPT-2 with random weights, saved by `transformers`."""
+    """A small GPT-2 with random weights, in the layout that `transformers` saves."""
     import tokenizers
-    import transformers
 
     folder = tmp_path_factory.mktemp("gpt2")
     tokenizer = tokenizers.ByteLevelBPETokenizer()
@@ -85,11 +86,27 @@ def gpt2_folder(tmp_path_factory):
         [VERSE], 400, special_tokens=["<|endoftext|>"], show_progress=False
     )
     tokenizer.save(str(folder / "tokenizer.json"))
+    size = tokenizer.get_vocab_size()
+    config = {"model_type": "gpt2", "vocab_size": size, "n_positions": 64, "n_embd": 32}
+    (folder / "config.json").write_text(json.dumps(config | {"n_layer": 2, "n_head": 4}))
+    block = {"ln_1": [32], "attn.c_attn": [32, 96], "attn.c_proj": [32, 32]}
+    block |= {"ln_2": [32], "mlp.c_fc": [32, 128], "mlp.c_proj": [128, 32]}
+    modules = {f"h.{n}.{name}": shape for n in range(2) for name, shape in block.items()}
+    shapes = {"wte.weight": [size, 32], "wpe.weight": [64, 32]}
+    for name, shape in (modules | {"ln_f": [32]}).items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[-1:]}
     torch.manual_seed(0)
-    shape = {"n_positions": 64, "n_embd": 32, "n_layer": 2, "n_head": 4, "initializer_range": 0.3}
-    config = transformers.GPT2Config(vocab_size=tokenizer.get_vocab_size(), **shape)
-    transformers.GPT2LMHeadModel(config).save_pretrained(folder)
+    weights = {
+        f"transformer.{name}": 0.3 * torch.randn(shape) + ("ln_" in name and "weight" in name)
+        for name, shape in shapes.items()
+    }
+    safetensors.torch.save_file(weights, folder / "model.safetensors", {"format": "pt"})
     return folder
+
+
+@pytest.fixture(scope="session")
+def real_gpt2():
+    return core.load(downloaded("openai-community/gpt2"))
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import safetensors.torch
 import torch
 
 import core
@@ -51,3 +52,47 @@ def test_no_network_is_named(monkeypatch, tmp_path):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
     with pytest.raises(TinySQLError, match="cannot be reached"):
         core.load("hf:distilbert/distilgpt2")
+
+
+@pytest.fixture
+def folder(gpt2_folder):
+    return Path(shutil.copytree(gpt2_folder, "copy"))
+
+
+def test_a_tokenizers_saved_padding_and_truncation_are_ignored(gpt2_folder, folder):
+    import tokenizers
+
+    tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.enable_truncation(3)
+    tokenizer.enable_padding(length=40)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    assert core.load(folder).encode(TEXT) == core.load(gpt2_folder).encode(TEXT)
+
+
+@pytest.mark.parametrize("stored", ["only the head", "another head"])
+def test_tied_weights_are_read_as_transformers_reads_them(folder, stored):
+    import transformers
+
+    weights = safetensors.torch.load((folder / "model.safetensors").read_bytes())
+    embedding = weights["transformer.wte.weight"]
+    weights["lm_head.weight"] = embedding.flip(0)
+    if stored == "only the head":
+        del weights["transformer.wte.weight"]
+    safetensors.torch.save_file(weights, folder / "model.safetensors", {"format": "pt"})
+    trace = core.load(folder).trace(TEXT)
+    theirs = transformers.GPT2LMHeadModel.from_pretrained(folder)(torch.tensor([trace.ids]))
+    torch.testing.assert_close(trace.probs, theirs.logits[0].softmax(-1), atol=1e-4, rtol=0)
+
+
+def test_generation_ends_at_the_end_of_text(gpt2_folder):
+    texts = core.load(gpt2_folder).generate("the", 100, tokens=30, sampling=core.Sampling(5))
+    ended = [text for text in texts if "<|endoftext|>" in text]
+    assert ended and all(text.partition("<|endoftext|>")[2] == "" for text in ended)
+
+
+def test_a_loaded_model_owes_nothing_to_its_file(folder):
+    lm, path = core.load(folder), folder / "model.safetensors"
+    before = lm.next_probs(TEXT)
+    with path.open("r+b") as file:  # in place; cutting it short would kill this process
+        file.write(bytes(path.stat().st_size))
+    assert torch.equal(lm.next_probs(TEXT), before)

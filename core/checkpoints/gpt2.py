@@ -1,10 +1,12 @@
 """GPT-2, from a folder in Hugging Face's layout."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
+import safetensors
+import torch
 from torch import Tensor
 
 from core.checkpoints.assemble import assemble, check_fits
@@ -67,7 +69,7 @@ class BytePairTokenizer(ByteTokenizer):
         byte_of |= {chr(0x100 + rank): bytes([byte]) for rank, byte in enumerate(moved)}
         spellings = (backend.id_to_token(index) or f"<|unused{index}|>" for index in range(size))
         super().__init__([b"".join(byte_of.get(c) or c.encode() for c in s) for s in spellings])
-        self._backend = backend
+        self._backend, self.end = backend, self.ids.get(END_OF_TEXT)
 
     def _encode(self, text: str) -> list[int]:
         return self._backend.encode(text, add_special_tokens=False).ids or self.blank_prompt()
@@ -84,9 +86,14 @@ def read_gpt2(folder: Path) -> LanguageModel:
         raise TinySQLError(f"{folder} has no {WEIGHTS}, the only kind of weights that is read")
     check_fits(path, config, bytes_a_weight=2)
     try:
-        weights = dict(_convert(*item) for item in safetensors.torch.load_file(path).items())
+        with safetensors.safe_open(path, "pt") as file:
+            # Copies, since the tensors are mapped from a file that somebody may yet replace.
+            weights = dict(_convert(name, file.get_tensor(name)) for name in file.keys())  # noqa: SIM118
     except safetensors.SafetensorError as error:
         raise damaged(path, str(error)) from None
+    # As in transformers: either copy of tied weights serves, and two that differ are not tied.
+    if config.tied and (head := weights.get("output_weight")) is not None:
+        config = replace(config, tied=head.equal(weights.setdefault("token_embedding", head)))
     return LanguageModel(assemble(path, config, weights, language), language)
 
 
@@ -132,6 +139,8 @@ def _read_tokenizer(folder: Path, size: int) -> BytePairTokenizer:
         raise TinySQLError(
             f"{folder} has no readable {TOKENIZER}, nor {VOCABULARY} and {MERGES}"
         ) from None
+    backend.no_padding()  # a file saved after training keeps that training's settings
+    backend.no_truncation()
     if backend.get_vocab_size() > size:
         raise damaged(folder, f"its tokenizer has more than the model's {size:,} tokens")
     return BytePairTokenizer(backend, size)
@@ -140,6 +149,6 @@ def _read_tokenizer(folder: Path, size: int) -> BytePairTokenizer:
 def _convert(name: str, tensor: Tensor) -> tuple[str, Tensor]:
     for theirs, ours in RENAMES.items():
         name = name.replace(theirs, ours)
-    if not name.startswith("h."):
-        return name, tensor
-    return "blocks." + name[2:], tensor.T if tensor.ndim == 2 else tensor  # theirs are [in, out]
+    if name.startswith("h."):
+        name, tensor = "blocks." + name[2:], tensor.T if tensor.ndim == 2 else tensor  # [in, out]
+    return name, torch.empty(tensor.shape).copy_(tensor)

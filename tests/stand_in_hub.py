@@ -1,0 +1,67 @@
+"""A Hugging Face Hub on localhost, with one repository."""
+
+import hashlib
+import threading
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+REPOSITORY = "some/model"
+
+
+class Hub(ThreadingHTTPServer):
+    """`commits` maps a hash to its files. `main` is the first, until `moves_on`."""
+
+    def __init__(self, commits):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.commits, self.branches = commits, {"main": next(iter(commits))}
+        self.moves_on = self.drops_weights = False
+        self.fetched = []
+        self.url = f"http://127.0.0.1:{self.server_port}"
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        self.content = b""
+        _, _, rest = self.path.partition(f"/{REPOSITORY}/resolve/")
+        revision, _, self.name = rest.partition("/")
+        commit = self.server.branches.get(revision, revision)
+        files = self.server.commits.get(commit, {})
+        if self.name in files:
+            self.content = files[self.name]
+            self.send_response(200)
+            self.send_header("ETag", f'"{hashlib.sha256(self.content).hexdigest()}"')
+        else:
+            self.send_response(404)
+            missing = "Entry" if files else "Revision" if rest else "Repo"
+            self.send_header("X-Error-Code", f"{missing}NotFound")
+        if files:
+            self.send_header("X-Repo-Commit", commit)
+        self.send_header("Content-Length", str(len(self.content)))
+        self.end_headers()
+
+    def do_GET(self):
+        self.do_HEAD()
+        hub = self.server
+        hub.fetched.append(self.name)
+        dropped = hub.drops_weights and self.name.endswith(".safetensors")
+        with suppress(OSError):
+            self.wfile.write(self.content[:1000] if dropped else self.content)
+        if hub.moves_on:
+            hub.branches["main"] = list(hub.commits)[-1]
+
+    def log_message(self, *_):
+        pass
+
+
+def files_of(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@contextmanager
+def serving(commits):
+    with Hub(commits) as hub:
+        threading.Thread(target=hub.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield hub
+        finally:
+            hub.shutdown()

@@ -1,0 +1,83 @@
+"""The first download, from a stand-in hub on localhost."""
+
+import time
+from pathlib import Path
+
+import pytest
+from huggingface_hub import constants
+
+import core
+from core.checkpoints.hub import _bar
+from tests.helpers import COMMAND
+from tests.stand_in_hub import REPOSITORY, files_of, serving
+from tests.terminal import Terminal
+
+NAME = f"hf:{REPOSITORY}"
+FIRST, SECOND = "a" * 40, "b" * 40
+pytestmark = pytest.mark.filterwarnings("ignore:.*use of forkpty")
+
+
+@pytest.fixture
+def hub(gpt2_folder, tmp_path, monkeypatch):
+    files = files_of(gpt2_folder)
+    with serving({FIRST: files, SECOND: files | {"model.safetensors": b"newer"}}) as hub:
+        address = hub.url + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", address)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        hub.environment = {
+            "HF_ENDPOINT": hub.url,
+            "HF_HOME": str(tmp_path),
+            "HF_HUB_CACHE": str(tmp_path / "hub"),
+            "HF_HUB_OFFLINE": "0",
+        }
+        yield hub
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [([], "surprise at"), (["generate", "--prompt", "the cat", "--tokens", "1"], "the cat")],
+)
+def test_the_first_download_works_on_a_terminal(hub, arguments, words):
+    pytest.importorskip("termios", reason="needs a POSIX pseudo-terminal")
+    with Terminal([COMMAND, *arguments, "--checkpoint", NAME], **hub.environment) as terminal:
+        terminal.until(words, 40)
+        terminal.send("q")
+        assert terminal.wait() == 0
+    assert "model.safetensors" in hub.fetched
+
+
+def test_every_file_is_of_one_commit_and_is_fetched_once(hub, gpt2_folder):
+    hub.moves_on, shares = True, []
+    lm = core.load(NAME, progress=shares.append)
+    assert lm.next_probs("the").equal(core.load(gpt2_folder).next_probs("the"))
+    assert shares[-1] == 1
+    core.load(NAME)
+    assert sorted(hub.fetched) == sorted(set(hub.fetched))
+
+
+def test_a_dropped_connection_is_named_and_what_a_quit_left_is_removed(hub, monkeypatch):
+    hub.drops_weights = True
+    monkeypatch.setattr(time, "sleep", lambda _: None)  # between the client's own retries
+    with pytest.raises(core.TinySQLError, match="broke off"):
+        core.load(NAME)
+    (blobs,) = Path("hub").glob("models--*/blobs")
+    (blobs / "f00d.1234.incomplete").write_bytes(b"half")
+    hub.drops_weights = False
+    core.load(NAME)
+    assert not list(blobs.glob("*.incomplete"))
+
+
+def test_a_missing_model_is_named(hub):
+    with pytest.raises(core.TinySQLError, match="not a public model"):
+        core.load("hf:some/other")
+
+
+def test_progress_never_runs_backwards_between_two_bars():
+    shares = []
+    kind = _bar(shares.append)
+    with kind(total=100, name="transfer") as transfer, kind(total=100) as writing:
+        for bar, amount in ((transfer, 50), (writing, 10), (transfer, -50), (writing, 90)):
+            bar.update(amount)
+    assert shares == [0.5, 0.5, 0.5, 1]
