@@ -9,7 +9,7 @@ from core.data.language import builtin_language
 from core.data.lexer import lex, quote_name, quote_value, unquote
 from core.data.loading import load_corpus, read_queries
 from core.data.source import Source
-from core.data.statements import split_queries
+from core.data.sql_files import split_queries
 from core.errors import TinySQLError
 from tests.helpers import PROMPT, bench_on, screen_of, train
 

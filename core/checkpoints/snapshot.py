@@ -17,6 +17,7 @@ from core.atomic import write_atomically
 from core.checkpoints import header
 from core.checkpoints.assemble import assemble
 from core.data.language import Language
+from core.data.source import Source
 from core.language_model import LanguageModel
 from core.model.config import ModelConfig
 
@@ -35,8 +36,8 @@ def read_snapshot(path: Path) -> LanguageModel:
     weights, description = read_tensors(path)
     try:
         config = ModelConfig(**description["config"])
-        language = _language(json.dumps(description["language"]))
-    except (KeyError, TypeError, ValueError):
+        language = _language(json.dumps(_with_moved_files(description["language"], path.parent)))
+    except (KeyError, TypeError, ValueError, AttributeError):
         raise header.damaged(path, "it does not describe a model") from None
     model = assemble(path, config, weights, language)
     return LanguageModel(model, language, description["step"], description.get("recipe"))
@@ -69,6 +70,13 @@ def _checksum(description: str, tensors: Mapping[str, Tensor]) -> str:
     for name in sorted(tensors):
         crc = zlib.crc32(tensors[name].numpy().data, zlib.crc32(name.encode(), crc))
     return f"{crc:08x}"
+
+
+def _with_moved_files(language: dict[str, Any], place: Path) -> dict[str, Any]:
+    if not language["source"]:
+        return language
+    source = Source.from_json(language["source"]).near(place)
+    return language | {"source": asdict(source), "database": source.db or language["database"]}
 
 
 @lru_cache(maxsize=4)

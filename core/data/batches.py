@@ -73,7 +73,7 @@ class CountedQueries:
         return pack(picks, self._frequencies)
 
     def _count_next(self, prefix: Ids) -> dict[int, float]:
-        first = start = bisect_left(self._sorted, prefix)
+        first = start = bisect_left(self._sorted, (*prefix, 0))
         end = bisect_left(self._sorted, (*prefix[:-1], prefix[-1] + 1), first)
         counts = {}
         while start < end:

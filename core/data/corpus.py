@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.data.language import Language
-from core.data.statements import Query
+from core.data.lexer import Query
 from core.data.tokenizers import Tokenizer
 
 Ids = tuple[int, ...]
@@ -29,6 +29,8 @@ def compact_type(vocabulary_size: int) -> np.dtype[Any]:
 
 
 class Corpus(ABC):
+    longest = 0  # of its queries, in tokens
+
     def __init__(self, language: Language, sha256: str, notes: Sequence[str]) -> None:
         self.language = replace(language, sha256=sha256)
         self.notes = list(notes)  # what was left out, and why
@@ -59,6 +61,7 @@ class QueryCorpus(Corpus):
         cut = training_share(len(encoded))
         self.train, self.val = encoded[:cut], encoded[cut:]
         self.distinct = set(encoded)
+        self.longest = max(map(len, self.distinct))
 
     @cached_property
     def streams(self) -> tuple[Stream, Stream]:

@@ -24,7 +24,7 @@ def check_files(paths: Sequence[Path], limit: int) -> None:
         )
 
 
-def read_text(path: Path, encoding: str) -> str:
+def read_text(path: Path, encoding: str, may_be_empty: bool = False) -> str:
     """The same string however the file was saved: line ends, byte-order mark, accents."""
     try:
         text = path.read_text(encoding)
@@ -38,13 +38,14 @@ def read_text(path: Path, encoding: str) -> str:
     if "\0" in text:
         raise _binary(path)
     text = unicodedata.normalize("NFC", text.removeprefix("\ufeff"))
-    if not text or text.isspace():
+    if (not text or text.isspace()) and not may_be_empty:
         raise TinySQLError(f"{path} is empty")
     return text
 
 
 def names(paths: Sequence[Path]) -> str:
-    return ", ".join(map(str, paths))
+    more = f" and {len(paths) - 3:,} more" if len(paths) > 3 else ""
+    return ", ".join(map(str, paths[:3])) + more
 
 
 def _binary(path: Path) -> TinySQLError:

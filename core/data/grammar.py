@@ -4,9 +4,8 @@ import random
 from dataclasses import replace
 from functools import cached_property
 
-from core.data.lexer import KEYWORDS, START
+from core.data.lexer import KEYWORDS, START, Query
 from core.data.schema import Schema, Table, is_identifier
-from core.data.statements import Query
 
 # A lower-case word is a slot. A slot that appears twice holds the same token both times.
 SHAPES = [

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from core.data.dialects import WORD, pattern, word_of
 from core.errors import TinySQLError
 
 START, STOP = "<s>", ";"
@@ -24,34 +25,26 @@ KEYWORDS = frozenset(
     AVG COUNT MAX MIN SUM TRUE FALSE""".split()  # noqa: SIM905
 )
 
-_WORD = r"[^\W\d][\w$]*"
-_LEXEME = re.compile(
-    rf"""(?P<skip> [\s\ufeff\u200b]+ | --[^\n]* | /\*.*?\*/ )
-       | (?P<value> [xX]?'(?:[^']|'')*+' )
-       | (?P<curly> ‘[^‘’\n]*’ | “[^“”\n]*” )
-       | (?P<quoted> "(?:[^"]|"")*+" | `(?:[^`]|``)*+` | \[[^\]\n]{{1,200}}\] )
-       | (?P<unclosed> ['"`] | /\* )
-       | (?P<number> 0[xX][0-9a-fA-F]+ | (?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?+(?!\w) )
-       | (?P<word> [:@$]?{_WORD} | [$?]?\d\w* )
-       | (?P<symbol> {START} | ->> | -> | <= | >= | <> | != | == | \|\| | << | >> | :: | . )""",
-    re.VERBOSE | re.DOTALL,
-)
 _BEFORE_A_SIGN = {"=", "==", "<", ">", "<=", ">=", "<>", "!=", "(", ",", "AND", "BETWEEN"}
+_COMMENT_MARKS = re.compile(r"/\*|\*/")
+
+Query = tuple[str, ...]
 
 
 class Lexeme(NamedTuple):
-    text: str
-    line: int
-    opens_line: bool
+    text: str  # as a token
+    kind: str
+    start: int
+    end: int
 
 
 def quote_value(value: str) -> str:
     return "'" + value.replace("'", "''") + "'"
 
 
-def quote_name(name: str) -> str:
+def quote_name(name: str, word: str = WORD) -> str:
     """Backticks, since SQLite reads an unknown "double-quoted" name as a string."""
-    if re.fullmatch(_WORD, name) and name.upper() not in KEYWORDS:
+    if re.fullmatch(word, name) and name.upper() not in KEYWORDS:
         return name
     return "`" + name.replace("`", "``") + "`"
 
@@ -62,43 +55,71 @@ def unquote(token: str) -> str:
     return token[1:-1] if token[0] == "[" else token[1:-1].replace(token[0] * 2, token[0])
 
 
-def is_name(token: str) -> bool:
+def is_name(token: str, word: str = WORD) -> bool:
     """Whether SQL reads this token without regard to case."""
-    return token[0] == "`" or re.fullmatch(_WORD, token) is not None
+    return token[0] == "`" or re.fullmatch(word, token) is not None
 
 
-def lexemes(sql: str) -> Iterator[Lexeme]:
-    """Tokens with keywords in upper case; comments and spacing are dropped."""
-    line, last_line, previous, sign = 1, 0, "", ""
-    for match in _LEXEME.finditer(sql):
-        kind, text = match.lastgroup, match[0]
+def line_of(sql: str, index: int) -> int:
+    return sql.count("\n", 0, index) + 1
+
+
+def lexemes(sql: str, dialect: str, at: int = 0, delimiter: str = STOP) -> Iterator[Lexeme]:
+    """From `at` on, with keywords in upper case and values spelled as SQLite spells them."""
+    match_at, previous, sign = pattern(dialect).match, "", ""
+    while match := match_at(sql, at):
+        kind, text = match.lastgroup or "", match[0]
+        if delimiter != STOP and sql.startswith(delimiter, at):
+            kind, text = "delimiter", delimiter
+        elif kind == "word":
+            text = text.partition(delimiter)[0]  # as in END$$
+        elif kind == "nesting":
+            kind, text = _nested_comment(sql, at)
         if kind == "unclosed":
-            raise TinySQLError(f"the {text} opened on line {line} is never closed")
-        if text == "-" and previous in _BEFORE_A_SIGN and _number_at(sql, match.end()):
+            raise TinySQLError(f"the {text} opened on line {line_of(sql, at)} is never closed")
+        start, at = at, at + len(text)
+        if text == "-" and previous in _BEFORE_A_SIGN and _is_number(match_at(sql, at)):
             sign = "-"
-        elif kind != "skip":
-            previous = sign + _spelled(kind, text)
-            yield Lexeme(previous, line, opens_line=line > last_line)
-            last_line, sign = line + text.count("\n"), ""
-        line += text.count("\n")
+        elif kind == "comment":
+            yield Lexeme(text, kind, start, at)
+        elif kind != "space":
+            previous, sign = sign + _spelled(kind, text, dialect), ""
+            yield Lexeme(previous, kind, start, at)
 
 
-def lex(sql: str) -> list[str]:
-    return [lexeme.text for lexeme in lexemes(sql)]
+def lex(sql: str, dialect: str = "sqlite") -> list[str]:
+    return [lexeme.text for lexeme in lexemes(sql, dialect) if lexeme.kind != "comment"]
 
 
-def _number_at(sql: str, index: int) -> bool:
-    match = _LEXEME.match(sql, index)
+def _is_number(match: re.Match[str] | None) -> bool:
     return match is not None and match.lastgroup == "number"
 
 
-def _spelled(kind: str | None, text: str) -> str:
-    if kind == "word" and text.isascii() and text.upper() in KEYWORDS:
-        return text.upper()
+def _nested_comment(sql: str, start: int) -> tuple[str, str]:
+    depth = 0
+    for mark in _COMMENT_MARKS.finditer(sql, start):
+        depth += 1 if mark[0] == "/*" else -1
+        if not depth:
+            return "comment", sql[start : mark.end()]
+    return "unclosed", "/*"
+
+
+def _spelled(kind: str, text: str, dialect: str) -> str:
+    if kind == "word":
+        return text.upper() if text.isascii() and text.upper() in KEYWORDS else text
     if kind == "quoted" and text[0] != '"':  # "this" may be a name or a value, so it stays
-        return quote_name(unquote(text))
+        return quote_name(unquote(text), word_of(dialect))
     if kind == "curly":  # a word processor's quotes
-        return (
-            quote_value(text[1:-1]) if text[0] == "‘" else '"' + text[1:-1].replace('"', '""') + '"'
-        )
-    return text
+        return _quoted("'" if text[0] == "‘" else '"', text[1:-1])
+    if kind == "escaped":
+        prefix, quote, rest = text.partition(text[-1])
+        inside = re.sub(rf"""\\(['"\\])|{quote}({quote})""", r"\1\2", rest[:-1])
+        return prefix.strip("eE") + _quoted(quote, inside)
+    if kind == "dollars":
+        tag = text.index("$", 1) + 1
+        return quote_value(text[tag:-tag])
+    return " ".join(text.split()) if kind == "template" else text
+
+
+def _quoted(quote: str, text: str) -> str:
+    return quote + text.replace(quote, quote * 2) + quote

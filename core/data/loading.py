@@ -2,12 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 
+from core.atomic import check_ours, write_together
 from core.data.corpus import (
     MAX_VOCABULARY,
     Corpus,
@@ -19,14 +20,15 @@ from core.data.corpus import (
     training_share,
 )
 from core.data.database import Database
+from core.data.dialects import word_of
 from core.data.files import names, read_text
 from core.data.grammar import LONGEST_QUERY, Grammar
 from core.data.introspect import read_schema
 from core.data.language import Language, builtin_language
-from core.data.lexer import START, is_name
+from core.data.lexer import START, STOP, Query, is_name
 from core.data.schema import builtin_schema
 from core.data.source import MANIFEST_FILE, QUERIES_FILE, STANDARD_COUNT, STANDARD_SEED, Source
-from core.data.statements import Query, split_queries
+from core.data.sql_files import split_queries
 from core.data.tokenizers import CharacterTokenizer, WordTokenizer
 from core.errors import TinySQLError
 
@@ -34,12 +36,15 @@ MIN_QUERIES = 2  # one to train on, one to validate
 CHUNK = 1 << 22  # characters converted at a time, so that a large text is never held as 32-bit ids
 
 
-def load_corpus(source: Source, context: int) -> Corpus:
-    source.check()
+Fits = Callable[[int, int], bool]  # whether a model of this context and vocabulary can be trained
+
+
+def load_corpus(source: Source, context: int, fits: Fits = lambda *_: True) -> Corpus:
+    source.check_data()
     if source.is_text:
         return _text_corpus(source, context)
     if source.is_sql:
-        return _sql_corpus(source, context)
+        return _sql_corpus(source, context, fits)
     if context < LONGEST_QUERY:
         raise TinySQLError(f"the grammar's queries need a --context of at least {LONGEST_QUERY}")
     if source.is_folder:
@@ -75,9 +80,23 @@ def write_corpus(folder: Path, count: int, seed: int) -> dict[str, object]:
         "held_out": [[table.name, column] for table, column in schema.held_out],
         "schema": asdict(schema),
     }
+    text = as_text(queries).encode()
+    try:
+        earlier = json.loads((folder / MANIFEST_FILE).read_bytes())
+    except (OSError, ValueError):
+        earlier = None
+    ours = isinstance(earlier, dict) and earlier.keys() == manifest.keys()
+
+    def replaceable(old: bytes) -> bool:  # what we last wrote, or the start of what we write now
+        return text.startswith(old) or (
+            ours and hashlib.sha256(old).hexdigest() == earlier["sha256"]
+        )
+
+    check_ours(folder / MANIFEST_FILE, lambda _: ours)
+    check_ours(folder / QUERIES_FILE, replaceable)
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / QUERIES_FILE).write_bytes(as_text(queries).encode())
-    (folder / MANIFEST_FILE).write_text(json.dumps(manifest, indent=2) + "\n", "utf-8")
+    described = json.dumps(manifest, indent=2).encode() + b"\n"
+    write_together({folder / QUERIES_FILE: text, folder / MANIFEST_FILE: described})
     return manifest
 
 
@@ -109,26 +128,26 @@ def read_queries(source: Source) -> Iterator[Query]:
     first_spelling: dict[str, str] = {}
     spelled: dict[str, str] = {}
     for path in source.paths:
-        text = read_text(path, source.encoding)
+        text = read_text(path, source.encoding, may_be_empty=len(source.paths) > 1)
         try:
-            for query in split_queries(text):
+            for query in split_queries(text, source.dialect):
                 for token in query:
                     if token not in spelled:
-                        key = token.lower() if is_name(token) else token
+                        key = token.lower() if is_name(token, word_of(source.dialect)) else token
                         spelled[token] = first_spelling.setdefault(key, token)
                 yield tuple(spelled[token] for token in query if token != START)
         except TinySQLError as error:
             raise TinySQLError(f"{path}: {error}") from None
 
 
-def _sql_corpus(source: Source, context: int) -> QueryCorpus:
+def _sql_corpus(source: Source, context: int, fits: Fits) -> QueryCorpus:
     found = list(read_queries(source))
     queries = [query for query in found if len(query) < context]  # `<s>` takes one place
     notes = [f"read {len(found):,} queries"]
     if len(queries) < len(found):
         notes.append(
-            f"left out {len(found) - len(queries):,} too long for a context of {context} tokens;"
-            f" --context {max(map(len, found)) + 1} would keep them all"
+            f"left out {len(found) - len(queries):,} too long for a context of {context} tokens"
+            + _longer_context(found, context, fits)
         )
     if len(queries) < MIN_QUERIES:
         raise TinySQLError(
@@ -138,12 +157,27 @@ def _sql_corpus(source: Source, context: int) -> QueryCorpus:
     vocabulary = sorted({START}.union(*queries))
     _check_vocabulary(source, len(vocabulary))
     database = Database(source.db) if source.db else None
-    if database:
-        database.connect().close()  # refuse now what is not a database
     picks = queries[:: max(1, len(queries) // 4)][:4]
-    examples = [" ".join(query[: max(1, len(query) * 2 // 3)]) for query in picks]
+    examples = [
+        " ".join(query[: max(1, min(query.index(STOP), len(query) * 2 // 3))]) for query in picks
+    ]
     language = Language(WordTokenizer(vocabulary), examples, None, database, source)
     return QueryCorpus(language, queries, notes)
+
+
+def _longer_context(queries: list[Query], context: int, fits: Fits) -> str:
+    """Advice that names only a context that would be accepted."""
+    vocabulary, advice = {START}, ""
+    ordered = sorted(queries, key=len)
+    for kept, query in enumerate(ordered, 1):
+        vocabulary.update(query)
+        if len(query) < context or (kept < len(ordered) and len(ordered[kept]) == len(query)):
+            continue
+        if len(vocabulary) > MAX_VOCABULARY or not fits(len(query) + 1, len(vocabulary)):
+            break
+        which = "them all" if kept == len(ordered) else f"all but {len(ordered) - kept:,}"
+        advice = f"; --context {len(query) + 1} would keep {which}"
+    return advice
 
 
 def _text_corpus(source: Source, context: int) -> TextCorpus:

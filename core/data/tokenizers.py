@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
+from core.data.dialects import DIALECTS, FIRST_RELEASE
 from core.data.lexer import KEYWORDS, START, STOP, is_name, lex, quote_value, unquote
 from core.errors import TinySQLError
 
@@ -19,7 +20,8 @@ NUMBER = re.compile(r"-?\d+(\.\d+)?")
 class Tokenizer(ABC):
     kind: str
     start: int | None = None  # put in front of every prompt
-    stop: int | None = None  # ends a sample
+    stop: int | None = None  # closes a query; None for text
+    end: int | None = None  # ends a sample: a query's `;`, or a text's end-of-text token
     separator = ""
     slides = False  # whether a prompt may be longer than the context
 
@@ -77,10 +79,21 @@ class WordTokenizer(Tokenizer):
 
     def __init__(self, vocabulary: Sequence[str]) -> None:
         super().__init__(vocabulary)
-        self.start, self.stop = self.ids[START], self.ids[STOP]
+        self.start = self.ids[START]
+        self.stop = self.end = self.ids[STOP]
 
     def _encode(self, text: str) -> list[int]:
-        words = lex(unicodedata.normalize("NFC", text))
+        """The vocabulary may come from files in any dialect, so a prompt may be in any too."""
+        faults = []
+        subscripts = ["postgres"] * ("[" in self.ids)  # elsewhere, [this] is a name
+        for dialect in (*subscripts, *DIALECTS, FIRST_RELEASE):
+            try:
+                return self._look_up(lex(unicodedata.normalize("NFC", text), dialect))
+            except TinySQLError as fault:
+                faults.append(fault)
+        raise faults[0]
+
+    def _look_up(self, words: list[str]) -> list[int]:
         if words[:1] != [START]:
             words.insert(0, START)
         return [self.find(word) for word in words]

@@ -7,7 +7,7 @@ from enum import StrEnum
 from functools import cached_property, lru_cache
 
 from core.data.grammar import LONGEST_QUERY, Grammar, TableGrammar
-from core.data.statements import Query
+from core.data.lexer import Query
 
 # One way a prefix could have come about: a table, a shape, and the chance of all of it so far.
 Reading = tuple[TableGrammar, Query, float]
