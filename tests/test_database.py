@@ -1,4 +1,6 @@
+import _thread
 import sqlite3
+import threading
 from contextlib import closing
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from core.data.introspect import read_schema
 from core.data.language import builtin_language
 from core.data.source import Source
 from core.errors import TinySQLError
-from tests.helpers import HOSTILE, bench_on, screen_of, train
+from tests.helpers import HOSTILE, bench_on, resume, screen_of, train
 
 AWKWARD = """
 PRAGMA journal_mode = WAL;
@@ -158,3 +160,91 @@ def test_chinooks_grammar_runs(reference):
     schema, _ = read_schema(database)
     results = database.run_all(map(" ".join, Grammar(schema).sample(500, 0)), 1, 0)
     assert len(schema.tables) == 11 and all(result.executed for result in results.values())
+
+
+def made(script, path="made.db"):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.create_collation("mine", lambda a, b: (a > b) - (a < b))
+        connection.executescript(script)
+    return Database(str(Path(path).resolve()))
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT value FROM json_each('[1]')",
+        "SELECT w FROM search WHERE search MATCH 'kale'",
+        "SELECT id FROM boxes WHERE low < 5",
+        "SELECT name FROM pragma_table_info('a')",
+        'SELECT "x" FROM a WHERE "x" IN ("kale", "pea") AND x <> "leek" AND x BETWEEN "a" AND "z"',
+        'SELECT strftime("%Y", "now"), replace(x, "k", "p") || " " FROM a ORDER BY "x"',
+    ],
+)
+def test_any_select_that_sqlite_accepts_runs(sql):
+    database = made(
+        """CREATE TABLE a (x); INSERT INTO a VALUES ('kale');
+        CREATE VIRTUAL TABLE search USING fts5(w);
+        INSERT INTO search VALUES ('kale');
+        CREATE VIRTUAL TABLE boxes USING rtree(id, low, high);
+        INSERT INTO boxes VALUES (1, 0, 1);"""
+    )
+    result = database.run(sql)
+    assert (result.error, len(result.rows)) == (None, 1)
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        '"y" FROM a',
+        'x, max("y") FROM a',
+        'upper("y") FROM a',
+        'x FROM a WHERE "y" = 1',
+        'x FROM a GROUP BY x, "y"',
+    ],
+)
+def test_an_unknown_name_in_double_quotes_is_not_a_string(rest):
+    assert made("CREATE TABLE a (x)").run(f"SELECT {rest}").error == "no such column: y"
+
+
+def test_what_the_grammar_could_not_run_is_left_out_with_a_note():
+    database = made(
+        """CREATE TABLE t (kind TEXT, odd TEXT COLLATE mine,
+            nanoseconds INT, julian REAL, café TEXT);
+        WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 100) INSERT INTO t
+        SELECT 'k' || i % 3, 'o' || i % 2,
+            1700000000000000000 + i, 2460001 + i / 50.0, 'c' FROM n"""
+    )
+    path = Path(database.location)
+    path.write_bytes(path.read_bytes().replace("café".encode(), b"caf\xe9x"))
+    schema, notes = read_schema(database)
+    (table,) = schema.tables
+    assert (list(table.values), list(table.thresholds)) == (["kind"], ["julian"])
+    for note in (
+        "odd: no such collation",
+        "nanoseconds: integer overflow",
+        "x: a name that is not",
+    ):
+        assert note in "\n".join(notes)
+    results = database.run_all(map(" ".join, Grammar(schema).sample(300, 0)), 1, 1)
+    assert all(result.executed for result in results.values())
+    counting = "SELECT count(*) FROM t WHERE julian > {}"
+    above = [int(database.run(counting.format(t)).rows[0][0]) for t in table.thresholds["julian"]]
+    assert above == pytest.approx([90, 65, 40, 15], abs=2)
+
+
+def test_another_programs_lock_pauses_only_execution():
+    database = made("CREATE TABLE a (x); INSERT INTO a VALUES ('kale')")
+    run = train("run", stop_at=1, source=Source(db=database.location), steps=2)
+    with closing(sqlite3.connect(database.location)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        assert resume(run) == "finished"
+        report = core.evaluate(core.load(run), 5).to_json()
+    assert report["executes"] is None and "another program has locked" in report["notes"][0]
+    assert core.evaluate(core.load(run), 5).model.scores.executes.total == 5
+
+
+def test_ctrl_c_in_a_query_is_not_the_time_limit(database):
+    endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT max(i) FROM n"
+    threading.Timer(0.3, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        database.run_all([endless], 60, 1)

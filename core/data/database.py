@@ -1,6 +1,8 @@
 """Running a model's queries: read-only, SELECT only, and bounded in time and rows."""
 
+import os
 import random
+import re
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator
@@ -8,8 +10,10 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PurePath
+from urllib.parse import quote
 
+from core.data.double_quotes import strict
 from core.data.lexer import unquote
 from core.data.schema import builtin_schema
 from core.errors import TinySQLError
@@ -19,12 +23,10 @@ TIME_LIMIT = 1.0
 ROW_LIMIT = 200
 CELL_LIMIT = 200  # characters of a value that are kept for display
 VALUE_LIMIT = 64_000_000  # bytes that SQLite may hold in one value
-_READING = {
-    sqlite3.SQLITE_SELECT,
-    sqlite3.SQLITE_READ,
-    sqlite3.SQLITE_FUNCTION,
-    sqlite3.SQLITE_RECURSIVE,
-}
+# How long another program's write is waited for: by a query, and before training can begin.
+LOCK_SECONDS, PATIENT_SECONDS = 0.2, 5.0
+_A_SELECT = re.compile(r"\s*(EXPLAIN (QUERY PLAN )?)?(SELECT|WITH|VALUES)\b", re.IGNORECASE)
+_NOT_A_SELECT = "only a SELECT may run"
 
 
 @dataclass(frozen=True)
@@ -49,25 +51,65 @@ class Database:
             return None
         return f"the database {self.location} is not there any more, so queries cannot run"
 
+    def check(self) -> None:
+        with self.connect(PATIENT_SECONDS):
+            pass
+
     def run(self, sql: str) -> Result:
         return self.run_all([sql], TIME_LIMIT, ROW_LIMIT)[sql]
 
     def run_all(self, queries: Iterable[str], seconds: float, rows: int) -> dict[str, Result]:
-        with closing(self.connect()) as connection:
-            connection.set_authorizer(_allow_only_reading)
+        """Raises if the database cannot be asked just now, which is no fault of the queries."""
+        with self.connect() as connection:
             return {sql: _run(connection, sql, seconds, rows) for sql in dict.fromkeys(queries)}
 
-    def connect(self) -> sqlite3.Connection:
+    @contextmanager
+    def connect(self, patience: float = LOCK_SECONDS) -> Iterator[sqlite3.Connection]:
+        """One through which nothing can be written, in this file or another."""
         if self.unavailable:
             raise TinySQLError(self.unavailable)
+        try:
+            with closing(self._open(patience)) as connection:
+                connection.text_factory = lambda raw: raw.decode(errors="replace")
+                connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, VALUE_LIMIT)
+                connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+                # Some builds have this function, which takes the address of code to run.
+                connection.create_function("fts3_tokenizer", 2, lambda *_: None)
+                connection.execute("PRAGMA query_only = ON")
+                connection.execute("SELECT count(*) FROM sqlite_master").close()
+                yield connection
+        except (sqlite3.Error, OSError) as error:
+            if has_code(error, sqlite3.SQLITE_BUSY):
+                raise TinySQLError(f"another program has locked {self.location}") from None
+            hint = ". A file of queries goes to --data." * self.location.lower().endswith(".sql")
+            raise TinySQLError(
+                f"{self.location} cannot be read as a SQLite database: {error}{hint}"
+            ) from None
+
+    def _open(self, patience: float) -> sqlite3.Connection:
         if self.location == BUILTIN:
             connection = sqlite3.connect(":memory:")
             connection.executescript(_builtin_script())
-        else:
-            connection = _open_read_only(Path(self.location))
-        connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, VALUE_LIMIT)
-        connection.text_factory = lambda raw: raw.decode(errors="replace")
-        return connection
+            return connection
+        path = Path(self.location).absolute()
+        with path.open("rb") as file:
+            in_wal_mode = file.read(20)[18:] == b"\2\2"
+        # Even a reader makes -wal and -shm files. With no log there, nobody has the database open
+        # and all of it is in the one file, so it can be read as immutable, in any folder.
+        at_rest = in_wal_mode and not Path(f"{path}-wal").exists()
+        address = f"{file_uri(path)}?mode=ro&immutable={int(at_rest)}"
+        return sqlite3.connect(address, uri=True, timeout=patience)
+
+
+def file_uri(path: PurePath) -> str:
+    """`as_uri` makes a network path's server the URI's host, and SQLite takes no host."""
+    name = path.as_posix()
+    return "file://" + quote(os.fsencode(name if name.startswith("/") else f"/{name}"), safe="/:")
+
+
+def has_code(error: BaseException, code: int) -> bool:
+    """The low byte of SQLite's code is its kind. An error raised by Python itself has none."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF == code
 
 
 @contextmanager
@@ -76,46 +118,33 @@ def time_limit(connection: sqlite3.Connection, seconds: float) -> Iterator[None]
     connection.set_progress_handler(lambda: time.monotonic() > deadline, 1000)
     try:
         yield
+    except sqlite3.Error as error:
+        # ctrl+c is raised inside the handler above, and SQLite reports only that it was stopped.
+        if has_code(error, sqlite3.SQLITE_INTERRUPT) and time.monotonic() <= deadline:
+            raise KeyboardInterrupt from None
+        raise
     finally:
         connection.set_progress_handler(None, 0)
 
 
-def _open_read_only(path: Path) -> sqlite3.Connection:
-    with path.open("rb") as file:
-        in_wal_mode = file.read(20)[18:] == b"\2\2"
-    # Even a reader makes -wal and -shm files. With no log there, nobody has the database open and
-    # all of it is in the one file, so it can be read as immutable, from a read-only folder too.
-    at_rest = in_wal_mode and not Path(f"{path}-wal").exists()
-    connection = None
-    try:
-        address = f"{path.as_uri()}?mode=ro&immutable={int(at_rest)}"
-        connection = sqlite3.connect(address, uri=True, timeout=TIME_LIMIT)
-        connection.execute("SELECT count(*) FROM sqlite_master")
-    except sqlite3.Error as error:
-        if connection:
-            connection.close()
-        hint = ". A file of queries goes to --data." * (path.suffix.lower() == ".sql")
-        raise TinySQLError(f"{path} cannot be read as a SQLite database: {error}{hint}") from None
-    return connection
-
-
-def _allow_only_reading(action: int, *_: str | None) -> int:
-    return sqlite3.SQLITE_OK if action in _READING else sqlite3.SQLITE_DENY
-
-
 def _run(connection: sqlite3.Connection, sql: str, seconds: float, limit: int) -> Result:
+    if not _A_SELECT.match(sql):
+        return Result(error=_NOT_A_SELECT)
     try:
-        with time_limit(connection, seconds), closing(connection.execute(sql)) as cursor:
-            if cursor.description is None:
-                return Result(error="no result columns: this is not a SELECT")
-            columns = tuple(column[0] for column in cursor.description)
+        with time_limit(connection, seconds), closing(connection.execute(strict(sql))) as cursor:
+            columns = tuple(column[0] for column in cursor.description or ())
             rows = tuple(tuple(map(_cell, row)) for row in islice(cursor, limit))
             more = cursor.fetchone() is not None
-    except (sqlite3.Error, ValueError, MemoryError) as error:
-        code = getattr(error, "sqlite_errorcode", None)
-        if code == sqlite3.SQLITE_INTERRUPT:
+    except UnicodeDecodeError:  # SQLite ran it, but Python cannot name its columns
+        return Result(stopped="not shown, since a column's name is not UTF-8")
+    except (sqlite3.Error, ValueError, MemoryError, TinySQLError) as error:
+        if has_code(error, sqlite3.SQLITE_BUSY):
+            raise
+        if has_code(error, sqlite3.SQLITE_INTERRUPT):
             return Result(stopped=f"stopped at the time limit of {seconds:g} s")
-        return Result(error="only a SELECT may run" if code == sqlite3.SQLITE_AUTH else str(error))
+        return Result(
+            error=_NOT_A_SELECT if has_code(error, sqlite3.SQLITE_READONLY) else str(error)
+        )
     return Result(columns, rows, stopped=f"stopped at the limit of {limit} rows" if more else None)
 
 

@@ -3,11 +3,15 @@
 import math
 import random
 import sqlite3
+from bisect import bisect_right
 from collections import Counter, defaultdict
-from contextlib import closing
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from core.data.database import Database, time_limit
+from core.data.database import PATIENT_SECONDS, Database, has_code, time_limit
+from core.data.grammar import Grammar
 from core.data.lexer import quote_name, quote_value
 from core.data.schema import Schema, Table, builtin_schema, is_identifier
 from core.errors import TinySQLError
@@ -18,18 +22,21 @@ MAX_CATEGORICAL = 4
 MAX_NUMERIC = 3
 MAX_VALUES = 6
 MAX_VALUE_LENGTH = 40
+NOT_UTF8 = "\ufffd"  # what stands for bytes that could not be decoded
 QUANTILES = (0.1, 0.35, 0.6, 0.85)
 
 SAMPLE_ROWS = 2000
 RUN_LENGTH = 10  # a large table is read in short runs of rows from random places
 SECONDS_A_TABLE = 0.5
+TRIAL_ROWS = 20_000  # enough for a sum of timestamps in microseconds to overflow
+TRIAL_QUERIES = 60
 
 
 def read_schema(database: Database) -> tuple[Schema, list[str]]:
     notes: list[str] = []
     tables: list[Table] = []
     empty: list[Table] = []
-    with closing(database.connect()) as connection:
+    with database.connect(PATIENT_SECONDS) as connection:
         listed = _list_tables(connection, notes)
         for index, (name, kind) in enumerate(listed):
             if len(tables) == MAX_TABLES:
@@ -39,22 +46,27 @@ def read_schema(database: Database) -> tuple[Schema, list[str]]:
             try:
                 with time_limit(connection, SECONDS_A_TABLE):
                     columns = _sample(connection, name, kind)
+                table = _describe(name, columns, partial(_failure, connection, name), notes)
+                for query in Grammar(_schema([table])).sample(TRIAL_QUERIES, seed=0):
+                    connection.execute("EXPLAIN " + " ".join(query))
             except sqlite3.Error as error:
-                slow = error.sqlite_errorcode == sqlite3.SQLITE_INTERRUPT
+                if has_code(error, sqlite3.SQLITE_BUSY):
+                    raise
+                slow = has_code(error, sqlite3.SQLITE_INTERRUPT)
                 notes.append(f"left out the {kind} {name}: {'too slow to read' if slow else error}")
                 continue
-            if any(columns.values()):
-                tables.append(_describe(name, columns, notes))
-            else:
-                empty.append(Table(quote_name(name), {}, {}, []))
+            (tables if any(columns.values()) else empty).append(table)
     if empty:
         outcome = "left out" if tables else "only SELECT * is written for"
         notes.append(f"{outcome} {_some([table.name for table in empty])}: no rows")
     if not (tables or empty):
         why = "".join(f"; {note}" for note in notes)
         raise TinySQLError(f"{database.location} has no tables to learn from{why}")
-    builtin = builtin_schema()
-    return Schema(tables or empty[:MAX_TABLES], builtin.aggregates, builtin.limits), notes
+    return _schema(tables or empty[:MAX_TABLES]), notes
+
+
+def _schema(tables: list[Table]) -> Schema:
+    return replace(builtin_schema(), tables=tables)
 
 
 def _list_tables(connection: sqlite3.Connection, notes: list[str]) -> list[tuple[str, str]]:
@@ -73,15 +85,16 @@ def _list_tables(connection: sqlite3.Connection, notes: list[str]) -> list[tuple
 def _sample(connection: sqlite3.Connection, name: str, kind: str) -> dict[str, list[Any]]:
     """Column -> values. Long text and BLOBs are cut short before they leave SQLite."""
     table = quote_name(name)
-    columns = [
-        column[0] for column in connection.execute(f"SELECT * FROM {table} LIMIT 0").description
-    ]
+    listed = connection.execute("SELECT name FROM pragma_table_xinfo(?)", [name])
+    columns = [column for (column,) in listed]
     cells = ", ".join(
         f"CASE typeof({c}) WHEN 'blob' THEN x'' WHEN 'text'"
         f" THEN iif(instr({c}, char(0)), x'', substr({c}, 1, {MAX_VALUE_LENGTH + 1})) ELSE {c} END"
+        if NOT_UTF8 not in c
+        else "NULL"
         for c in map(quote_name, columns)
     )
-    select = f"SELECT {cells} FROM {table}"
+    select = f"SELECT {cells or '*'} FROM {table}"
     rows = connection.execute(f"{select} LIMIT {SAMPLE_ROWS + 1}").fetchall()
     if len(rows) > SAMPLE_ROWS and kind == "table":
         rows = _spread_sample(connection, table, select) or rows
@@ -101,21 +114,45 @@ def _spread_sample(connection: sqlite3.Connection, table: str, select: str) -> l
     return [row for start in starts for row in connection.execute(probe, [start])]
 
 
-def _describe(name: str, columns: dict[str, list[Any]], notes: list[str]) -> Table:
+def _failure(connection: sqlite3.Connection, table: str, column: str, numeric: bool) -> str | None:
+    """Why the grammar cannot compare, group or sum this column, if it cannot."""
+    name = quote_name(column)
+    rows = f"(SELECT {name} FROM {quote_name(table)} LIMIT {TRIAL_ROWS if numeric else 1})"
+    try:
+        with time_limit(connection, SECONDS_A_TABLE):
+            connection.execute(f"SELECT MAX({name}){f', SUM({name})' * numeric} FROM {rows}")
+    except sqlite3.Error as error:
+        if has_code(error, sqlite3.SQLITE_BUSY):
+            raise
+        return None if has_code(error, sqlite3.SQLITE_INTERRUPT) else str(error)
+    return None
+
+
+def _describe(
+    name: str,
+    columns: dict[str, list[Any]],
+    failure: Callable[[str, bool], str | None],
+    notes: list[str],
+) -> Table:
     words: dict[str, Counter[str]] = {}
     numbers: dict[str, list[float]] = {}
     left_out: dict[str, list[str]] = defaultdict(list)
     for column, values in columns.items():
         texts = [value for value in values if isinstance(value, str)]
         figures = [v for v in values if isinstance(v, int | float) and math.isfinite(v)]
-        short = [t for t in texts if len(t) <= MAX_VALUE_LENGTH and "\ufffd" not in t]
-        if figures and len(figures) >= len(texts):
+        short = [t for t in texts if len(t) <= MAX_VALUE_LENGTH and NOT_UTF8 not in t]
+        numeric = bool(figures) and len(figures) >= len(texts)
+        if NOT_UTF8 in column:
+            left_out["a name that is not UTF-8"].append(column)
+        elif (numeric or short) and (why := failure(column, numeric)):
+            left_out[why].append(column)
+        elif numeric:
             numbers[column] = sorted(figures)
         elif short:
             words[column] = Counter(short)
         elif texts:
             left_out["text too long, or not UTF-8"].append(column)
-        else:
+        elif values:
             left_out["only NULLs or BLOBs"].append(column)
 
     # Columns whose values repeat are the ones worth grouping by; identifiers are not worth summing.
@@ -138,7 +175,17 @@ def _describe(name: str, columns: dict[str, list[Any]], notes: list[str]) -> Tab
 
 def _thresholds(ordered: list[float]) -> list[str]:
     picks = [ordered[int(quantile * len(ordered))] for quantile in QUANTILES]
-    return [str(pick) if isinstance(pick, int) else f"{pick:.6g}" for pick in picks]
+    return [str(pick) if isinstance(pick, int) else _rounded(pick, ordered) for pick in picks]
+
+
+def _rounded(pick: float, ordered: list[float]) -> str:
+    """Six digits, or as many more as it takes to cut the data where `pick` does."""
+    for digits in range(6, 18):
+        rounded = float(f"{pick:.{digits}g}")
+        moved = abs(bisect_right(ordered, rounded) - bisect_right(ordered, pick))
+        if ordered[0] <= rounded <= ordered[-1] and moved <= len(ordered) / 100:
+            break
+    return repr(rounded).removesuffix(".0")
 
 
 def _some(names: list[str], most: int = 8) -> str:
