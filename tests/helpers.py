@@ -6,6 +6,7 @@ import time
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+import pytest
 import torch
 
 import core
@@ -17,6 +18,7 @@ from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.drawing.palette import DARK
 from tinysql_tui.lab import Lab
 from tinysql_tui.layout import draw_screen
+from tinysql_tui.panes import VIEWS
 from tinysql_tui.subject import ModelRef, Subject
 from tinysql_tui.workbench import Workbench
 
@@ -40,6 +42,15 @@ def train(path, stop_at=None, control=None, **settings):
     return Path(path)
 
 
+def downloaded(repository):
+    """The folder of a real model, if it is in the Hub's cache. Tests download nothing."""
+    from huggingface_hub import try_to_load_from_cache
+
+    if not isinstance(path := try_to_load_from_cache(repository, "model.safetensors"), str):
+        pytest.skip(f"hf:{repository} is not downloaded")
+    return Path(path).parent
+
+
 def resume(path):
     return runner.train(RunFolder(Path(path)), None, threading.Event())
 
@@ -60,6 +71,12 @@ def wait_for(condition):
 def bench_on(checkpoint, prompt=None, background=False):
     bench = Workbench(Subject(ModelRef("")), Lab(background))
     bench.open(str(checkpoint), prompt)
+    return bench
+
+
+def showing(bench, name):
+    bench.scene()
+    bench.show(lambda subject: subject.showing(VIEWS[name].pane, name))
     return bench
 
 

@@ -27,12 +27,20 @@ def test_the_lenss_last_row_is_the_output(model):
 
 
 @pytest.mark.parametrize("token", ["region", "SELECT"])
-def test_attributions_sum_to_the_logit(model, token):
-    parts = core.attribute(model, PROMPT, token).parts
-    assert len(parts) == 2 + 2 * 5
-    assert sum(parts.values()) == pytest.approx(
-        model.trace(PROMPT).logits[-1, model.token_id(token)].item(), abs=1e-4
-    )
+def test_attributions_sum_to_the_logit_less_the_mean_logit(model, token):
+    found, logits = core.attribute(model, PROMPT, token), model.trace(PROMPT).logits[-1]
+    assert len(found.parts) == 2 + 2 * 5
+    expected = logits[model.token_id(token)].item(), logits.mean().item()
+    assert (found.logit, found.mean_logit) == pytest.approx(expected, abs=1e-4)
+    assert sum(found.parts.values()) == pytest.approx(expected[0] - expected[1], abs=1e-4)
+
+
+def test_what_changes_no_probability_changes_no_attribution(lm):
+    shifted = replace(lm, model=copy.deepcopy(lm.model))
+    shifted.model.output_weight += torch.linspace(-2, 3, lm.config.width)
+    torch.testing.assert_close(shifted.next_probs(PROMPT), lm.next_probs(PROMPT))
+    ours, theirs = (core.attribute(model, PROMPT, "region").parts for model in (lm, shifted))
+    assert ours == pytest.approx(theirs, abs=1e-3)
 
 
 @pytest.mark.parametrize("layer", range(3))
@@ -163,3 +171,41 @@ def test_the_copy_head_is_one_more_head_that_the_lens_leaves_out(copy_run, lm):
     torch.testing.assert_close(
         copier.without(*copier.heads[-1]).trace(prompt).probs, lens.probs[-1]
     )
+
+
+def _label_of_a_head_that_looks(lm, monkeypatch, where):
+    """`where(ids, at)` gives position -> weight."""
+    honest = core.LanguageModel.trace
+
+    def trace(self, prompt):
+        found = honest(self, prompt)
+        found.attention[0, 0] = 0
+        for at in range(len(found.ids)):
+            for key, share in where(found.ids, at).items():
+                found.attention[0, 0, at, key] += share
+        return found
+
+    with monkeypatch.context() as patched:
+        patched.setattr(core.LanguageModel, "trace", trace)
+        return core.name_heads(lm)[0].label
+
+
+def test_a_habit_outranks_resting_and_a_fixed_distance_is_no_habit(lm, monkeypatch):
+    def inducting(ids, at):
+        earlier = [key + 1 for key in range(1, at - 1) if ids[key] == ids[at]]
+        return {earlier[0]: 0.6, 0: 0.4} if earlier else {0: 1}
+
+    assert _label_of_a_head_that_looks(lm, monkeypatch, inducting) == "induction"
+    labels = {
+        back: _label_of_a_head_that_looks(
+            lm, monkeypatch, lambda _, at, back=back: {at - back if at > back else at: 1}
+        )
+        for back in (1, 11, 12, 20)
+    }
+    assert labels == {1: "previous token", 11: None, 12: None, 20: None}
+
+
+def test_gpt2s_published_heads_get_their_published_names(real_gpt2):
+    labels = {(role.layer, role.head): role.label for role in core.name_heads(real_gpt2)}
+    assert {labels[head] for head in ((5, 1), (5, 5), (6, 9), (7, 2), (7, 10))} == {"induction"}
+    assert (labels[2, 2], labels[4, 11], labels[3, 0]) == (*["previous token"] * 2, "same token")

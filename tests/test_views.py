@@ -1,53 +1,21 @@
 import re
 import threading
+from dataclasses import replace
 
 import pytest
-from rich.cells import cell_len
 
 from core.errors import TinySQLError
 from core.training import runner
 from core.training.run_folder import Status, list_runs
-from tests.helpers import HOSTILE, PROMPT, bench_on, screen_of, wait_for
+from tests.helpers import HOSTILE, PROMPT, bench_on, screen_of, showing, train, wait_for
 from tinysql_tui import moves, reading, tour
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.drawing.palette import DARK, NO_COLOR
 from tinysql_tui.lab import Lab, Pending
 from tinysql_tui.layout import draw_screen
-from tinysql_tui.panes import VIEWS
 from tinysql_tui.printable import from_editable, printable, to_editable
 from tinysql_tui.watch import Watch
 from tinysql_tui.wording import percent, probability, weight
-
-SIZES = [(80, 24), (140, 42), (200, 55), (40, 12), (20, 5)]
-
-
-def showing(bench, name):
-    bench.scene()
-    bench.show(lambda subject: subject.showing(VIEWS[name].pane, name))
-    return bench
-
-
-@pytest.mark.parametrize("model", ["run", "copy_run", "text_run", "gpt2_folder"])
-def test_every_view_draws_every_kind_of_model_at_every_size(request, model):
-    bench = bench_on(request.getfixturevalue(model), HOSTILE if model == "text_run" else None)
-    bench.scene()
-    bench.move(lambda scene: moves.move_head(scene, layers=-1))
-    for name in VIEWS:
-        for width, height in SIZES:
-            screen = screen_of(showing(bench, name), (width, height))
-            assert max(map(cell_len, screen.split("\n"))) <= width
-            assert not set(screen) & set("\x1b\x9b\u202e\t")
-            assert width < 80 or (name in screen and "q quit" in screen)
-
-
-@pytest.mark.parametrize("model", ["copy_run", "text_run"])
-@pytest.mark.parametrize("cursor", [0, 3])
-def test_every_view_draws_with_the_cursor_short_of_the_end(request, model, cursor):
-    bench = bench_on(request.getfixturevalue(model), HOSTILE if model == "text_run" else None)
-    bench.move(lambda scene: scene.subject.at(cursor))
-    for name in VIEWS:
-        assert name in screen_of(showing(bench, name), (200, 55))
-        assert bench.subject.cursor == cursor
 
 
 def test_the_bars_show_the_models_numbers_beside_the_truth(run, lm):
@@ -242,3 +210,30 @@ def test_the_tours_run_is_not_the_newest_and_is_trained_only_once(run, monkeypat
         bench.scene()
     assert list_runs() == [] and len(list_runs(tour.TOUR_RUNS)) == 1
     assert started[0].copy_head and started[1:] == [None]
+
+
+def _tour_page(checkpoint, title):
+    bench = bench_on(checkpoint)
+    bench.tour_step = [stop.title for stop in tour.STOPS].index(title) - 1
+    tour.go(bench, 1)
+    scene = bench.scene()
+    return tour.page(bench.tour_step, scene)[1], scene
+
+
+def test_the_tour_gives_the_loss_its_units_and_does_not_narrate_noise(run, few_queries):
+    text, scene = _tour_page(run, "the floor")
+    loss = scene.watch.history.scores[-1]["val_loss"]
+    assert f"nats: {loss:.3f} is {loss * 1.442695:.2f} bits" in text and "not train on" not in text
+    untrained = train("untrained", source=few_queries, steps=1)
+    for title in ("certain and open positions", "the head that matters", "the held-out failure"):
+        assert (
+            "is noise" in _tour_page(untrained, title)[0]
+            and "noise" not in _tour_page(run, title)[0]
+        )
+
+
+def test_the_tours_twin_differs_only_by_its_copy_head(few_queries, monkeypatch):
+    run, started = train("run", source=few_queries, recipe="classic", batch=2, steps=3), []
+    monkeypatch.setattr(Watch, "start", lambda _, settings, __: started.append(settings))
+    _, scene = _tour_page(run, "its fix")
+    assert started == [replace(scene.watch.record.settings, copy_head=True)]

@@ -20,10 +20,15 @@ from tinysql_tui.subject import Subject
 from tinysql_tui.wording import head_name, probability
 
 if TYPE_CHECKING:
+    from core.language_model import LanguageModel
     from tinysql_tui.workbench import Workbench
 
 TOUR_RUNS = RUNS / "tour"  # apart, so that the newest run is still the user's own
 STILL_LEARNING = "Training is not finished, so this may yet change."
+UNTRAINED = (
+    "This stop needs a model that has learned, and this one does not yet beat counting pairs of"
+    " tokens. What the pane shows is noise. Let it train, or press n for a new run."
+)
 
 
 def _nothing(bench: Workbench, scene: Scene) -> Subject:
@@ -40,7 +45,7 @@ class Stop:
 
     @property
     def needs_training(self) -> bool:
-        return self.text in (_head, _failure)
+        return self.text in (_open_and_certain, _head, _failure, _fix)
 
 
 def go(bench: Workbench, places: int) -> None:
@@ -66,8 +71,11 @@ def page(index: int, scene: Scene) -> tuple[str, str]:
     try:
         stops = _stops(scene)
         stop = stops[index]
+        heading = f"Tour {index + 1}/{len(stops)}: {stop.title}"
+        if stop.needs_training and _untrained(scene):
+            return heading, UNTRAINED
         early = f" {STILL_LEARNING}" * (stop.needs_training and _unfinished(scene))
-        return f"Tour {index + 1}/{len(stops)}: {stop.title}", stop.text(scene) + early
+        return heading, stop.text(scene) + early
     except (Pending, TinySQLError) as reason:
         return "Tour", str(reason)
 
@@ -84,6 +92,12 @@ def _stops(scene: Scene) -> list[Stop]:
 
 def _unfinished(scene: Scene) -> bool:
     return scene.watch.status.state != "finished"
+
+
+def _untrained(scene: Scene) -> bool:
+    record, step = scene.watch.record, scene.lm.step or 0
+    losses = [point["val_loss"] for point in scene.watch.history.scores if point["step"] <= step]
+    return record is not None and min(losses, default=math.inf) >= record.bigram_loss
 
 
 def _tokens(scene: Scene) -> str:
@@ -163,9 +177,12 @@ def _floor(scene: Scene) -> str:
             f"The grammar itself scores {record.floor:.3f}: that floor is pure chance, which no"
             " model can learn away."
         )
+    loss, sample = scores[-1]["val_loss"], "the last tenth of the data, which is set aside"
+    if scene.lm.language.grammar:
+        sample = "queries set aside, though the grammar writes many of them for training too"
     return (
-        f"Loss is the model's average surprise, now {scores[-1]['val_loss']:.3f} on data it does"
-        f" not train on. Counting pairs of tokens gives {record.bigram_loss:.3f}. {lowest}"
+        f"Loss is average surprise, in nats: {loss:.3f} is {loss / math.log(2):.2f} bits."
+        f" Val is on {sample}. Counting pairs of tokens gives {record.bigram_loss:.3f}. {lowest}"
     )
 
 
@@ -184,6 +201,11 @@ def _head(scene: Scene) -> str:
             " the top one a few more times. X restores them all."
         )
     most = effects(scene)[0]
+    if most.after > 0.99 * most.before:
+        return (
+            f"Each head was switched off in turn, and none alone costs {token} even 1% of its"
+            " probability. Press enter on the top one a few times, to see whether several do."
+        )
     return (
         "Where a head looks is not the same as what matters, so each was switched off in turn."
         f" Without {head_name(scene.lm.config, most.layer, most.head)}, {token} goes from"
@@ -201,10 +223,16 @@ def _to_the_column(bench: Workbench, scene: Scene) -> Subject:
     return scene.subject.but(highlight=_held_out_column(scene))
 
 
+def _groups_as_usual(lm: LanguageModel) -> bool:
+    prompt = lm.encode(lm.language.examples[0])
+    return int(lm.next_probs(prompt).argmax()) == prompt[2]
+
+
 def _failure(scene: Scene) -> str:
     token, choices = _held_out_column(scene), scene.reading.choices
     verdict = "It has the rule" if choices.ranks[token] == 0 else "It learned a list, not the rule"
-    verdict = "" if _unfinished(scene) else f" {verdict}."
+    usual = scene.ask("Trying a column it has seen", _groups_as_usual)
+    verdict = f" {verdict}." if usual else " It does not yet group by other columns either."
     return (
         "GROUP BY should repeat the selected column, but training never grouped by"
         f" {scene.label(token)}. The model gives it {probability(choices.probs[token]).strip()}, at"
@@ -215,12 +243,11 @@ def _failure(scene: Scene) -> str:
 def _pin_the_twin(bench: Workbench, scene: Scene) -> Subject:
     """The same run with a copy head (or without, if this one has it), trained only once."""
     record, copies = scene.watch.record, not scene.lm.config.copy_head
-    ours = record.settings if record else Settings()
-    twin = replace(ours.unresolved(), copy_head=copies, recipe="fast")
+    twin = replace(record.settings if record else Settings(), copy_head=copies)
     for run in (*list_runs(), *list_runs(TOUR_RUNS)):
         watch = bench.follow(str(run.path))
         watch.poll()
-        if not watch.record or watch.record.settings.unresolved() != twin:
+        if not watch.record or not _trained_as(watch.record.settings, twin):
             continue
         if watch.status.state in ("stopped", "dead") and run.path.parent == TOUR_RUNS:
             watch.start(None, Control())
@@ -233,6 +260,10 @@ def _pin_the_twin(bench: Workbench, scene: Scene) -> Subject:
     return bench.subject.but(highlight=_held_out_column(scene))
 
 
+def _trained_as(stored: Settings, wanted: Settings) -> bool:
+    return wanted in (stored, stored.unresolved())
+
+
 def _fix(scene: Scene) -> str:
     token, others = _held_out_column(scene), scene.reading.others
     which = "lacks one" if scene.lm.config.copy_head else "has one"
@@ -243,9 +274,14 @@ def _fix(scene: Scene) -> str:
             f" {others['pinned'][token]:.3f}, beside this model's"
             f" {scene.reading.choices.sampled[token]:.3f}."
         )
+    how = (
+        "the same queries, recipe, steps and seed"
+        if scene.watch.record
+        else "the default run's settings"
+    )
     return (
         "A copy head points at an earlier token and repeats it, whatever it is."
-        f" The pinned model {which}, and trains on the very same queries. {outcome}"
+        f" The pinned model {which}, and trains with {how}. {outcome}"
     )
 
 

@@ -4,6 +4,7 @@ import random
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import cycle, islice
 
 import torch
 from torch import Tensor
@@ -16,7 +17,9 @@ from core.progress import Progress, part, reporting
 # A name needs this mean weight, and this much more than even attention would put there.
 LEAST_SCORE, LEAST_MARGIN = 0.45, 0.25
 FEWEST_CASES = 10
-QUERIES, TEXTS, TEXT_LENGTH, REPEAT_LENGTH = 200, 12, 32, 12
+QUERIES, TEXTS, TEXT_LENGTH = 200, 12, 32
+LONGEST_PERIOD, FEWEST_PERIODS = 28, 4
+RESTING = "first token"  # where a head with nothing to do looks, so any other habit says more
 
 # (tokens, a query's position) -> the positions that a head of this kind would look at
 Pattern = Callable[[list[str], int], list[int]]
@@ -48,17 +51,19 @@ def _induction(tokens: list[str], at: int) -> list[int]:
 
 
 def _select_column(tokens: list[str], at: int) -> list[int]:
-    """GROUP BY must repeat the first selected column."""
+    """GROUP BY must repeat the first selected column. It is always at 2, however it is found."""
     return [2] if tokens[at - 1 : at + 1] == ["GROUP", "BY"] else []
 
 
 def _table(tokens: list[str], at: int) -> list[int]:
-    """The column after WHERE, AND or ORDER BY must be one of the table's."""
+    """The column after AND or ORDER BY must be one of the table's."""
     ordering = tokens[at - 1 : at + 1] == ["ORDER", "BY"] and "GROUP" not in tokens
-    return [tokens.index("FROM") + 1] if ordering or tokens[at] in ("WHERE", "AND") else []
+    if not ordering and tokens[at] != "AND":  # before WHERE, it is merely the previous token
+        return []
+    return [tokens.index("FROM") + 1]
 
 
-ON_ORDINARY_INPUT = {"previous token": _previous_token, "first token": _first_token}
+ON_ORDINARY_INPUT = {"previous token": _previous_token, RESTING: _first_token}
 ON_REPEATED_NOISE = {"same token": _same_token, "induction": _induction}
 ON_THE_GRAMMAR = {"finds the SELECT column": _select_column, "finds the table": _table}
 
@@ -88,9 +93,8 @@ def name_heads(lm: LanguageModel, *, progress: Progress | None = None) -> list[H
     for index, (layer, head) in enumerate(lm.heads):
         scores = {name: means[name][index] for name in measured}
         strong = {name: score for name, score in scores.items() if score >= needed[name]}
-        roles.append(
-            HeadRole(layer, head, scores, max(strong, key=strong.__getitem__, default=None))
-        )
+        label = max(strong, key=lambda name: (name != RESTING, scores[name]), default=None)
+        roles.append(HeadRole(layer, head, scores, label))
     return roles
 
 
@@ -104,7 +108,14 @@ def _ordinary_inputs(lm: LanguageModel) -> list[list[int]]:
 
 
 def _repeated_noise(lm: LanguageModel) -> list[list[int]]:
-    """Random tokens, twice over: only looking back can predict the second half."""
+    """Random tokens, twice over: only looking back can predict the second half.
+
+    Each has another length, or a head that always looks equally far back would seem to do it.
+    """
     rng, start = random.Random(0), lm.encode("")
-    length = min(REPEAT_LENGTH, (lm.config.context - 1) // 2, len(lm.vocabulary))
-    return [start + rng.sample(range(len(lm.vocabulary)), length) * 2 for _ in range(TEXTS)]
+    words = [token for token in range(len(lm.vocabulary)) if token not in start]
+    longest = min(LONGEST_PERIOD, (lm.config.context - 1) // 2, len(words))
+    periods = range(longest, 2, -1)[:TEXTS]
+    if len(periods) < FEWEST_PERIODS:
+        return []
+    return [start + rng.sample(words, period) * 2 for period in islice(cycle(periods), TEXTS)]

@@ -24,8 +24,9 @@ class Lens:
 class Attribution:
     token: str
     logit: float
-    parts: dict[str, float]  # in the order they join the residual stream; they sum to `logit`
+    parts: dict[str, float]  # in the order they join the stream; they sum to logit - mean_logit
     note: str | None
+    mean_logit: float  # over the vocabulary
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ def attribute(lm: LanguageModel, prompt: Prompt, token: Token) -> Attribution:
     """How much each part of the model adds directly to the token's logit after the prompt.
 
     The final stream is a sum of parts. Once the last LayerNorm's scale is known, everything after
-    the sum is linear, so the logit splits the same way.
+    the sum is linear, so the logit splits the same way. What a part adds to every logit alike
+    changes no probability, so each share is measured from its mean over the vocabulary.
     """
     model, index = lm.model, lm.token_id(token)
     seen = _activations(lm, lm.window(prompt), "residual", "head_outputs", "mlp")
@@ -71,11 +73,14 @@ def attribute(lm: LanguageModel, prompt: Prompt, token: Token) -> Attribution:
     vectors["biases"] = biases
 
     norm, final = model.final_norm, seen["residual"][-1][0, -1]
-    direction = model.unembedding[index] * norm.weight / (final.var(correction=0) + norm.eps).sqrt()
+    centred = model.unembedding[index] - model.unembedding.mean(0)
+    direction = centred * norm.weight / (final.var(correction=0) + norm.eps).sqrt()
     parts = {name: float((vector - vector.mean()) @ direction) for name, vector in vectors.items()}
-    parts["biases"] += model.unembed(norm.bias)[index].item()
-    logit = model.unembed(norm(final))[index].item()
-    return Attribution(lm.vocabulary[index], logit, parts, _note(lm))
+    constant, logits = model.unembed(norm.bias), model.unembed(norm(final))
+    parts["biases"] += (constant[index] - constant.mean()).item()
+    return Attribution(
+        lm.vocabulary[index], logits[index].item(), parts, _note(lm), logits.mean().item()
+    )
 
 
 def query_key(lm: LanguageModel, prompt: Prompt, layer: int, head: int, key: int) -> QueryKey:

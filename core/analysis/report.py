@@ -109,6 +109,8 @@ def evaluate(
         )
 
     scores = score_model(lm, samples if writes_queries else 0, seed, known)
+    if scores.not_run and scores.not_run not in notes:
+        notes.append(scores.not_run)
     model = measure(model_logits(lm), scores, part(progress, 0.2, 0.8))
     baseline, window_loss = Measures(), None
     if corpus:

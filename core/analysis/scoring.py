@@ -7,7 +7,9 @@ from typing import NamedTuple
 import torch
 
 from core.data.corpus import Ids
+from core.data.grammar import LONGEST_QUERY
 from core.data.language import Language
+from core.errors import TinySQLError
 from core.language_model import LanguageModel
 from core.model.bigram import Bigram
 from core.model.sampling import collect, generate
@@ -46,6 +48,7 @@ class Sample:
 @dataclass(frozen=True)
 class Scores:
     samples: list[Sample]
+    not_run: str | None = None  # why the database could not be asked
 
     @property
     def executes(self) -> Share:
@@ -71,7 +74,19 @@ class Scores:
 def score_model(
     lm: LanguageModel, count: int = SAMPLES, seed: int = 0, known: Collection[Ids] | None = None
 ) -> Scores:
-    return judge(lm.language, list(lm.sample("", count, None, MODEL_SAMPLING, seed)), known)
+    return judge(
+        lm.language, list(lm.sample("", count, _length(lm, known), MODEL_SAMPLING, seed)), known
+    )
+
+
+def _length(lm: LanguageModel, known: Collection[Ids] | None) -> int:
+    """A sample twice as long as any query has gone astray, however much more would fit."""
+    longest = (
+        LONGEST_QUERY
+        if lm.language.grammar
+        else max(map(len, known or ()), default=lm.config.context)
+    )
+    return min(lm.config.context, max(64, 2 * longest)) - 1
 
 
 def score_bigram(
@@ -82,7 +97,7 @@ def score_bigram(
         lambda ids, _: bigram(ids[:, -1]),
         start,
         count=count,
-        length=context - 1,
+        length=_length(lm, known),
         context=context,
         stop=lm.language.tokenizer.stop,
         sampling=BIGRAM_SAMPLING,
@@ -94,9 +109,11 @@ def score_bigram(
 def judge(language: Language, samples: list[list[int]], known: Collection[Ids] | None) -> Scores:
     tokenizer, database = language.tokenizer, language.database
     texts = [tokenizer.decode(ids) for ids in samples]
-    results = None
-    if database and not database.unavailable:
-        results = database.run_all(texts, SECONDS_A_QUERY, rows=0)
+    results, not_run = None, None
+    try:
+        results = database and database.run_all(texts, SECONDS_A_QUERY, rows=0)
+    except TinySQLError as error:
+        not_run = str(error)
     return Scores(
         [
             Sample(
@@ -108,7 +125,8 @@ def judge(language: Language, samples: list[list[int]], known: Collection[Ids] |
                 None if known is None else tuple(ids) not in known,
             )
             for ids, text in zip(samples, texts, strict=True)
-        ]
+        ],
+        not_run,
     )
 
 

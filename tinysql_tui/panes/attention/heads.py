@@ -41,6 +41,8 @@ class Heads(AttentionView):
         try:
             roles = {(role.layer, role.head): role for role in _roles(scene)}
             note = "A name is a habit, with its mean weight on many inputs."
+            if any(role.label == "finds the SELECT column" for role in roles.values()):
+                note = "Names are habits. Finding the column may be just looking at position 2."
         except Pending as pending:
             note = str(pending)
         layers = window(

@@ -46,7 +46,8 @@ class Attribution(View):
             )
             signed_bar(cell.part(18, 0), 0, value, low, high)
         total = (
-            f"The parts add up to {sum(parts.values()):+.2f}, and the logit is {found.logit:+.2f}."
+            f"They add up to {sum(parts.values()):+.2f}: the logit, {found.logit:+.2f}, less the"
+            f" mean logit, {found.mean_logit:+.2f}."
         )
         canvas.line(canvas.height - 1, total, (" Direct effects only.", palette.dim))
 

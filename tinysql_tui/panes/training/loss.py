@@ -157,6 +157,10 @@ def _status(canvas: Canvas, watch: Watch, shown: int | None) -> list[tuple[str, 
         rows.append((f"Finished in {took}. n starts a new run; r replays this one.", palette.truth))
     elif state == "paused":
         rows.append(("Paused. s resumes; S takes one step.", palette.warning))
+    elif state == "suspended":
+        rows.append(
+            ("The trainer's process is suspended. In its shell, fg wakes it.", palette.warning)
+        )
     elif state in ("stopped", "dead"):
         how = "Stopped" if state == "stopped" else "The trainer died"
         rows.append((f"{how} before the end. s resumes; n starts a new run.", palette.warning))

@@ -20,7 +20,7 @@ def draw_scoreboard(canvas: Canvas, scores: Sequence[Point]) -> int:
     shares = ["executes", "groupby_agrees"] if "kl" in last else ["executes", "novel"]
     entries: list[tuple[str, str, list[float | None]]] = []
     for name in shares:
-        if name in last and (last[name][1] or name == "groupby_agrees"):
+        if name in last and (name == "groupby_agrees" or any(p[name][1] for p in scores)):
             series = [p[name][0] / p[name][1] if p[name][1] else None for p in scores]
             entries.append((SCORE_NAMES[name], f"{percent(last[name])} of {last[name][1]}", series))
     if "kl" in last:  # from 10 nats down to 0.001, on a log scale

@@ -1,0 +1,148 @@
+"""Each view must show numbers that are worked out here, from `core` alone."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from rich.cells import cell_len
+
+import core
+from core.training.metrics import MetricsReader
+from tests.helpers import HOSTILE, PROMPT, bench_on, screen_of, showing
+from tinysql_tui import moves
+from tinysql_tui.panes import VIEWS
+from tinysql_tui.wording import probability, weight
+
+SIZES = [(80, 24), (140, 42), (200, 55), (40, 12), (20, 5)]
+ONLY_FOR_RUNS = {
+    "loss": "no training history",
+    "timeline": "no earlier snapshots",
+    "gradients": "holds none",
+}
+
+
+class Expected:
+    """A method for each view gives what must be inside its border."""
+
+    def __init__(self, checkpoint, ids, cursor, layer=0):
+        self.run, self.lm, self.layer = Path(checkpoint), core.load(checkpoint), layer
+        self.written, self.ids = ids, ids[: cursor + 1][-self.lm.config.context :]
+        self.trace = self.lm.trace(self.ids)
+        self.probs, self.row = self.trace.probs[-1], self.trace.head(layer, 0)[-1].tolist()
+        self.token = ids[cursor + 1] if cursor + 1 < len(ids) else int(self.probs.argmax())
+        self.p = self.probs[self.token].item()
+
+    def of(self, view):
+        if view in ONLY_FOR_RUNS and not (self.run / "run.json").exists():
+            return [ONLY_FOR_RUNS[view]]
+        return getattr(self, view.replace("-", "_"))()
+
+    @cached_property
+    def history(self):
+        return MetricsReader(self.run / "metrics.jsonl").read()
+
+    def loss(self):
+        return [f"val {self.history.scores[-1]['val_loss']:.3f}"]
+
+    def timeline(self):
+        first = core.load(self.run, 0).next_probs(self.ids)[self.token]
+        return [f"{first:.3f} → {self.p:.3f}"]
+
+    def report(self):
+        loss = core.evaluate(self.lm, 1).model.val_loss
+        return ["No loss or bigram" if loss is None else f"validation loss {loss:.4f}"]
+
+    def about(self):
+        return [f"{sum(w.numel() for w in self.lm.model.parameters()):,} parameters"]
+
+    def bars(self):
+        return [probability(self.p).strip(), f"of {len(self.probs):,}"]
+
+    def map(self):
+        return [f"rank {(self.probs > self.p).sum() + 1:,} · drawn {probability(self.p).strip()}"]
+
+    def text(self):
+        words = self.lm.language.tokenizer.decode(self.written).split()
+        return [word for word in words if word.isprintable()]
+
+    def tokens(self):
+        return [f" {max(self.row):.2f}", f"even share {1 / len(self.row):.2f}"]
+
+    def matrix(self):
+        return [f"gives {max(self.row):.3f} of its attention"]
+
+    def heads(self):
+        return [weight(max(self.row))]
+
+    def sweep(self):
+        after = self.lm.without(self.layer, 0).next_probs(self.ids)[self.token].item()
+        return [f"has {self.p:.3f}", f"{probability(after).strip()} {after - self.p:+.3f}"]
+
+    def lens(self):
+        by_layer = core.logit_lens(self.lm, self.ids).probs[:, -1, self.token]
+        return [probability(p).strip() for p in by_layer.tolist()]
+
+    def attribution(self):
+        parts = core.attribute(self.lm, self.ids, self.token).parts
+        return [f"L0 MLP {parts['L0 MLP']:+.2f}", f"up to {sum(parts.values()):+.2f}"]
+
+    def query_key(self):
+        cell = core.query_key(self.lm, self.ids, self.layer, 0, self.row.index(max(self.row)))
+        return [f"score of {cell.score:.2f}", f"weight of {max(self.row):.3f}"]
+
+    def patching(self):
+        return [f"has {self.p:.3f}", weight(self.p)]
+
+    def neighbours(self):
+        return [f"{core.neighbours(self.lm, self.token)[0][1]:+.2f}"]
+
+    def gradients(self):
+        return [f"{norm:.3g}" for norm in self.history.steps[-1]["layer_grad_norms"]]
+
+
+def inside(screen):
+    """The focused pane's text, without the borders, which name every view whatever is drawn."""
+    rows = [row.split("┃")[1] for row in screen.splitlines() if row.count("┃") == 2]
+    return " ".join(" ".join(rows).split())
+
+
+def check(bench, expected, sizes):
+    for name in VIEWS:
+        wanted = expected.of(name)
+        assert wanted
+        for width, height in sizes:
+            screen = screen_of(showing(bench, name), (width, height))
+            assert max(map(cell_len, screen.split("\n"))) <= width
+            assert not set(screen) & set("\x1b\x9b\u202e\t") and "went wrong" not in screen
+            if width >= 80:
+                assert [text for text in wanted if text not in inside(screen)] == [], screen
+
+
+@pytest.mark.parametrize("model", ["run", "copy_run", "text_run", "gpt2_folder"])
+def test_every_view_shows_every_kind_of_models_numbers_at_every_size(request, model):
+    checkpoint = request.getfixturevalue(model)
+    bench = bench_on(checkpoint, HOSTILE if model == "text_run" else None)
+    bench.move(lambda scene: moves.move_head(scene, layers=-1))
+    subject = bench.scene().subject
+    check(bench, Expected(checkpoint, subject.tokens, subject.cursor, subject.layer), SIZES)
+
+
+@pytest.mark.parametrize("model", ["copy_run", "text_run"])
+@pytest.mark.parametrize("cursor", [0, 3])
+def test_every_view_follows_a_cursor_short_of_the_end(request, model, cursor):
+    checkpoint = request.getfixturevalue(model)
+    bench = bench_on(checkpoint, HOSTILE if model == "text_run" else None)
+    bench.move(lambda scene: scene.subject.at(cursor))
+    check(bench, Expected(checkpoint, bench.scene().subject.tokens, cursor), [(200, 55)])
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_every_view_exports_its_numbers_without_a_terminal(cli, run, lm, view):
+    cli("export", "--checkpoint", run, "--view", view, "--out", "a.b/picture.svg")
+    pieces = ElementTree.parse("a.b/picture.svg").getroot().itertext()
+    picture = " ".join("".join(pieces).split())
+    assert all(text in picture for text in Expected(run, lm.encode(PROMPT), 11).of(view))
+    exported = json.loads(Path("a.b/picture.json").read_text())
+    assert exported["view"] == view and exported["numbers"] and exported["token"] == "region"
