@@ -1,5 +1,7 @@
 """Exceptions that stand for something a person can put right."""
 
+import re
+
 
 class TinySQLError(Exception):
     """Bad input or a bad file. The message names the cause and, where there is one, the way out."""
@@ -7,3 +9,19 @@ class TinySQLError(Exception):
 
 class Diverged(TinySQLError):
     """A model's numbers are no longer finite."""
+
+
+def explained(error: BaseException) -> TinySQLError | None:
+    """What to tell a person about an error, unless it is a fault in this program."""
+    if isinstance(error, TinySQLError):
+        return error
+    # On a CPU, torch has no class for running out of memory.
+    if isinstance(error, MemoryError) or (
+        isinstance(error, RuntimeError)
+        and re.search("out of memory|allocate memory|not enough memory|bad_alloc", str(error))
+    ):
+        return TinySQLError(
+            "there is not enough memory. Try a smaller model, --batch or --context,"
+            " or a shorter prompt."
+        )
+    return None

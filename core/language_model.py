@@ -21,6 +21,7 @@ Prompt = str | Sequence[int]
 Token = str | int
 TEXT_TOKENS = 200  # how much a model with no stop token writes, unless told
 SAMPLES_AT_ONCE = 500
+CACHE_BYTES = 400_000_000  # for the keys and values of those samples; if need be, there are fewer
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,8 +111,13 @@ class LanguageModel:
         self, prompt: Prompt, n: int, tokens: int | None, sampling: Sampling, seed: int
     ) -> Iterator[list[int]]:
         ids, generator = self.encode(prompt), torch.Generator().manual_seed(seed)
-        for done in range(0, n, SAMPLES_AT_ONCE):
-            count = min(SAMPLES_AT_ONCE, n - done)
+        config, length = self.config, len(ids) + self._room(ids, tokens)
+        a_token = 4 * (2 * config.layers * config.width + config.copy_head * config.vocab_size)
+        at_once = max(
+            1, min(SAMPLES_AT_ONCE, CACHE_BYTES // (a_token * min(length, config.context)))
+        )
+        for done in range(0, n, at_once):
+            count = min(at_once, n - done)
             for sample in collect(self.steps(ids, count, tokens, sampling, generator), count):
                 yield ids + sample
 
@@ -123,18 +129,13 @@ class LanguageModel:
         sampling: Sampling,
         generator: torch.Generator,
     ) -> Iterator[Step]:
-        stop, context = self.language.tokenizer.stop, self.config.context
-        length = TEXT_TOKENS if tokens is None else tokens
-        if stop is not None:  # a query ends at its `;`, and cannot outgrow the context
-            room = 0 if stop in ids else context - len(ids)
-            length = room if tokens is None else min(tokens, room)
         return generate(
             self._predict,
             ids,
             count=count,
-            length=length,
-            context=context,
-            stop=stop,
+            length=self._room(ids, tokens),
+            context=self.config.context,
+            stop=self.language.tokenizer.end,
             sampling=sampling,
             generator=generator,
         )
@@ -166,6 +167,13 @@ class LanguageModel:
         if not logits.sum().isfinite():
             raise Diverged("this model's output is not finite: its weights have blown up")
         return logits
+
+    def _room(self, ids: list[int], tokens: int | None) -> int:
+        """The most tokens that a sample adds to `ids`."""
+        if (stop := self.language.tokenizer.stop) is None:
+            return TEXT_TOKENS if tokens is None else tokens
+        room = 0 if stop in ids else self.config.context - len(ids)  # a query cannot slide
+        return room if tokens is None else min(tokens, room)
 
     def _predict(self, ids: Tensor, cache: KVCache) -> Tensor:
         return self.run(ids, cache=cache, last_only=True)[:, 0]

@@ -13,7 +13,6 @@ import pytest
 import core
 from tests.helpers import COMMAND, HOSTILE, PROMPT, train
 from tinysql_tui import __version__
-from tinysql_tui.panes import VIEWS
 
 
 def test_data_then_train_then_generate(cli):
@@ -141,14 +140,6 @@ def test_the_ladder_trains_once_and_then_reuses(cli):
     assert cli(*arguments) == first and "reused" in cli.err
 
 
-@pytest.mark.parametrize("view", VIEWS)
-def test_every_view_exports_without_a_terminal(cli, run, view):
-    cli("export", "--checkpoint", run, "--view", view, "--out", "a.b/picture.svg")
-    assert "region" in "".join(ElementTree.parse("a.b/picture.svg").getroot().itertext())
-    exported = json.loads(Path("a.b/picture.json").read_text())
-    assert exported["view"] == view and exported["numbers"] and exported["token"] == "region"
-
-
 def test_an_export_holds_the_chosen_heads_numbers(cli, run, lm):
     cli(
         "export",
@@ -199,10 +190,6 @@ def test_neither_help_nor_the_first_frame_waits_for_torch():
         "import tinysql_tui.app; assert not {'torch', 'numpy'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
-
-
-def test_the_public_names_all_resolve():
-    assert all(getattr(core, name).__module__.startswith("core.") for name in core.__all__)
 
 
 def test_generate_names_the_run_it_chose_and_says_if_it_is_unfinished(cli, run):

@@ -1,5 +1,6 @@
 import errno
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,9 +11,19 @@ import pytest
 
 import core
 from core.errors import TinySQLError
+from core.training import run_folder
 from core.training.metrics import MetricsReader
 from core.training.run_folder import Control, RunFolder
-from tests.helpers import COMMAND, bench_on, resume, same_weights, screen_of, train, wait_for
+from tests.helpers import (
+    COMMAND,
+    bench_on,
+    resume,
+    same_weights,
+    screen_of,
+    showing,
+    train,
+    wait_for,
+)
 from tests.test_training import logged
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
@@ -113,3 +124,48 @@ def test_a_loss_that_turns_nan_stops_the_run(few_queries):
         train("run", source=few_queries, lr=1e30, control=Control())
     assert every_snapshot_loads("run") and RunFolder(Path("run")).read_status().state == "failed"
     assert "stopped being a number" in screen_of(bench_on("run"))
+
+
+@posix_only
+def test_a_suspended_trainer_is_not_said_to_be_training(trainer, monkeypatch):
+    process, bench = trainer("--steps", "100000"), bench_on("run")
+    monkeypatch.setattr(run_folder, "SILENCE_SECONDS", 1.5)
+    for how, words in ((signal.SIGSTOP, "‖ suspended"), (signal.SIGCONT, "● training")):
+        process.send_signal(how)
+        wait_for(lambda words=words: bench.poll() is not None and words in screen_of(bench))
+    bench.watch.toggle_pause()
+    time.sleep(2)  # no steps now, yet it is not silent
+    assert RunFolder(Path("run")).read_status().state == "paused"
+
+
+def test_a_run_that_failed_here_is_followed_when_another_resumes_it(trainer, few_queries):
+    bench = bench_on(train("run", stop_at=2, source=few_queries, steps=100_000))
+    bench.watch.toggle_pause()
+    bench.watch.trainer._child.kill()
+    wait_for(lambda: bench.poll() is not None and "✗ failed" in screen_of(bench))
+    trainer("--resume", after=5)
+    bench.poll()
+    assert "● training" in screen_of(bench)
+    bench.close()
+
+
+def test_a_run_replaced_under_its_name_shows_its_own_numbers(few_queries):
+    def screens(bench):
+        return [screen_of(showing(bench, view)) for view in ("bars", "lens", "sweep", "timeline")]
+
+    bench = bench_on(train("run", source=few_queries))
+    old = screens(bench)
+    shutil.rmtree("run")
+    train("run", source=few_queries, seed=1)
+    bench.poll()
+    assert screens(bench) == screens(bench_on("run")) != old
+
+
+def test_an_analysis_that_breaks_leaves_the_app_running(run, monkeypatch):
+    def broken(*_):
+        raise IndexError("no such row")
+
+    monkeypatch.setattr(core, "attribute", broken, raising=False)
+    bench = showing(bench_on(run), "attribution")
+    assert "no such row" in screen_of(bench)
+    assert "of 155" in screen_of(showing(bench, "bars"))

@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -57,3 +58,31 @@ def test_however_the_app_ends_its_trainer_saves_and_goes(training, tmp_path, end
     training.wait()
     wait_for(lambda: not processes_naming(tmp_path / "run"))
     assert RunFolder(Path("run")).read_status().state == "stopped" and core.load("run").step > 0
+
+
+def test_the_app_draws_on_the_terminal_and_asks_for_plain_keys(run):
+    with Terminal(["/bin/sh", "-c", f"exec '{COMMAND}' --checkpoint '{run}' 2>log"]) as terminal:
+        terminal.until("surprise at BY", 30)
+        terminal.send("q")
+        assert terminal.wait() == 0
+    assert Path("log").read_bytes() == b""
+    assert not re.search(rb"\x1b\[>\d+u", terminal.raw)  # Kitty's protocol
+
+
+def test_a_terminal_that_cannot_show_the_app_is_told_so(run):
+    with Terminal([COMMAND, "--checkpoint", run], PYTHONIOENCODING="euc-jp") as terminal:
+        terminal.until("that euc_jp lacks", 10)
+        assert terminal.wait() == 1
+
+
+def test_ctrl_z_suspends_the_app_and_fg_brings_it_back(run):
+    with Terminal(["/bin/sh", "-i"], PS1="ready> ", ENV="") as shell:
+        shell.send(f"'{COMMAND}' --checkpoint '{run}'\n")
+        shell.until("surprise at BY")
+        shell.send("\x1a")
+        shell.until("Stopped", 10)
+        shell.screen.reset()
+        shell.send("fg\n")
+        shell.until("surprise at BY")
+        shell.send("q")
+        shell.until("ready>")

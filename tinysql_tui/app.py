@@ -14,7 +14,10 @@ class TinySQLApp(App[None]):
     TITLE = "tinysql-tui"
     ENABLE_COMMAND_PALETTE = False
     CSS_PATH = "app.tcss"
-    BINDINGS = [Binding("ctrl+c", "quit", priority=True)]
+    BINDINGS = [
+        Binding("ctrl+c", "quit", priority=True),
+        Binding("ctrl+z", "suspend_process", priority=True),
+    ]
 
     def __init__(self, bench: Workbench, light: bool = False) -> None:
         super().__init__(ansi_color="NO_COLOR" in os.environ or None)  # or else it is all greys
@@ -24,3 +27,6 @@ class TinySQLApp(App[None]):
 
     def get_default_screen(self) -> Screen[None]:
         return self.main
+
+    def on_mount(self) -> None:
+        self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh())  # after fg

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from itertools import count
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.terminal_theme import TerminalTheme
 
+from core.atomic import check_ours, write_together
 from core.errors import TinySQLError
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.layout import draw_subject
@@ -30,6 +32,10 @@ _SVG = """<svg viewBox="0 0 {terminal_width} {terminal_height}" xmlns="http://ww
 <g class="{unique_id}-matrix" xml:space="preserve">{matrix}</g>
 </svg>
 """
+_OUR_PICTURE = re.compile(
+    rb'<svg viewBox="[^"]*" xmlns="[^"]*">\s+<style>\s+\.terminal-\d+-matrix . font: '
+)
+_OUR_NUMBERS = re.compile(rb'{"view": "[\w-]+", "checkpoint": ".*", "step": \w+, "tokens": \[')
 
 
 def export(scene: Scene, canvas: Canvas, stem: Path | None = None) -> tuple[Path, Path]:
@@ -50,9 +56,12 @@ def export(scene: Scene, canvas: Canvas, stem: Path | None = None) -> tuple[Path
     draw_subject(canvas, scene, alone=True)
     try:
         picture, data = _files(stem or _unused_stem(view.name))
+        check_ours(picture, _OUR_PICTURE.match)
+        check_ours(data, _OUR_NUMBERS.match)
         picture.parent.mkdir(parents=True, exist_ok=True)
-        picture.write_text(as_svg(canvas), "utf-8")
-        data.write_text(json.dumps(numbers) + "\n", "utf-8")
+        write_together(
+            {picture: as_svg(canvas).encode(), data: json.dumps(numbers).encode() + b"\n"}
+        )
     except OSError as error:
         raise TinySQLError(
             f"cannot export to {error.filename or EXPORTS}: {error.strerror}"

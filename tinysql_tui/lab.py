@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from core.errors import TinySQLError
+from core.errors import TinySQLError, explained
 from core.progress import Progress
 
 Answer = TypeVar("Answer")
@@ -27,8 +27,8 @@ class Pending(Exception):
         return f"{self.doing}…" if self.done is None else f"{self.doing}… {self.done:.0%}"
 
 
-class _Dropped(Exception):
-    pass
+class _Dropped(BaseException):
+    """Like ctrl+c, it must get past any code that handles errors."""
 
 
 @dataclass(eq=False)
@@ -40,7 +40,7 @@ class _Job:
     done: float | None = None
     dropped: bool = False
     answer: Any = None
-    error: BaseException | None = None
+    error: TinySQLError | None = None
 
 
 class Lab:
@@ -99,9 +99,7 @@ class Lab:
             raise Pending(doing, self._running[question].done)
         job = self._answered[question] = self._answered.pop(question)  # now the most recent
         if job.error:
-            raise (
-                job.error.with_traceback(None) if isinstance(job.error, TinySQLError) else job.error
-            )
+            raise job.error.with_traceback(None)
         answer: Answer = job.answer
         return answer
 
@@ -144,8 +142,10 @@ class Lab:
         work, job.work = job.work, None  # its closure holds a model
         try:
             job.answer = None if job.dropped or work is None else work(progress)
-        except Exception as error:  # raised again on the thread that asked
-            job.error = error
+        except (Exception, _Dropped) as error:  # raised again on the thread that asked
+            job.error = explained(error) or TinySQLError(
+                f"This went wrong inside tinysql-tui: {error!r}"
+            )
         job.finished.set()
         if not job.dropped and job is not self._awaited:
             self.wake()

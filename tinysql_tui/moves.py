@@ -47,7 +47,9 @@ def sample(scene: Scene) -> Subject:
 
 
 def sample_until_the_end(scene: Scene) -> Subject:
-    ended = scene.reading.finished or len(scene.subject.tokens) % PLAYED_TOKENS == 0
+    tokens = scene.subject.tokens
+    closed = len(tokens) > 1 and scene.reading.prompt[-1] == scene.lm.language.tokenizer.end
+    ended = closed or len(tokens) % PLAYED_TOKENS == 0
     return scene.subject if ended else sample(scene)
 
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from tinysql_tui.reading import Reading
 
 Answer = TypeVar("Answer")
+LOADING = "Loading the model"
 
 
 class Unavailable(TinySQLError):
@@ -146,6 +147,8 @@ class Scene:
         whole_run: bool = False,
     ) -> Answer:
         """`analysis(lm, *arguments)`, off this thread. A `slow` one is given `progress` too."""
+        if self.waiting and self.waiting.doing == LOADING:  # `lm` may be another run's
+            raise Pending(LOADING)
         lm, given, watch = self.lm, self.reading.input, self.watch
         model = given.model.checkpoint if whole_run else given.model
         # At full speed, redo slow work only at each snapshot, or it would starve the trainer.
@@ -161,7 +164,7 @@ class Scene:
             reporting = {"progress": progress} if slow else {}
             return analysis(lm, *arguments, **reporting), lm.step
 
-        question = analysis, model, given.knockouts, arguments
+        question = analysis, model, watch.identity, given.knockouts, arguments
         answer, step = self.lab.ask("slow", doing, question, version, work)
         if step != lm.step and slow and not whole_run:
             self.measured_at = step

@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Hashable
-from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from core.errors import TinySQLError
 from core.training.metrics import History, MetricsReader
@@ -27,9 +27,11 @@ class Watch:
         self.control = Control()
         self.snapshots: list[int] = []
         self.revision: Hashable = None  # changes whenever the newest weights do
+        self.identity: Hashable = None  # changes when another run or model takes this name
         self.problem: str | None = None
         self._metrics = MetricsReader(self.folder.metrics)
         self._marked = 0.0
+        self._written: Hashable = None  # of run.json
 
     @property
     def name(self) -> str:
@@ -146,6 +148,7 @@ class Watch:
             self.status,
             self.control,
             self.revision,
+            self.identity,
             self.problem,
         )
 
@@ -157,19 +160,32 @@ class Watch:
                 raise TinySQLError(f"{folder.path} was deleted. Press n to start a new run.")
             if self.trainer and not starting:
                 raise TinySQLError(f"Training could not start: {self.trainer.failure}")
+            weights = folder.path / "model.safetensors" if folder.path.is_dir() else folder.path
+            self.identity = _stamp(weights) or self.identity  # a deleted model stays in memory
             return
-        self.record, self.problem = self.record or folder.read_record(), None
-        status = folder.read_status()
+        if (written := _stamp(folder.record_file)) != self._written:
+            self.record, self._written = folder.read_record(), written
+            self._metrics, self.identity = MetricsReader(folder.metrics), self.record.created
+        self.problem, status = None, folder.read_status()
+        if self.trainer and not starting and status.alive:  # somebody else has taken it over
+            self.trainer.stop()
+            self.trainer = None
         if starting and not status.alive and status.state != "finished":
             status = Status("running")  # our trainer has yet to take the folder over
         elif self.trainer and status.state != "finished" and (failure := self.trainer.failure):
             status = Status("failed", failure)
         self.status, self.history = status, self._metrics.read()
         self.snapshots, self.control = folder.snapshot_steps(), folder.read_control()
-        live = None
-        with suppress(OSError):
-            live = folder.live.stat().st_mtime_ns
-        self.revision = live, max(self.snapshots, default=None)
+        self.revision = _stamp(folder.live), max(self.snapshots, default=None)
         if status.alive and time.monotonic() - self._marked > 1:
             folder.mark_watched()
             self._marked = time.monotonic()
+
+
+def _stamp(path: Path) -> Hashable:
+    """Changes when the file is replaced."""
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return found.st_mtime_ns, found.st_size, found.st_ino

@@ -15,7 +15,7 @@ from core.training.run_folder import Control, RunFolder
 from core.training.settings import Settings
 from tinysql_tui import moves
 from tinysql_tui.lab import Lab, Pending
-from tinysql_tui.scene import Scene
+from tinysql_tui.scene import LOADING, Scene
 from tinysql_tui.subject import NEXT_TOKEN, TRAINING, ModelRef, Subject
 from tinysql_tui.watch import Watch
 from tinysql_tui.wording import MODE_NAMES
@@ -216,7 +216,7 @@ class Workbench:
 
         watch = self.follow(ref.checkpoint)
         revision = watch.revision if ref.step is None else None
-        return self.lab.ask("weights", "Loading the model", (watch, ref.step), revision, work)
+        return self.lab.ask("weights", LOADING, (watch, watch.identity, ref.step), revision, work)
 
     def _pinned_model(self, ref: ModelRef | None) -> LanguageModel | TinySQLError | None:
         try:

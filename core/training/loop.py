@@ -33,7 +33,8 @@ class Trainer:
     def __init__(self, settings: Settings, corpus: Corpus, device: torch.device) -> None:
         self.settings, self.device = settings, device
         self.recipe = recipe_for(settings, corpus)
-        self.model = Transformer(settings.model_config(len(corpus.language.tokenizer.vocabulary)))
+        vocabulary = corpus.language.tokenizer.vocabulary
+        self.model = Transformer(settings.model_config(len(vocabulary), corpus.longest))
         self.recipe.initialise(self.model, torch.Generator().manual_seed(settings.seed))
         self.model.to(device)
         self.optimizers = self.recipe.optimizers(self.model)

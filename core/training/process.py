@@ -13,7 +13,7 @@ import threading
 from dataclasses import asdict
 from pathlib import Path
 
-from core.errors import TinySQLError
+from core.errors import TinySQLError, explained
 from core.startup import import_torch
 from core.training.run_folder import Control, RunFolder
 from core.training.settings import Settings
@@ -75,7 +75,9 @@ class TrainerProcess:
 
 
 def _main(path: str, job: str) -> None:
-    if sys.platform != "win32":
+    if sys.platform == "win32":
+        import_torch()  # there, loading numpy hangs while another thread reads a pipe
+    else:
         os.nice(NICENESS)  # the keyboard comes first
     folder, stop, begun = RunFolder(Path(path)), threading.Event(), threading.Event()
 
@@ -93,8 +95,8 @@ def _main(path: str, job: str) -> None:
     stored = json.loads(job)
     try:
         train(folder, stored and Settings.from_json(stored), stop, lambda _: begun.set())
-    except TinySQLError as error:
-        sys.exit(str(error))
+    except Exception as error:
+        sys.exit(str(explained(error) or repr(error)))
 
 
 if __name__ == "__main__":

@@ -20,7 +20,6 @@ from core.training.settings import Settings
 @dataclass(frozen=True)
 class Defaults:
     steps: int
-    batch: int
     rate: float  # AdamW's peak. A recipe's other rates are multiples of it, so --lr moves them all.
 
 
@@ -29,7 +28,7 @@ class Recipe(ABC):
         self.corpus = corpus
         self.context = settings.model_config(vocab_size=1).context
         self.steps = settings.steps or defaults.steps
-        self.batch_size = settings.batch or defaults.batch
+        self.batch_size = settings.batch_size
         self.rate = settings.lr or defaults.rate
 
     @torch.no_grad()
@@ -63,7 +62,7 @@ class Classic(Recipe):
     """Tiny SQL GPT's published recipe, and the baseline for ours."""
 
     def __init__(self, settings: Settings, corpus: Corpus) -> None:
-        super().__init__(settings, corpus, Defaults(steps=3000, batch=64, rate=1e-3))
+        super().__init__(settings, corpus, Defaults(steps=3000, rate=1e-3))
         if len(corpus.streams[0]) <= self.context:
             raise TinySQLError(f"this corpus is too short for windows of {self.context} tokens")
 
@@ -164,7 +163,7 @@ class FastOnQueries(Fast):
             steps *= 2
         if settings.copy_head:  # two ways to predict must settle which does what
             steps += steps // 4
-        super().__init__(settings, corpus, Defaults(steps, batch=40, rate=0.008))
+        super().__init__(settings, corpus, Defaults(steps, rate=0.008))
         self._queries = CountedQueries(corpus.train)
 
     def batch(self, rng: random.Random) -> Batch:
@@ -191,7 +190,7 @@ class FastOnText(Fast):
     )
 
     def __init__(self, settings: Settings, corpus: Corpus) -> None:
-        super().__init__(settings, corpus, Defaults(steps=230, batch=12, rate=0.01))
+        super().__init__(settings, corpus, Defaults(steps=230, rate=0.01))
         self._counts = CountedText(corpus.streams[0], len(corpus.language.tokenizer.vocabulary))
 
     def lesson(self, batch: Batch, step: int) -> Batch:

@@ -3,17 +3,19 @@
 import json
 import os
 import re
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields, replace
+from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import filelock
 
-from core.atomic import PARTIAL, write_atomically
+from core.atomic import PARTIAL, check_ours, write_atomically
 from core.checkpoints import header
 from core.errors import TinySQLError
 from core.training.settings import Settings
@@ -22,8 +24,11 @@ RUNS = Path("checkpoints")
 HUB_PREFIX = "hf:"
 WATCH_SECONDS = 3.0  # a viewer touches the control file more often than this
 
-# `dead` is never written: it is a run that says it is going, with no trainer holding its lock.
-State = Literal["running", "paused", "stopped", "finished", "failed", "dead"]
+HEARTBEAT_SECONDS, SILENCE_SECONDS = 1.0, 6.0  # a trainer touches its status file
+
+# The last two are never written. They are runs that say they are going, but whose trainer is gone,
+# or is still there and has fallen silent.
+State = Literal["running", "paused", "stopped", "finished", "failed", "dead", "suspended"]
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,7 @@ class Status:
 
     @property
     def alive(self) -> bool:
-        return self.state in ("running", "paused")
+        return self.state in ("running", "paused", "suspended")
 
 
 class RunFolder:
@@ -100,8 +105,9 @@ class RunFolder:
 
     def discard_if_unused(self) -> None:
         """Remove a reserved folder in which training never began."""
-        if not self.exists:
-            with suppress(OSError):
+        if not self.exists and not self.has_trainer():
+            with suppress(OSError, TinySQLError):
+                self.check_vacant()  # that the files are ours
                 for path in (self._control, self._status, self._lock):
                     path.unlink(missing_ok=True)
                 self.path.rmdir()
@@ -118,6 +124,13 @@ class RunFolder:
             )
         if self.path.exists() and not self.path.is_dir():
             raise TinySQLError(f"{self.path} is a file, and a run needs a folder")
+        # These three can be left by a start that failed. The rest come only after run.json.
+        check_ours(self._control, partial(_has_fields_of, Control))
+        check_ours(self._status, partial(_has_fields_of, Status))
+        check_ours(self._lock, lambda content: not content)
+        snapshots = self.snapshots.glob("step-*") if self.snapshots.is_dir() else [self.snapshots]
+        for path in (self.metrics, self.live, self.resume, *snapshots):
+            check_ours(path, lambda _: False)
 
     def check_idle(self) -> None:
         if self.has_trainer():
@@ -131,7 +144,9 @@ class RunFolder:
         try:
             stored = json.loads(self.record_file.read_bytes())
             header.check_format(self.record_file, stored.pop("format"))
-            return Record(**{**stored, "settings": Settings.from_json(stored["settings"])})
+            settings = Settings.from_json(stored["settings"])
+            settings = replace(settings, source=settings.source.near(self.path))
+            return Record(**{**stored, "settings": settings})
         except (FileNotFoundError, NotADirectoryError):
             raise TinySQLError(f"{self.path} is not a run folder: it has no run.json") from None
         except (ValueError, KeyError, TypeError, AttributeError):
@@ -179,7 +194,7 @@ class RunFolder:
         if status.alive and not self.has_trainer():
             status = self._reported_status()  # it may have finished between the two looks
             return Status("dead") if status.alive else status
-        return status
+        return Status("suspended") if status.alive and self._silent() else status
 
     def has_trainer(self) -> bool:
         if not self._lock.exists():  # and trying it would make the folder again, were it deleted
@@ -202,9 +217,24 @@ class RunFolder:
             raise self._busy() from None
         with held:
             for folder in (self.path, self.snapshots):  # left by a trainer that was killed
-                for partial in folder.glob(f".*.safetensors.*{PARTIAL}"):
-                    partial.unlink()
-            yield
+                for unfinished in folder.glob(f".*.safetensors.*{PARTIAL}"):
+                    unfinished.unlink()
+            done = threading.Event()
+            threading.Thread(target=self._beat, args=[done], daemon=True).start()
+            try:
+                yield
+            finally:
+                done.set()
+
+    def _beat(self, done: threading.Event) -> None:
+        """From a thread, since one step of a large model can take minutes."""
+        while not done.wait(HEARTBEAT_SECONDS):
+            with suppress(OSError):
+                os.utime(self._status)
+
+    def _silent(self) -> bool:
+        signs = [path.stat().st_mtime for path in (self._status, self.metrics) if path.exists()]
+        return bool(signs) and time.time() - max(signs) > SILENCE_SECONDS
 
     def _busy(self) -> TinySQLError:
         return TinySQLError(
@@ -233,6 +263,15 @@ def list_runs(parent: Path = RUNS) -> list[RunFolder]:
     """Newest first."""
     records = sorted(parent.glob("*/run.json"), key=lambda path: -path.stat().st_mtime)
     return [RunFolder(record.parent) for record in records]
+
+
+def _has_fields_of(kind: type[Control | Status], content: bytes) -> bool:
+    try:
+        stored = json.loads(content)
+        known = stored.get("state", "running") in get_args(State)
+        return known and set(stored) == {field.name for field in fields(kind)}
+    except (ValueError, AttributeError):
+        return False
 
 
 def _write_json(path: Path, content: dict[str, Any]) -> None:

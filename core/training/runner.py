@@ -3,6 +3,7 @@
 import copy
 import threading
 import time
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -13,7 +14,7 @@ from core.checkpoints.header import damaged
 from core.checkpoints.snapshot import read_snapshot, read_tensors, write_snapshot, write_tensors
 from core.data.corpus import Corpus
 from core.data.loading import load_corpus, reload_corpus
-from core.errors import Diverged, TinySQLError
+from core.errors import Diverged, TinySQLError, explained
 from core.language_model import LanguageModel
 from core.training.loop import Trainer
 from core.training.metrics import MetricsWriter, Point
@@ -50,7 +51,9 @@ def train(
             settings = settings.absolute()
             settings.check()
             folder.check_vacant()
-            corpus = load_corpus(settings.source, settings.model_config(1).context)
+            corpus = load_corpus(settings.source, settings.model_config(1).context, settings.allows)
+            if database := corpus.language.database:
+                database.check()
         resuming = folder.exists
         run = _Run(folder, settings, corpus, stop, listener)
         with folder.locked():
@@ -106,19 +109,32 @@ class _Run:
                 self._report("stopped")
             else:
                 self._report("finished")
-                self.folder.live.unlink(missing_ok=True)
-                self.folder.resume.unlink(missing_ok=True)
-        except (OSError, TinySQLError) as error:
-            failure = _cannot_write(self.folder, error) if isinstance(error, OSError) else error
+                self._tidy()
+        except Exception as error:
+            failure = (
+                _cannot_write(self.folder, error)
+                if isinstance(error, OSError)
+                else explained(error)
+            )
             if isinstance(error, Diverged):
                 failure = TinySQLError(
                     f"the loss stopped being a number at step {self.trainer.step}. The snapshots"
                     " before it are kept; start a new run with a lower --lr."
                 )
             with suppress(OSError):
-                self.folder.write_status(Status("failed", str(failure)))
+                self.folder.write_status(Status("failed", str(failure or repr(error))))
+            if failure is None:
+                raise
             raise failure from None
         return self.status.state
+
+    def _tidy(self) -> None:
+        spare = [self.folder.live, self.folder.resume]
+        if self.settings.snapshots == 1:  # until now, step 0 gave a viewer something to show
+            spare.append(self.folder.snapshot(0))
+        for path in spare:
+            with suppress(OSError):  # on Windows, a viewer that has it open keeps it
+                path.unlink()
 
     def _begin(self) -> None:
         folder = self.folder
@@ -240,11 +256,21 @@ def _corpus_again(folder: RunFolder, settings: Settings) -> Corpus:
 
 
 def _device(name: str) -> torch.device:
-    if name == "auto":  # mps has not been tried, so it must be asked for
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if name != "cpu" and not getattr(torch, name).is_available():
-        raise TinySQLError(f"--device {name} is not available to this build of torch; use cpu")
-    return torch.device(name)
+    """`auto` never picks mps, which has not been tried."""
+    if name != "auto" and (problem := _problem_with(name)):
+        raise TinySQLError(f"--device {name} {problem}; use cpu")
+    return torch.device(name if name != "auto" else "cpu" if _problem_with("cuda") else "cuda")
+
+
+def _problem_with(device: str) -> str | None:
+    with warnings.catch_warnings(action="ignore"):
+        if not getattr(torch, device).is_available():
+            return "is not available to this build of torch"
+        try:  # an old card is available, and yet runs none of this build's kernels
+            (torch.ones(2, 2, device=device) @ torch.ones(2, 2, device=device)).sum().item()
+        except RuntimeError as error:
+            return f"cannot run this build of torch ({str(error).splitlines()[0]})"
+    return None
 
 
 def _cannot_write(folder: RunFolder, error: OSError) -> TinySQLError:

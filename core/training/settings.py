@@ -12,6 +12,9 @@ from core.model.sampling_options import MAX_SEED
 RECIPES = ("fast", "classic")
 DEVICES = ("auto", "cpu", "cuda", "mps")
 MAX_PARAMETERS = 200_000_000
+MAX_RATE = 1e30  # a little more, and a step is past what a float32 can hold
+BATCHES = {"classic": 64, "queries": 40, "text": 12}  # unless told
+PACKED_ROW = 64  # tokens: queries share a row until it is this long
 MAX_ACTIVATIONS = 2_000_000_000  # numbers held for one step's backward pass: about 8 GB
 COUNT_LIMITS = {
     "steps": 100_000_000,
@@ -63,14 +66,28 @@ class Settings:
                 raise TinySQLError(f"--{flag} must be from 1 to {limit:,}, not {count}")
         if not 0 <= self.seed <= MAX_SEED:
             raise TinySQLError(f"--seed must be from 0 to {MAX_SEED}, not {self.seed}")
-        if self.lr is not None and not 0 < self.lr < math.inf:
-            raise TinySQLError(f"--lr must be above 0, not {self.lr}")
+        if self.lr is not None and not 0 < self.lr <= MAX_RATE:
+            raise TinySQLError(f"--lr must be above 0 and at most {MAX_RATE:g}, not {self.lr}")
         if not 0 <= self.clip < math.inf:
             raise TinySQLError(f"--clip must be 0 (off) or more, not {self.clip}")
-        self.model_config(vocab_size=1)
         self.source.check()
+        self.model_config(vocab_size=1)
 
-    def model_config(self, vocab_size: int) -> ModelConfig:
+    @property
+    def batch_size(self) -> int:
+        kind = "text" if self.source.is_text else "queries"
+        return self.batch or BATCHES["classic" if self.recipe == "classic" else kind]
+
+    def allows(self, context: int, vocab_size: int) -> bool:
+        """Whether queries that fill this context could be trained on."""
+        try:
+            replace(self, context=context).model_config(vocab_size, longest=context)
+        except TinySQLError:
+            return False
+        return True
+
+    def model_config(self, vocab_size: int, longest: int = 0) -> ModelConfig:
+        """`longest` is the length of the longest query, once that is known."""
         size = SIZES[self.size]
         width = _or(self.embed, size.width)
         config = ModelConfig(
@@ -90,8 +107,9 @@ class Settings:
                 f"this model would have {config.parameters:,} parameters;"
                 f" the limit for training is {MAX_PARAMETERS:,}"
             )
-        a_token = config.layers * (12 * config.width + 2 * config.hidden) + 3 * vocab_size
-        if (self.batch or 12) * config.context * a_token > MAX_ACTIVATIONS:
+        windows = self.recipe == "classic" or self.source.is_text
+        length = config.context if windows else min(config.context, max(PACKED_ROW, longest))
+        if self.batch_size * length * _held_for_a_token(config, length) > MAX_ACTIVATIONS:
             raise TinySQLError("one step would need more than 8 GB: lower --batch or --context")
         return config
 
@@ -117,6 +135,15 @@ class Settings:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Settings":
         return cls(**{**stored, "source": Source.from_json(stored["source"])})
+
+
+def _held_for_a_token(config: ModelConfig, length: int) -> int:
+    """Numbers kept for the backward pass, in a row of `length` tokens."""
+    # The fused kernel keeps no attention weights, but with dropout it cannot be used.
+    attention = 4 * config.heads * length if config.dropout else length
+    a_layer = 12 * config.width + 2 * config.hidden + attention
+    copying = config.copy_head * (4 * config.vocab_size + 3 * length)
+    return config.layers * a_layer + 3 * config.vocab_size + copying
 
 
 def _or(value: int | None, default: int) -> int:

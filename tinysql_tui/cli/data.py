@@ -5,8 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from core.data.source import MANIFEST_FILE, MAX_COUNT, QUERIES_FILE, STANDARD_COUNT, STANDARD_SEED
-from core.errors import TinySQLError
+from core.data.source import MAX_COUNT, QUERIES_FILE, STANDARD_COUNT, STANDARD_SEED
 from tinysql_tui.cli.output import say
 
 
@@ -20,8 +19,6 @@ def data(
     """Write the built-in grammar's corpus to a folder."""
     from core.data.loading import write_corpus
 
-    if (out / QUERIES_FILE).exists() and not (out / MANIFEST_FILE).exists():
-        raise TinySQLError(f"{out / QUERIES_FILE} is somebody else's file; choose another --out")
     manifest = write_corpus(out, n, seed)
     say(f"{out / QUERIES_FILE}: {n:,} queries, {manifest['distinct']:,} distinct")
     say(f"sha256 {manifest['sha256']}")

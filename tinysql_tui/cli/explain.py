@@ -4,6 +4,8 @@ from typing import Annotated
 
 from typer import Option
 
+import core
+from core.errors import TinySQLError
 from core.startup import import_torch
 from tinysql_tui.cli.options import (
     AsJson,
@@ -27,7 +29,7 @@ def explain(
     ] = None,
     as_json: AsJson = False,
     token: Annotated[
-        str | None, Option(help="The token that --json analyses. [default: the likeliest]")
+        str | None, Option(help="The token to analyse. [default: the likeliest]")
     ] = None,
     other: Annotated[
         str | None, Option(help="For --json: a prompt one token apart, to patch from.")
@@ -35,9 +37,11 @@ def explain(
     step: Step = None,
     off: Off = None,
 ) -> None:
-    """Show every stage from a prompt to the next token's probabilities."""
+    """Show a prompt's tokens, its mask, the next token's probabilities and where heads look."""
     if checkpoint := checkpoint or newest_run():
         lm = open_model(checkpoint, step, off)
+    elif step is not None:
+        raise TinySQLError("there is no run yet, so --step has no snapshot to name")
     else:
         import_torch()
         from core.loading import untrained
@@ -52,6 +56,9 @@ def explain(
         lm.language.examples[: 2 if lm.language.grammar else 1] if prompt is None else [prompt]
     )
     encoded = [lm.window(text) for text in prompts]
+    chosen = None if token is None else lm.token_id(token)
+    if other is not None and not as_json:
+        core.patch(lm, encoded[0], other, 0)  # only --json shows the result, but a mistake is named
     if as_json:
         with progress_bar("Analysing") as progress:
             found = explanation_json.explain(lm, checkpoint, encoded[0], token, other, progress)
@@ -59,4 +66,4 @@ def explain(
         return
     say(describe(checkpoint or "untrained", lm))
     for ids in encoded:
-        say("\n".join(explanation_text.explain(lm, ids)))
+        say("\n".join(explanation_text.explain(lm, ids, chosen)))

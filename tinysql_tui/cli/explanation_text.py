@@ -18,7 +18,7 @@ IN_FULL = 10  # tokens with a row of their own; the others follow, several to a 
 MASK_SIZE = 32
 
 
-def explain(lm: LanguageModel, ids: list[int]) -> Iterator[str]:
+def explain(lm: LanguageModel, ids: list[int], token: int | None) -> Iterator[str]:
     trace = lm.trace(ids)
     labels = [token_label(token) for token in trace.tokens]
     yield f"\n== {' '.join(labels)}\n\nTokens, and their ids"
@@ -31,6 +31,10 @@ def explain(lm: LanguageModel, ids: list[int]) -> Iterator[str]:
         yield f"  {fit(label, 12)} {'# ' * (at + 1)}{'. ' * (len(shown) - at - 1)}".rstrip()
 
     yield from _distribution(lm, ids, labels[-1], trace.logits[-1])
+    if token is not None:
+        probs = trace.logits[-1].softmax(-1)
+        p, rank = probability(probs[token].item()).strip(), int((probs > probs[token]).sum()) + 1
+        yield f"  {token_label(lm.vocabulary[token])} has {p}, at rank {rank:,}."
 
     yield f"\nAttention at {labels[-1]}. Plain averaging would give each token {1 / len(ids):.3f}"
     rows = []

@@ -69,6 +69,8 @@ def export(
         .but(knockouts=knockouts, highlight=None if token is None else lm.token_id(token))
         .but(knockout_mode=knockouts[0].mode if knockouts else "zero")
     )
+    if pin and not (reading := bench.scene().reading).pinned:
+        raise TinySQLError(f"--pin: {reading.pin_problem or f'{pin} has no snapshot yet'}")
     if other is not None:
         bench.subject = moves.set_other_prompt(bench.scene(), other)
     stem = out.with_suffix("") if out and out.suffix in (".svg", ".json") else out

@@ -2,11 +2,12 @@
 
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 
 import typer
 
-from core.errors import TinySQLError
+from core.errors import explained
 from tinysql_tui.cli import data, evaluate, explain, export, generate, ladder, train, view
 from tinysql_tui.cli.output import ReaderLeft, warn
 
@@ -18,13 +19,17 @@ cli = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 cli.callback(invoke_without_command=True)(view.view)
-cli.command()(train.train)
-cli.command()(generate.generate)
-cli.command()(explain.explain)
-cli.command("eval")(evaluate.evaluate)
-cli.command()(ladder.ladder)
-cli.command()(export.export)
-cli.command()(data.data)
+COMMANDS: dict[str, Callable[..., None]] = {
+    "train": train.train,
+    "generate": generate.generate,
+    "explain": explain.explain,
+    "eval": evaluate.evaluate,
+    "ladder": ladder.ladder,
+    "export": export.export,
+    "data": data.data,
+}
+for _name, _command in COMMANDS.items():
+    cli.command(_name)(_command)
 
 
 def main() -> None:
@@ -37,10 +42,7 @@ def main() -> None:
 
 def run(arguments: list[str]) -> int:
     try:
-        return cli(arguments, "tinysql-tui", standalone_mode=False) or 0
-    except TinySQLError as error:
-        warn(f"error: {error}")
-        return 1
+        return cli(_each_file_flagged(arguments), "tinysql-tui", standalone_mode=False) or 0
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "tinysql-tui")
         warn(f"error: {error.format_message()} See {command} --help.")
@@ -52,3 +54,19 @@ def run(arguments: list[str]) -> int:
     except OSError as error:
         warn(f"error: {error.filename or 'cannot write'}: {error.strerror or error}")
         return 1
+    except Exception as error:
+        if not (problem := explained(error)):
+            raise
+        warn(f"error: {problem}")
+        return 1
+
+
+def _each_file_flagged(arguments: list[str]) -> list[str]:
+    """The shell turns `--data *.sql` into one flag and many files."""
+    flagged: list[str] = []
+    for word in arguments:
+        listing = flagged[-2:-1] == ["--data"] or "".join(flagged[-1:]).startswith("--data=")
+        flagged += (
+            ["--data", word] if listing and word[:1] != "-" and word not in COMMANDS else [word]
+        )
+    return flagged

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import wraps
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Context, Option
 
+from core.data.dialects import DIALECTS
 from core.data.source import Source
 from core.errors import TinySQLError
 from core.model.config import SIZES
@@ -46,13 +48,14 @@ def _option(kind: Any, help: str, *names: str, metavar: str | None = None) -> An
 _TRAINING = {
     "data": _option(
         list[str] | None,
-        "Text or .sql files to learn (repeatable), or a folder that `data` wrote.",
+        "Text or .sql files to learn, a folder of .sql files, or one that `data` wrote.",
         metavar="FILE",
     ),
     "db": _option(
         str | None, "A SQLite database to learn, or to run .sql data against.", metavar="FILE"
     ),
     "encoding": _option(str, "Of the --data files."),
+    "dialect": _option(str, f"Of the .sql files, where it matters: {', '.join(DIALECTS)}."),
     "size": _option(str, f"{', '.join(SIZES)}."),
     "recipe": _option(str, "fast, or the published classic."),
     "steps": _option(int | None, "How many steps. [default: the recipe's]"),
@@ -84,7 +87,8 @@ def with_training_options(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def wrapper(**options: Any) -> None:
         chosen = {name: options.pop(name) for name in _TRAINING}
-        source = Source(tuple(chosen.pop("data") or ()), chosen.pop("db"), chosen.pop("encoding"))
+        chosen["data"] = tuple(chosen["data"] or ())
+        source = Source(**{name: chosen.pop(name) for name in asdict(Source())})
         command(settings=Settings(source, **chosen), **options)
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
@@ -97,6 +101,16 @@ def with_training_options(command: Callable[..., None]) -> Callable[..., None]:
     wrapper.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {p.name: p.annotation for p in own + added}
     return wrapper
+
+
+def typed(ctx: Context) -> set[str]:
+    """The options on the command line, even those given at their default values."""
+    sources = {name: ctx.get_parameter_source(name) for name in ctx.params}
+    return {name for name, source in sources.items() if source and source.name == "COMMANDLINE"}
+
+
+def training_options_typed(ctx: Context) -> set[str]:
+    return typed(ctx) & set(_TRAINING)
 
 
 def newest_run() -> str | None:

@@ -1,21 +1,38 @@
 """Results to stdout; progress and errors to stderr. Nothing passes that commands a terminal."""
 
+import errno
 import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 from core.progress import Progress
 from tinysql_tui.printable import printable
 
+USE_UTF8 = "Use a UTF-8 locale, such as LC_ALL=C.UTF-8, or set PYTHONUTF8=1."
+
 
 def say(text: str = "", end: str = "\n") -> None:
     text, encoding = printable(text, keep="\n\t"), sys.stdout.encoding
+    if not can_show(text):
+        _warn_once(f"warning: characters that {encoding} lacks are printed as ?. {USE_UTF8}")
+        text = text.encode(encoding, "replace").decode(encoding)
     try:
-        print(text.encode(encoding, "replace").decode(encoding), end=end, flush=True)
-    except BrokenPipeError:
-        raise ReaderLeft from None
+        print(text, end=end, flush=True)
+    except OSError as error:
+        if error.errno in (errno.EPIPE, errno.EINVAL):  # the second is Windows's word for it
+            raise ReaderLeft from None
+        raise
+
+
+def can_show(text: str) -> bool:
+    try:
+        text.encode(sys.stdout.encoding)
+    except UnicodeError:
+        return False
+    return True
 
 
 class ReaderLeft(Exception):
@@ -28,6 +45,9 @@ def say_json(content: dict[str, Any]) -> None:
 
 def warn(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
+
+
+_warn_once = cache(warn)
 
 
 @contextmanager

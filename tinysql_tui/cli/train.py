@@ -2,6 +2,7 @@
 
 import signal
 import threading
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -11,12 +12,17 @@ from core.errors import TinySQLError
 from core.startup import import_torch
 from core.training.run_folder import Control, RunFolder
 from core.training.settings import Settings
-from tinysql_tui.cli.options import checkpoint_or_newest, with_training_options
+from tinysql_tui.cli.options import (
+    checkpoint_or_newest,
+    training_options_typed,
+    with_training_options,
+)
 from tinysql_tui.cli.output import say, warn
 
 
 @with_training_options
 def train(
+    ctx: typer.Context,
     settings: Settings,
     checkpoint: Annotated[
         str | None,
@@ -30,7 +36,9 @@ def train(
     """Train a model without the app."""
     if resume:
         folder = RunFolder.named(checkpoint_or_newest(checkpoint))
-        _check_unchanged(settings.absolute(), folder.read_record().settings)
+        _check_unchanged(
+            training_options_typed(ctx), settings.absolute(), folder.read_record().settings
+        )
     else:
         settings.absolute().check()
         folder = RunFolder.named(checkpoint) if checkpoint else RunFolder.reserve(settings.name)
@@ -70,11 +78,10 @@ def run_to_the_end(
     return log.summary()
 
 
-def _check_unchanged(given: Settings, stored: Settings) -> None:
+def _check_unchanged(names: set[str], given: Settings, stored: Settings) -> None:
     """Repeating the first command with --resume added is fine; changing it is not."""
-    for name, value in vars(given).items():
-        if value not in (getattr(Settings(), name), getattr(stored, name)):
-            flag = (
-                "--data, --db or --encoding" if name == "source" else f"--{name.replace('_', '-')}"
-            )
-            raise TinySQLError(f"a resumed run keeps its settings, so {flag} cannot change")
+    ours, theirs = (asdict(settings) | asdict(settings.source) for settings in (given, stored))
+    for name in sorted(names):
+        if ours[name] != theirs[name]:
+            flag = name.replace("_", "-")
+            raise TinySQLError(f"a resumed run keeps its settings, so --{flag} cannot change")

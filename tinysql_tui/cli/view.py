@@ -13,8 +13,14 @@ from core.errors import TinySQLError
 from core.training.run_folder import RUNS, Control, RunFolder, check_checkpoint
 from core.training.settings import Settings
 from tinysql_tui import __version__
-from tinysql_tui.cli.options import Checkpoint, newest_run, with_training_options
-from tinysql_tui.cli.output import say, warn
+from tinysql_tui.cli.options import (
+    Checkpoint,
+    newest_run,
+    training_options_typed,
+    typed,
+    with_training_options,
+)
+from tinysql_tui.cli.output import USE_UTF8, can_show, say, warn
 from tinysql_tui.lab import Lab
 from tinysql_tui.subject import ModelRef, Subject
 
@@ -22,6 +28,7 @@ if TYPE_CHECKING:
     from tinysql_tui.workbench import Workbench
 
 TOUR_OFFERED = RUNS / ".tour-offered"
+BOX_DRAWING = "┃╭▏⠒"
 
 
 @with_training_options
@@ -30,7 +37,7 @@ def view(
     settings: Settings,
     checkpoint: Checkpoint = None,
     new: Annotated[
-        bool, Option("--new", help="Start a new run. Any training option implies it.")
+        bool, Option("--new", help="Start a new run. Any training option but --seed implies it.")
     ] = False,
     prompt: Annotated[str | None, Option(help="The prompt to open on.")] = None,
     paused: Annotated[
@@ -53,7 +60,7 @@ def view(
         say(f"tinysql-tui {__version__}")
         raise typer.Exit
     if ctx.invoked_subcommand:
-        if settings != Settings() or checkpoint or new or prompt or paused or pace or pin or light:
+        if typed(ctx):
             raise TinySQLError(
                 f"options go after the command: tinysql-tui {ctx.invoked_subcommand} …"
             )
@@ -65,12 +72,16 @@ def view(
             "the app needs a terminal. Without one, use tinysql-tui train, generate, explain,"
             " eval or export."
         )
+    if not can_show(BOX_DRAWING):
+        raise TinySQLError(
+            f"the app draws with characters that {sys.stdout.encoding} lacks. {USE_UTF8}"
+        )
     if pin:
         check_checkpoint(pin)
     from tinysql_tui.workbench import Workbench
 
     bench = Workbench(Subject(ModelRef(""), seed=settings.seed), Lab())
-    new = new or settings != Settings(seed=settings.seed)
+    new = new or bool(training_options_typed(ctx) - {"seed"})  # that one also seeds the sampling
     try:
         bench.open(_begin(bench, checkpoint, settings, new, Control(paused, pace=pace)), prompt)
         if pin:
@@ -108,6 +119,10 @@ def _begin(
 
 def _show(bench: "Workbench", light: bool) -> int:
     os.environ.setdefault("TEXTUAL_FPS", "250")  # frames come only on a change: a wait is all lag
+    # Kitty's protocol reports keys rather than characters: shift alone, the keypad, and ctrl with
+    # a Cyrillic letter would each need handling, and no key here needs the protocol.
+    os.environ["TEXTUAL_DISABLE_KITTY_KEY"] = "1"
+    sys.__stderr__ = sys.__stdout__  # type: ignore[misc]  # Textual draws on it, even after 2>log
     sys.setswitchinterval(0.0001)  # or a key waits 5 ms for each turn against the lab's threads
     from tinysql_tui.app import TinySQLApp
 

@@ -9,6 +9,7 @@ from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import Label
 
+from core.data.dialects import AUTO, DIALECTS
 from core.data.source import Source
 from core.errors import TinySQLError
 from core.model.config import SIZES
@@ -83,9 +84,10 @@ class NewRunDialog(Dialog):
 
     def accept(self) -> None:
         data = tuple(filter(None, self._lines["data"].text.split(" + ")))
-        encoding = self._source.encoding if data == self._source.data else Source().encoding
+        like = self._source if data == self._source.data else Source()
+        dialect = like.dialect if like.dialect in DIALECTS else AUTO
         settings = Settings(
-            Source(data, self._lines["database"].text or None, encoding),
+            Source(data, self._lines["database"].text or None, like.encoding, dialect),
             size=self._choices["size"].chosen,
             recipe=self._choices["recipe"].chosen,
             copy_head=self._choices["copy head"].chosen == "yes",

@@ -35,6 +35,7 @@ def _state(canvas: Canvas, scene: Scene) -> Span:
         "paused": (f"‖ paused{pace}", palette.warning),
         "finished": ("✓ finished", palette.truth),
         "stopped": ("■ stopped", palette.warning),
+        "suspended": ("‖ suspended", palette.warning),
         "dead": ("✗ dead", palette.bad),
         "failed": ("✗ failed", palette.bad),
     }[watch.status.state]
