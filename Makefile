@@ -2,8 +2,9 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt $(PIP_FLAGS)
+LOWEST_TESTS := app cli hub limits promises terminal
 
-.PHONY: run install gpt2 test monkey lint wheel benchmarks screenshot
+.PHONY: run install gpt2 test monkey lint wheel lowest benchmarks screenshot
 
 run: install
 	@$(BIN)/tinysql-tui $(ARGS)
@@ -26,7 +27,16 @@ lint: .venv/has-dev
 
 wheel: .venv/has-dev
 	rm -rf build dist
-	$(BIN)/python -m build --wheel
+	$(BIN)/python -m build --quiet --wheel
+
+# The wheel in a clean environment, with the oldest versions that pyproject.toml allows.
+lowest: wheel
+	$(PYTHON) -m venv build/lowest
+	grep -oE '"[a-z_0-9]+>=[0-9.]+' pyproject.toml | grep -v setuptools | tr -d '"' | sed 's/>=/==/' > build/lowest.txt
+	build/lowest/bin/python -m pip install --quiet --constraint build/lowest.txt $(PIP_FLAGS) \
+		"$$(echo dist/*.whl)[gpt2]" hypothesis pyte pytest pytest-asyncio pytest-xdist
+	cp -r tests data pyproject.toml build/lowest
+	cd build/lowest && bin/python -m pytest --quiet --numprocesses 2 $(LOWEST_TESTS:%=tests/test_%.py)
 
 benchmarks: .venv/has-test
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -14,7 +14,7 @@ from core.checkpoints import header
 from core.checkpoints.snapshot import write_snapshot
 from core.data.language import builtin_language
 from core.errors import TinySQLError
-from tests.helpers import PROMPT, bench_on, resume, screen_of
+from tests.helpers import PROMPT, bench_on, screen_of
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 
@@ -85,15 +85,6 @@ def test_a_snapshot_is_self_contained(lm):
     again = core.load("alone")
     assert torch.equal(again.trace(PROMPT).logits, lm.trace(PROMPT).logits)
     assert again.language.truth.next(("SELECT",)) == lm.language.truth.next(("SELECT",))
-
-
-def test_a_run_of_format_1_opens_whole_and_resumes():
-    run = shutil.copytree(FORMAT_1 / "run", "run")
-    expected, lm = json.loads((FORMAT_1 / "expected.json").read_text()), core.load(run)
-    assert lm.next_probs(PROMPT).tolist() == pytest.approx(expected, abs=1e-6)
-    assert [core.load(run, step).step for step in core.snapshots(run)] == [0]
-    assert "step 3/6" in screen_of(bench_on(run))
-    assert resume(run) == "finished" and core.load(run).step == 6
 
 
 def test_a_format_from_the_future_asks_for_an_upgrade(run, lm, monkeypatch):

@@ -1,0 +1,55 @@
+"""What was released keeps working, and what it stored keeps opening."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+import core
+from core.training import recipes
+from tests.helpers import PROMPT, bench_on, resume, screen_of
+from tests.surface import surface
+
+FIXTURES = Path(__file__).parent / "fixtures"
+FORMAT_1 = FIXTURES / "format-1"
+STORED = json.loads((FORMAT_1 / "project" / "expected.json").read_bytes())
+
+
+def test_the_released_surface_is_all_still_there(run):
+    files = sorted(FIXTURES.glob("surface-*.txt"))
+    released = {line for file in files for line in file.read_text("utf-8").splitlines()}
+    views = [line.removeprefix("view ") for line in released if line.startswith("view ")]
+    assert len(views) >= 17
+    assert sorted(released - surface(run, views)) == []
+
+
+def test_a_stopped_run_of_the_built_in_grammar_opens_whole_and_resumes():
+    run = shutil.copytree(FORMAT_1 / "run", "run")
+    expected, lm = json.loads((FORMAT_1 / "expected.json").read_text()), core.load(run)
+    assert lm.next_probs(PROMPT).tolist() == pytest.approx(expected, abs=1e-6)
+    assert [core.load(run, step).step for step in core.snapshots(run)] == [0]
+    assert "step 3/6" in screen_of(bench_on(run))
+    assert resume(run) == "finished" and core.load(run).step == 6
+
+
+@pytest.mark.parametrize("kind", STORED)
+def test_a_run_on_each_kind_of_corpus_opens_evaluates_and_resumes(kind, monkeypatch):
+    """The project's folder has moved, too, since these runs were stored."""
+    run, stored = (
+        shutil.copytree(FORMAT_1 / "project", "renamed") / Path("checkpoints", kind),
+        STORED[kind],
+    )
+    lm = core.load(run)
+    assert lm.next_probs(stored["prompt"]).tolist() == pytest.approx(stored["next"], abs=1e-5)
+    assert [core.load(run, step).step for step in core.snapshots(run)] == stored["snapshots"]
+    assert f"step {stored['step']}/6" in screen_of(bench_on(run))
+    report = core.evaluate(lm, 5)
+    assert report.model.val_loss == pytest.approx(stored["val_loss"], abs=1e-4)
+    assert report.model.scores.executes.total == (0 if kind in ("text", "sql") else 5)
+    if "resumed" in stored:
+        monkeypatch.setattr(recipes, "quickest_dtype", lambda _: torch.float32)
+        assert resume(run) == "finished"
+        probs = core.load(run).next_probs(stored["prompt"]).tolist()
+        assert probs == pytest.approx(stored["resumed"], abs=1e-4)
