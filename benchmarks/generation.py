@@ -17,7 +17,7 @@ def queries() -> None:
     def one_at_a_time() -> None:
         for _ in range(COUNT):
             ids = lm.encode("")
-            while ids[-1] != lm.language.tokenizer.stop and len(ids) < lm.config.context:
+            while ids[-1] != lm.task.tokenizer.stop and len(ids) < lm.config.context:
                 probs = (lm.model(torch.tensor([ids]))[0, -1] / 0.8).softmax(-1)
                 ids.append(int(torch.multinomial(probs, 1, generator=generator)))
 

@@ -17,8 +17,9 @@ def distilgpt2() -> None:
     import transformers
 
     import core
-    from tinysql_tui.reading import read
-    from tinysql_tui.subject import ModelRef, Subject
+    from tinysql_tui.inference.prediction import predict
+    from tinysql_tui.inference.request import ModelRef
+    from tinysql_tui.state.subject import Subject
 
     lm = core.load(f"hf:{NAME}")
     trace = lm.trace(SENTENCE)
@@ -36,7 +37,7 @@ def distilgpt2() -> None:
     fresh = iter(range(1000))  # a new last token each time, so that no trace is remembered
 
     def step(ids: list[int]) -> None:
-        read(subject.with_tokens([*ids[:-1], next(fresh)]).input, lm)
+        predict(subject.with_tokens([*ids[:-1], next(fresh)]).request, lm)
 
     step(trace.ids)
     for length in (14, 140, 980):

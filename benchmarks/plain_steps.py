@@ -8,14 +8,15 @@ import time
 
 import torch
 
-from core.data.loading import load_corpus
-from core.data.source import Source
+from core.runs.settings import Settings
+from core.tasks.loading import load_dataset
+from core.tasks.source import Source
 from core.training.loop import Trainer
-from core.training.settings import Settings
 
 steps, batch = map(int, sys.argv[1:3])
 settings = Settings(Source(tuple(sys.argv[3:])), recipe="classic", batch=batch)
-trainer = Trainer(settings, load_corpus(settings.source, 64), torch.device("cpu"))
+corpus = load_dataset(settings.source, 64).corpus
+trainer = Trainer(settings.plan(corpus.vocab_size), corpus, torch.device("cpu"))
 for _ in range(3):  # the first steps are slow, and should not be multiplied
     trainer.advance()
 started = time.perf_counter()

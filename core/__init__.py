@@ -7,18 +7,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from core.analysis.attribution import attribute
     from core.analysis.heads import name_heads
-    from core.analysis.inside import attribute, logit_lens, neighbours, query_key
-    from core.analysis.interventions import patch, sweep_heads
-    from core.analysis.report import evaluate
+    from core.analysis.lens import logit_lens
+    from core.analysis.patching import patch, sweep_heads
+    from core.analysis.vectors import neighbours, query_key
     from core.errors import TinySQLError
+    from core.evaluation.report import evaluate
     from core.language_model import LanguageModel
-    from core.loading import load, snapshots
     from core.model.sampling_options import Sampling
-    from core.timeline import across_training, gradient_norms
+    from core.model.sites import Edit
+    from core.runs.loading import load, snapshots
+    from core.runs.timeline import across_training, gradient_norms
     from core.trace import Trace
 
 __all__ = [
+    "Edit",
     "LanguageModel",
     "Sampling",
     "TinySQLError",
@@ -40,14 +44,17 @@ __all__ = [
 _HOMES = (
     "errors",
     "model.sampling_options",
+    "model.sites",
     "trace",
     "language_model",
-    "loading",
-    "timeline",
+    "runs.loading",
+    "runs.timeline",
     "analysis.heads",
-    "analysis.inside",
-    "analysis.interventions",
-    "analysis.report",
+    "analysis.lens",
+    "analysis.attribution",
+    "analysis.vectors",
+    "analysis.patching",
+    "evaluation.report",
 )
 
 

@@ -1,36 +1,46 @@
-"""A transformer together with its language: what `core.load` returns."""
+"""A transformer together with its task: what `core.load` returns."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
-from core.data.language import Language
+from core.data.batches import padded
+from core.data.corpus import encode_records
 from core.errors import Diverged, TinySQLError
 from core.model.cache import KVCache
 from core.model.config import ModelConfig
-from core.model.knockout import Knockout, Mode
-from core.model.probe import Activation, Probe
+from core.model.parts import MLP, MODES, Knockout, Mode, Part
 from core.model.sampling import Step, collect, generate
 from core.model.sampling_options import Sampling
+from core.model.sites import Edit, Sites
 from core.model.transformer import Transformer
+from core.tasks.task import Task
 from core.trace import Trace
 
 Prompt = str | Sequence[int]
 Token = str | int
 TEXT_TOKENS = 200  # how much a model with no stop token writes, unless told
+ORDINARY_RECORDS, ORDINARY_TEXTS, ORDINARY_LENGTH = 200, 12, 32
 SAMPLES_AT_ONCE = 500
 CACHE_BYTES = 400_000_000  # for the keys and values of those samples; if need be, there are fewer
+
+# What has been measured of a set of weights, shared by every altered model that uses them.
+_MEMORY: WeakKeyDictionary[Transformer, dict[str, Any]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
 class LanguageModel:
     model: Transformer = field(repr=False)
-    language: Language = field(repr=False)
+    task: Task = field(repr=False)
     step: int | None = None
     recipe: str | None = None
     knockouts: tuple[Knockout, ...] = ()
+    edits: tuple[Edit, ...] = field(default=(), repr=False)
     window_losses: Sequence[Mapping[str, float]] = field(default=(), repr=False)  # from a `.pt`
 
     @property
@@ -38,8 +48,12 @@ class LanguageModel:
         return self.model.config
 
     @property
+    def nbytes(self) -> int:
+        return 4 * self.config.parameters
+
+    @property
     def vocabulary(self) -> Sequence[str]:
-        return self.language.tokenizer.vocabulary
+        return self.task.tokenizer.vocabulary
 
     @property
     def heads(self) -> list[tuple[int, int]]:
@@ -48,23 +62,54 @@ class LanguageModel:
         heads = [(layer, head) for layer in range(config.layers) for head in range(config.heads)]
         return heads + [(config.layers, 0)] * config.copy_head
 
-    def without(self, layer: int, head: int, mode: Mode = "zero") -> "LanguageModel":
-        """This model with one more head switched off. It shares the weights, and leaves them be."""
-        self.check_head(layer, head)
-        if mode not in ("zero", "even"):
-            raise TinySQLError(f"a head is switched off by 'zero' or 'even', not {mode!r}")
-        others = [off for off in self.knockouts if (off.layer, off.head) != (layer, head)]
-        return replace(self, knockouts=(*others, Knockout(layer, head, mode)))
+    @property
+    def stream_sites(self) -> list[str]:
+        """The residual stream: after the embedding, then after each layer."""
+        return ["L0.in", *(f"L{layer}.out" for layer in range(self.config.layers))]
+
+    def attention_site(self, layer: int) -> str:
+        """What the names of a head's sites begin with."""
+        return "copy" if layer == self.config.layers else f"L{layer}.attn"
+
+    def without(
+        self,
+        layer: int | str,
+        head: int | Literal["mlp"] | None = None,
+        mode: Mode = "zero",
+        neuron: int | None = None,
+    ) -> "LanguageModel":
+        """This model with one more part switched off. It shares the weights, and leaves them be.
+
+        The part is given by numbers, or by one string: a name, or what `--off` takes.
+        """
+        if mode not in MODES:
+            raise TinySQLError(f"a part is switched off by 'zero', 'mean' or 'even', not {mode!r}")
+        if layer == "copy head":
+            layer, head = self.config.layers, 0
+        if isinstance(layer, str):
+            off = Knockout.parse(layer, mode)
+        elif head is None:
+            raise TinySQLError(f"name one of layer {layer}'s heads, or 'mlp'")
+        else:
+            off = Knockout(layer, head, mode, neuron)
+        off.part.check(self.config)
+        if off.head == MLP and off.mode == "even":
+            raise TinySQLError("only a head has attention to make even: use zero or mean")
+        others = [other for other in self.knockouts if other.part != off.part]
+        return replace(self, knockouts=(*others, off))
+
+    def edited(self, *edits: Edit) -> "LanguageModel":
+        """This model with more edits in force."""
+        known = self.activations([0])
+        if unknown := [edit.site for edit in edits if edit.site not in known]:
+            raise TinySQLError(f"this model has no site {unknown[0]}: `activations` lists them")
+        return replace(self, edits=(*self.edits, *edits))
 
     def check_head(self, layer: int, head: int) -> None:
-        if (layer, head) not in self.heads:
-            raise TinySQLError(
-                f"there is no head {head} in layer {layer}: this model has layers 0 to"
-                f" {self.config.layers - 1} and heads 0 to {self.config.heads - 1}"
-            )
+        Part(layer, head).check(self.config)
 
     def encode(self, prompt: Prompt) -> list[int]:
-        tokenizer, context = self.language.tokenizer, self.config.context
+        tokenizer, context = self.task.tokenizer, self.config.context
         ids = tokenizer.encode(prompt) if isinstance(prompt, str) else [*map(self.token_id, prompt)]
         if len(ids) > context and not tokenizer.slides:
             raise TinySQLError(f"the prompt has {len(ids):,} tokens; this model reads {context:,}")
@@ -75,23 +120,32 @@ class LanguageModel:
         return self.encode(prompt)[-self.config.context :]
 
     def token_id(self, token: Token) -> int:
-        index = self.language.tokenizer.find(token) if isinstance(token, str) else token
+        index = self.task.tokenizer.find(token) if isinstance(token, str) else token
         if not 0 <= index < len(self.vocabulary):
             raise TinySQLError(f"{token!r} is not a token of this model")
         return index
 
+    def activations(self, prompt: Prompt) -> dict[str, Tensor]:
+        """Every tensor of the forward pass, by name and in order, with no batch axis."""
+        return self.read(prompt, "*", last=0)
+
+    def read(self, prompt: Prompt, *names: str, last: int = 1) -> dict[str, Tensor]:
+        """Only these sites, where `*` stands for anything. Logits have `last` rows, or all."""
+        sites = self.sites(names)
+        self.run(torch.tensor([self.window(prompt)]), sites, last=last)
+        return {name: value[0] for name, value in sites.seen.items()}
+
     def trace(self, prompt: Prompt) -> Trace:
         ids = self.window(prompt)
-        probe = self.probe(keep=("attention", "copy_attention", "copy_gate"))
-        logits = self.run(torch.tensor([ids]), probe)[0]
-        copies = self.config.copy_head
+        seen = self.read(ids, "*.weights", "copy.gate", "logits", last=0)
+        layers = [seen[f"L{layer}.attn.weights"] for layer in range(self.config.layers)]
         return Trace(
             tokens=[self.vocabulary[index] for index in ids],
             ids=ids,
-            logits=logits,
-            attention=torch.cat(probe.seen["attention"]),
-            copy_attention=probe.seen["copy_attention"][0][0, 0] if copies else None,
-            copy_gate=probe.seen["copy_gate"][0][0] if copies else None,
+            logits=seen["logits"],
+            attention=torch.stack(layers),
+            copy_attention=seen["copy.weights"][0] if self.config.copy_head else None,
+            copy_gate=seen["copy.gate"][:, 0] if self.config.copy_head else None,
         )
 
     def generate(
@@ -104,7 +158,7 @@ class LanguageModel:
         seed: int = 0,
     ) -> list[str]:
         """`n` samples, each beginning with the prompt."""
-        decode = self.language.tokenizer.decode
+        decode = self.task.tokenizer.decode
         return [decode(ids) for ids in self.sample(prompt, n, tokens, sampling, seed)]
 
     def sample(
@@ -112,7 +166,7 @@ class LanguageModel:
     ) -> Iterator[list[int]]:
         ids, generator = self.encode(prompt), torch.Generator().manual_seed(seed)
         config, length = self.config, len(ids) + self._room(ids, tokens)
-        a_token = 4 * (2 * config.layers * config.width + config.copy_head * config.vocab_size)
+        a_token = 8 * config.layers * config.width
         at_once = max(
             1, min(SAMPLES_AT_ONCE, CACHE_BYTES // (a_token * min(length, config.context)))
         )
@@ -135,45 +189,79 @@ class LanguageModel:
             count=count,
             length=self._room(ids, tokens),
             context=self.config.context,
-            stop=self.language.tokenizer.end,
+            stop=self.task.tokenizer.end,
             sampling=sampling,
             generator=generator,
         )
 
     def next_probs(self, prompt: Prompt) -> Tensor:
         """[V]: the distribution of the token after the prompt."""
-        return self.run(torch.tensor([self.window(prompt)]), last_only=True)[0, 0].softmax(-1)
+        return self.run(torch.tensor([self.window(prompt)]), last=1)[0, 0].softmax(-1)
 
-    def probe(
-        self, keep: Collection[Activation] = (), residuals: Mapping[int, Tensor] | None = None
-    ) -> Probe:
-        return Probe(keep, self.knockouts, residuals)
+    def ordinary_inputs(self) -> list[list[int]]:
+        """Fresh records from the grammar or, without one, the intact model's own writing."""
+        memory = _MEMORY.setdefault(self.model, {})
+        if "inputs" not in memory:
+            if grammar := self.task.grammar:
+                records = encode_records(self.task.tokenizer, grammar.sample(ORDINARY_RECORDS, 1))
+                memory["inputs"] = [list(record[:-1]) for record in records]
+            else:
+                length = min(ORDINARY_LENGTH, self.config.context - 1)
+                memory["inputs"] = list(
+                    self.intact.sample("", ORDINARY_TEXTS, length, Sampling(1.0), 0)
+                )
+        inputs: list[list[int]] = memory["inputs"]
+        return inputs
+
+    @property
+    def intact(self) -> "LanguageModel":
+        return replace(self, knockouts=(), edits=()) if self.knockouts or self.edits else self
+
+    def sites(self, keep: Iterable[str] = (), edits: Iterable[Edit] = ()) -> Sites:
+        """For one pass: this model's knock-outs and edits, and then these."""
+        every = (*map(self.edit_for, self.knockouts), *self.edits, *edits)
+        return Sites(keep, map(self._with_its_mean, every))
+
+    def edit_for(self, off: Knockout) -> Edit:
+        if off.mode == "even":  # equal scores make equal weights
+            return Edit(f"{self.attention_site(off.layer)}.scores", "zero", int(off.head))
+        site, unit = off.part.output(self.config)
+        return Edit(site, off.mode, unit)
 
     @torch.no_grad()
-    def run(
-        self,
-        ids: Tensor,
-        probe: Probe | None = None,
-        *,
-        positions: Tensor | None = None,
-        visible: Tensor | None = None,
-        cache: KVCache | None = None,
-        last_only: bool = False,
-    ) -> Tensor:
-        """Logits, with this model's knock-outs in force."""
-        if probe is None and self.knockouts:
-            probe = self.probe()
-        logits: Tensor = self.model(ids, positions, visible, cache, probe, last_only)
+    def run(self, ids: Tensor, sites: Sites | None = None, **options: Any) -> Tensor:
+        """Logits, with this model's knock-outs in force. The options are the transformer's."""
+        logits: Tensor = self.model(ids, site=sites or self.sites(), **options)
         if not logits.sum().isfinite():
             raise Diverged("this model's output is not finite: its weights have blown up")
         return logits
 
+    def _with_its_mean(self, edit: Edit) -> Edit:
+        """A site's mean is over the intact model's ordinary inputs, less each one's first token."""
+        if edit.how != "mean" or edit.value is not None:
+            return edit
+        if edit.site.endswith(("scores", "weights")):
+            raise TinySQLError(f"{edit.site} has no mean, since its shape depends on the prompt")
+        memory = _MEMORY.setdefault(self.model, {})
+        if edit.site not in memory:
+            inputs = self.ordinary_inputs()
+            ids, real = padded(inputs)
+            real[:, 0] = real.shape[1] == 1  # the first token's numbers are like no other's
+            sites = Sites([re.sub(r"^L\d+", "L*", edit.site)])  # every layer's, while at it
+            self.intact.run(
+                ids, sites, last=int(edit.site not in ("logits", "copy.logits", "copy.out"))
+            )
+            for name, value in sites.seen.items():
+                by_token = value.expand(len(ids), *value.shape[1:]).movedim(-2, 1)[real]
+                memory[name] = by_token.mean(0).unsqueeze(-2)
+        return replace(edit, value=memory[edit.site])
+
     def _room(self, ids: list[int], tokens: int | None) -> int:
         """The most tokens that a sample adds to `ids`."""
-        if (stop := self.language.tokenizer.stop) is None:
+        if (stop := self.task.tokenizer.stop) is None:
             return TEXT_TOKENS if tokens is None else tokens
         room = 0 if stop in ids else self.config.context - len(ids)  # a query cannot slide
         return room if tokens is None else min(tokens, room)
 
     def _predict(self, ids: Tensor, cache: KVCache) -> Tensor:
-        return self.run(ids, cache=cache, last_only=True)[:, 0]
+        return self.run(ids, cache=cache, last=1)[:, 0]

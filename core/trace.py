@@ -20,6 +20,10 @@ class Trace:
     copy_attention: Tensor | None = None  # [T query, T key], with a copy head
     copy_gate: Tensor | None = None  # [T]: the share of each prediction that is copied
 
+    @property
+    def nbytes(self) -> int:
+        return self.logits.nbytes + self.attention.nbytes
+
     @cached_property
     def probs(self) -> Tensor:
         """[T, V]: row t is the distribution of the token after t."""

@@ -8,8 +8,8 @@ import torch
 from hypothesis import HealthCheck, settings
 
 import core
-from core.data.loading import write_corpus
-from core.data.source import Source
+from core.tasks.loading import write_corpus
+from core.tasks.source import Source
 from tests.helpers import VERSE, downloaded, train
 from tinysql_tui.cli.main import run as run_command
 

@@ -10,17 +10,18 @@ import pytest
 import torch
 
 import core
-from core.training import runner
-from core.training.run_folder import RunFolder
-from core.training.settings import Settings
+from core.runs import runner
+from core.runs.folder import RunFolder
+from core.runs.settings import Settings
 from tinysql_tui.app import TinySQLApp
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.drawing.palette import DARK
-from tinysql_tui.lab import Lab
-from tinysql_tui.layout import draw_screen
+from tinysql_tui.inference.jobs import Jobs
+from tinysql_tui.inference.request import ModelRef
 from tinysql_tui.panes import VIEWS
-from tinysql_tui.subject import ModelRef, Subject
-from tinysql_tui.workbench import Workbench
+from tinysql_tui.screen.layout import draw_screen
+from tinysql_tui.state.controller import Controller
+from tinysql_tui.state.subject import Subject
 
 COMMAND = os.environ.get("TINYSQL_COMMAND") or str(Path(sys.executable).with_name("tinysql-tui"))
 PROMPT = "SELECT region , SUM ( qty ) FROM sales GROUP BY"
@@ -68,29 +69,30 @@ def wait_for(condition):
     return result
 
 
-def bench_on(checkpoint, prompt=None, background=False):
-    bench = Workbench(Subject(ModelRef("")), Lab(background))
-    bench.open(str(checkpoint), prompt)
-    return bench
+def controller_on(checkpoint, prompt=None, background=False):
+    controller = Controller(Subject(ModelRef("")), Jobs(background))
+    controller.open(str(checkpoint), prompt)
+    return controller
 
 
-def showing(bench, name):
-    bench.scene()
-    bench.show(lambda subject: subject.showing(VIEWS[name].pane, name))
-    return bench
+def showing(controller, name):
+    controller.update()
+    controller.show(lambda subject: subject.showing(VIEWS[name].pane, name))
+    return controller
 
 
-def screen_of(bench, size=(80, 24), palette=DARK):
+def screen_of(controller, size=(80, 24), palette=DARK):
     canvas = Canvas(*size, palette)
-    draw_screen(canvas, bench)
+    with controller.frame() as state:
+        draw_screen(canvas, state)
     return str(canvas)
 
 
 class Driver:
     """The real app, under Textual's Pilot."""
 
-    def __init__(self, pilot, bench):
-        self.pilot, self.bench, self.app = pilot, bench, pilot.app
+    def __init__(self, pilot, controller):
+        self.pilot, self.controller, self.app = pilot, controller, pilot.app
 
     @property
     def text(self):
@@ -98,11 +100,14 @@ class Driver:
 
     @property
     def tokens(self):
-        return [self.bench.scene().lm.vocabulary[index] for index in self.bench.subject.tokens]
+        return [
+            self.controller.update().lm.vocabulary[index]
+            for index in self.controller.subject.tokens
+        ]
 
     async def press(self, *keys):
         await self.pilot.press(*keys)
-        await self.until(lambda: self.bench.settled)
+        await self.until(lambda: self.controller.settled)
 
     async def until(self, condition):
         deadline = time.monotonic() + PATIENCE
@@ -113,13 +118,13 @@ class Driver:
 
 
 @asynccontextmanager
-async def driving(checkpoint=None, size=(80, 24), bench=None):
-    bench = bench or bench_on(checkpoint, background=True)
+async def driving(checkpoint=None, size=(80, 24), controller=None):
+    controller = controller or controller_on(checkpoint, background=True)
     try:
-        async with TinySQLApp(bench).run_test(size=size) as pilot:
-            driver = Driver(pilot, bench)
+        async with TinySQLApp(controller).run_test(size=size) as pilot:
+            driver = Driver(pilot, controller)
             if checkpoint:
-                await driver.until(lambda: bench.subject.tokens and bench.settled)
+                await driver.until(lambda: controller.subject.tokens and controller.settled)
             yield driver
     finally:
-        bench.close()
+        controller.close()

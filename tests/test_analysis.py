@@ -6,10 +6,10 @@ import pytest
 import torch
 
 import core
-from core.analysis.interventions import Patcher
-from core.analysis.losses import Divergence, model_logits
-from core.analysis.scoring import groupby_agrees
+from core.analysis.patching import Patcher
 from core.errors import TinySQLError
+from core.evaluation.losses import Divergence, model_logits
+from core.evaluation.scores import groupby_agrees
 from tests.helpers import PROMPT
 
 OTHER = PROMPT.replace("region", "segment")
@@ -125,15 +125,15 @@ def test_a_token_and_the_gradients_are_followed_across_training(run, lm):
 
 
 def test_kl_is_what_its_definition_says(lm):
-    from core.analysis.losses import KL_SEED
+    from core.evaluation.losses import KL_SEED
 
     terms = []
-    for query in lm.language.grammar.sample(20, KL_SEED):
+    for query in lm.task.grammar.sample(20, KL_SEED):
         probs = lm.trace(" ".join(query)).probs
         for at in range(len(query)):
-            truth = lm.language.truth.next(query[:at])
+            truth = lm.task.truth.next(query[:at])
             terms.append(sum(p * math.log(p / probs[at, lm.token_id(t)]) for t, p in truth.items()))
-    assert Divergence(lm.language, 20).of(model_logits(lm)) == pytest.approx(
+    assert Divergence(lm.task, 20).of(model_logits(lm)) == pytest.approx(
         sum(terms) / len(terms), abs=1e-5
     )
 

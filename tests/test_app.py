@@ -5,10 +5,10 @@ from pathlib import Path
 from textual import events
 
 import core
-from core.training.run_folder import Control, RunFolder
-from core.training.settings import Settings
-from tests.helpers import PROMPT, bench_on, driving, same_weights, train
-from tinysql_tui.commands import COMMANDS
+from core.runs.folder import Control, RunFolder
+from core.runs.settings import Settings
+from tests.helpers import PROMPT, controller_on, driving, same_weights, train
+from tinysql_tui.screen.commands import COMMANDS
 
 
 async def test_stepping_through_generation(run, lm):
@@ -77,9 +77,9 @@ async def test_time_travel_moves_every_pane_and_a_pin_pairs_the_bars(run):
         await app.press("b", "0")
         assert "PINNED  micro at step 0" in app.text and "SNAPSHOT" not in app.text
         await app.press("r")
-        await app.until(lambda: (app.bench.subject.model.step or 0) > 0)
+        await app.until(lambda: (app.controller.subject.model.step or 0) > 0)
         await app.press("x")
-        assert not app.bench.playing and not app.bench.subject.knockouts
+        assert not app.controller.playing and not app.controller.subject.knockouts
 
 
 async def test_help_palette_export_resizing_and_the_mouse(run):
@@ -106,11 +106,13 @@ async def test_a_run_from_the_form_is_paced_stepped_and_finished(run, few_querie
         await app.until("Paused.")
         assert "step 0/8" in app.text
         await app.press("S")
-        await app.until(lambda: app.bench.scene().ready and app.bench.scene().lm.step == 1)
+        await app.until(
+            lambda: app.controller.update().ready and app.controller.update().lm.step == 1
+        )
         await app.press("minus", "s")
         await app.until("n starts a new run")
         assert same_weights(
-            app.bench.watch.checkpoint, train("plain", source=few_queries, steps=8, seed=1)
+            app.controller.run.checkpoint, train("plain", source=few_queries, steps=8, seed=1)
         )
 
 
@@ -125,15 +127,15 @@ async def test_the_pause_key_resumes_a_stopped_run_opened_from_the_list(run, few
 
 
 async def test_a_folder_deleted_while_watched_is_reported(few_queries):
-    bench = bench_on("", background=True)
-    bench.new_run(Settings(few_queries, "nano", steps=100_000), Control(pace=20))
-    async with driving(bench=bench) as app:
+    controller = controller_on("", background=True)
+    controller.new_run(Settings(few_queries, "nano", steps=100_000), Control(pace=20))
+    async with driving(controller=controller) as app:
         await app.until("surprise at BY")
-        folder = bench.watch.folder.path
+        folder = controller.run.folder.path
         folder.rename("going")
         shutil.rmtree("going")
         await app.until("was deleted")
-        await app.until(lambda: not bench.watch.trainer.running)
+        await app.until(lambda: not controller.run.trainer.running)
         await app.press("space")
         assert len(app.tokens) == 13 and not folder.exists()
 

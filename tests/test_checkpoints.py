@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 import core
 from core.checkpoints import header
 from core.checkpoints.snapshot import write_snapshot
-from core.data.language import builtin_language
 from core.errors import TinySQLError
-from tests.helpers import PROMPT, bench_on, screen_of
+from core.tasks.task import builtin_task
+from tests.helpers import PROMPT, controller_on, screen_of
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 
@@ -69,7 +69,7 @@ def tiny_sql_gpt(path, **changes):
     stored = {
         "cfg": {"vocab_size": 155, "block_size": 64, "n_layer": 1, "n_head": 1, "n_embd": 2}
         | changes,
-        "itos": list(builtin_language().tokenizer.vocabulary),
+        "itos": list(builtin_task().tokenizer.vocabulary),
         "state_dict": {name: torch.ones(shape) for name, shape in shapes.items()},
         "history": [
             {"step": 0, "train": 5.0, "val": 5.1},
@@ -84,7 +84,7 @@ def test_a_snapshot_is_self_contained(lm):
     write_snapshot(Path("alone"), lm)
     again = core.load("alone")
     assert torch.equal(again.trace(PROMPT).logits, lm.trace(PROMPT).logits)
-    assert again.language.truth.next(("SELECT",)) == lm.language.truth.next(("SELECT",))
+    assert again.task.truth.next(("SELECT",)) == lm.task.truth.next(("SELECT",))
 
 
 def test_a_format_from_the_future_asks_for_an_upgrade(run, lm, monkeypatch):
@@ -174,7 +174,7 @@ def test_a_pt_file_never_runs_its_code():
 
 def test_a_pt_files_history_is_drawn_with_no_floor():
     tiny_sql_gpt("model.pt")
-    screen = screen_of(bench_on("model.pt"), (140, 42))
+    screen = screen_of(controller_on("model.pt"), (140, 42))
     assert "window loss" in screen and "val 0.712" in screen and "floor 0" not in screen
 
 
@@ -194,7 +194,7 @@ def test_tater_tot_matches_its_own_program(reference):
     ("size", "kl"), {"nano": 0.0484, "micro": 0.0124, "flat": 0.0160, "tiny": 0.0016}.items()
 )
 def test_tiny_sql_gpt_matches_its_own_program_and_figures(reference, size, kl):
-    from core.analysis.losses import Divergence, model_logits
+    from core.evaluation.losses import Divergence, model_logits
 
     lm = core.load(reference / f"tiny-sql-gpt/{size}.pt")
     expected = json.loads((reference / "tiny-sql-gpt/expected.json").read_text())
@@ -206,4 +206,4 @@ def test_tiny_sql_gpt_matches_its_own_program_and_figures(reference, size, kl):
         )
         row = torch.tensor(case["last_attention_row"])
         torch.testing.assert_close(trace.attention[:, :, -1], row, atol=1e-4, rtol=0)
-    assert Divergence(lm.language).of(model_logits(lm)) == pytest.approx(kl, rel=0.06)
+    assert Divergence(lm.task).of(model_logits(lm)) == pytest.approx(kl, rel=0.06)

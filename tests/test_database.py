@@ -7,14 +7,14 @@ from pathlib import Path
 import pytest
 
 import core
-from core.data import introspect
-from core.data.database import ROW_LIMIT, Database
-from core.data.grammar import Grammar
-from core.data.introspect import read_schema
-from core.data.language import builtin_language
-from core.data.source import Source
 from core.errors import TinySQLError
-from tests.helpers import HOSTILE, bench_on, resume, screen_of, train
+from core.tasks.source import Source
+from core.tasks.sql import introspect
+from core.tasks.sql.database import ROW_LIMIT, Database
+from core.tasks.sql.grammar import Grammar
+from core.tasks.sql.introspect import read_schema
+from core.tasks.task import builtin_task
+from tests.helpers import HOSTILE, controller_on, resume, screen_of, train
 
 AWKWARD = """
 PRAGMA journal_mode = WAL;
@@ -53,7 +53,7 @@ def database(tmp_path):
 
 
 def test_every_query_from_an_awkward_schema_runs_and_reads_back(database):
-    from core.data.language import Language
+    from core.tasks.task import Task
 
     schema, notes = read_schema(database)
     assert [table.name for table in schema.tables] == ["numbers", "`order items`", "words", "cheap"]
@@ -63,7 +63,7 @@ def test_every_query_from_an_awkward_schema_runs_and_reads_back(database):
     queries = Grammar(schema).sample(2000, 0)
     results = database.run_all(map(" ".join, queries), 1, 1)
     assert [result.error for result in results.values() if result.error] == []
-    tokenizer = Language.of_grammar(schema, database, Source()).tokenizer
+    tokenizer = Task.of_grammar(schema, database, Source()).tokenizer
     for query in set(queries):
         assert tokenizer.decode(tokenizer.encode(" ".join(query))) == " ".join(query)
 
@@ -134,9 +134,9 @@ def test_a_run_opens_when_its_database_has_moved(database, refused):
 
 
 def _finished_query(run):
-    bench = bench_on(run, "select * from numbers limit 5;")
-    bench.show(lambda subject: subject.focused(1))
-    return screen_of(bench, (200, 30))
+    controller = controller_on(run, "select * from numbers limit 5;")
+    controller.show(lambda subject: subject.focused(1))
+    return screen_of(controller, (200, 30))
 
 
 def test_a_file_of_queries_runs_against_a_database(database):
@@ -152,7 +152,7 @@ def test_what_is_not_a_database_is_refused():
 
 
 def test_the_built_in_database_has_200_rows_a_table():
-    assert builtin_language().database.run("SELECT COUNT ( * ) FROM sales ;").rows == (("200",),)
+    assert builtin_task().database.run("SELECT COUNT ( * ) FROM sales ;").rows == (("200",),)
 
 
 def test_chinooks_grammar_runs(reference):

@@ -9,11 +9,11 @@ import pytest
 from rich.cells import cell_len
 
 import core
-from core.training.metrics import MetricsReader
-from tests.helpers import HOSTILE, PROMPT, bench_on, screen_of, showing
-from tinysql_tui import moves
+from core.runs.metrics import MetricsReader
+from tests.helpers import HOSTILE, PROMPT, controller_on, screen_of, showing
 from tinysql_tui.panes import VIEWS
-from tinysql_tui.wording import probability, weight
+from tinysql_tui.state import actions
+from tinysql_tui.text.wording import probability, weight
 
 SIZES = [(80, 24), (140, 42), (200, 55), (40, 12), (20, 5)]
 ONLY_FOR_RUNS = {
@@ -64,7 +64,7 @@ class Expected:
         return [f"rank {(self.probs > self.p).sum() + 1:,} · drawn {probability(self.p).strip()}"]
 
     def text(self):
-        words = self.lm.language.tokenizer.decode(self.written).split()
+        words = self.lm.task.tokenizer.decode(self.written).split()
         return [word for word in words if word.isprintable()]
 
     def tokens(self):
@@ -108,12 +108,12 @@ def inside(screen):
     return " ".join(" ".join(rows).split())
 
 
-def check(bench, expected, sizes):
+def check(controller, expected, sizes):
     for name in VIEWS:
         wanted = expected.of(name)
         assert wanted
         for width, height in sizes:
-            screen = screen_of(showing(bench, name), (width, height))
+            screen = screen_of(showing(controller, name), (width, height))
             assert max(map(cell_len, screen.split("\n"))) <= width
             assert not set(screen) & set("\x1b\x9b\u202e\t") and "went wrong" not in screen
             if width >= 80:
@@ -123,19 +123,19 @@ def check(bench, expected, sizes):
 @pytest.mark.parametrize("model", ["run", "copy_run", "text_run", "gpt2_folder"])
 def test_every_view_shows_every_kind_of_models_numbers_at_every_size(request, model):
     checkpoint = request.getfixturevalue(model)
-    bench = bench_on(checkpoint, HOSTILE if model == "text_run" else None)
-    bench.move(lambda scene: moves.move_head(scene, layers=-1))
-    subject = bench.scene().subject
-    check(bench, Expected(checkpoint, subject.tokens, subject.cursor, subject.layer), SIZES)
+    controller = controller_on(checkpoint, HOSTILE if model == "text_run" else None)
+    controller.act(lambda state: actions.move_head(state, layers=-1))
+    subject = controller.update().subject
+    check(controller, Expected(checkpoint, subject.tokens, subject.cursor, subject.layer), SIZES)
 
 
 @pytest.mark.parametrize("model", ["copy_run", "text_run"])
 @pytest.mark.parametrize("cursor", [0, 3])
 def test_every_view_follows_a_cursor_short_of_the_end(request, model, cursor):
     checkpoint = request.getfixturevalue(model)
-    bench = bench_on(checkpoint, HOSTILE if model == "text_run" else None)
-    bench.move(lambda scene: scene.subject.at(cursor))
-    check(bench, Expected(checkpoint, bench.scene().subject.tokens, cursor), [(200, 55)])
+    controller = controller_on(checkpoint, HOSTILE if model == "text_run" else None)
+    controller.act(lambda state: state.subject.at(cursor))
+    check(controller, Expected(checkpoint, controller.update().subject.tokens, cursor), [(200, 55)])
 
 
 @pytest.mark.parametrize("view", VIEWS)

@@ -11,12 +11,11 @@ import pytest
 
 import core
 from core.errors import TinySQLError
-from core.training import run_folder
-from core.training.metrics import MetricsReader
-from core.training.run_folder import Control, RunFolder
+from core.runs.folder import Control, RunFolder
+from core.runs.metrics import MetricsReader
 from tests.helpers import (
     COMMAND,
-    bench_on,
+    controller_on,
     resume,
     same_weights,
     screen_of,
@@ -68,7 +67,7 @@ def test_a_trainer_killed_at_random_moments_resumes_to_the_same_weights(trainer,
         if how == signal.SIGINT:
             assert process.returncode == 130 and "--resume --checkpoint run" in errors
         else:
-            assert "✗ dead" in screen_of(bench_on("run"))
+            assert "✗ dead" in screen_of(controller_on("run"))
         step = MetricsReader(Path("run/metrics.jsonl")).read().step
     resume("run")
     assert same_weights("run", train("whole", source=few_queries, steps=400))
@@ -79,13 +78,13 @@ def test_another_shells_run_is_followed_and_paused_but_never_stopped(trainer, re
     process = trainer("--steps", "100000")
     for flags in ((), ("--resume",)):
         assert "another process is training run" in refused("train", "--checkpoint", "run", *flags)
-    bench = bench_on("run")
-    assert "● training" in screen_of(bench)
-    bench.watch.toggle_pause()
-    wait_for(lambda: bench.poll() and bench.watch.status.state == "paused")
-    assert "‖ paused" in screen_of(bench)
-    assert bench.scene().lm.step == bench.watch.history.step
-    bench.close()
+    controller = controller_on("run")
+    assert "● training" in screen_of(controller)
+    controller.run.toggle_pause()
+    wait_for(lambda: controller.poll() and controller.run.status.state == "paused")
+    assert "‖ paused" in screen_of(controller)
+    assert controller.update().lm.step == controller.run.history.step
+    controller.close()
     assert process.poll() is None
 
 
@@ -116,49 +115,53 @@ def test_a_read_only_folder_is_named_and_can_still_be_viewed(run, refused, monke
     assert "Permission denied. Work from a folder you can write to" in refused("train")
     assert "data: Permission denied" in refused("data", "--n", 5)
     assert "cannot export" in refused("export", "--checkpoint", run)
-    assert "✓ finished" in screen_of(bench_on(run))
+    assert "✓ finished" in screen_of(controller_on(run))
 
 
 def test_a_loss_that_turns_nan_stops_the_run(few_queries):
     with pytest.raises(TinySQLError, match=r"stopped being a number.*lower --lr"):
         train("run", source=few_queries, lr=1e30, control=Control())
     assert every_snapshot_loads("run") and RunFolder(Path("run")).read_status().state == "failed"
-    assert "stopped being a number" in screen_of(bench_on("run"))
+    assert "stopped being a number" in screen_of(controller_on("run"))
 
 
 @posix_only
 def test_a_suspended_trainer_is_not_said_to_be_training(trainer, monkeypatch):
-    process, bench = trainer("--steps", "100000"), bench_on("run")
-    monkeypatch.setattr(run_folder, "SILENCE_SECONDS", 1.5)
+    process, controller = trainer("--steps", "100000"), controller_on("run")
+    monkeypatch.setattr("core.runs.folder.SILENCE_SECONDS", 1.5)
     for how, words in ((signal.SIGSTOP, "‖ suspended"), (signal.SIGCONT, "● training")):
         process.send_signal(how)
-        wait_for(lambda words=words: bench.poll() is not None and words in screen_of(bench))
-    bench.watch.toggle_pause()
+        wait_for(
+            lambda words=words: controller.poll() is not None and words in screen_of(controller)
+        )
+    controller.run.toggle_pause()
     time.sleep(2)  # no steps now, yet it is not silent
     assert RunFolder(Path("run")).read_status().state == "paused"
 
 
 def test_a_run_that_failed_here_is_followed_when_another_resumes_it(trainer, few_queries):
-    bench = bench_on(train("run", stop_at=2, source=few_queries, steps=100_000))
-    bench.watch.toggle_pause()
-    bench.watch.trainer._child.kill()
-    wait_for(lambda: bench.poll() is not None and "✗ failed" in screen_of(bench))
+    controller = controller_on(train("run", stop_at=2, source=few_queries, steps=100_000))
+    controller.run.toggle_pause()
+    controller.run.trainer._child.kill()
+    wait_for(lambda: controller.poll() is not None and "✗ failed" in screen_of(controller))
     trainer("--resume", after=5)
-    bench.poll()
-    assert "● training" in screen_of(bench)
-    bench.close()
+    controller.poll()
+    assert "● training" in screen_of(controller)
+    controller.close()
 
 
 def test_a_run_replaced_under_its_name_shows_its_own_numbers(few_queries):
-    def screens(bench):
-        return [screen_of(showing(bench, view)) for view in ("bars", "lens", "sweep", "timeline")]
+    def screens(controller):
+        return [
+            screen_of(showing(controller, view)) for view in ("bars", "lens", "sweep", "timeline")
+        ]
 
-    bench = bench_on(train("run", source=few_queries))
-    old = screens(bench)
+    controller = controller_on(train("run", source=few_queries))
+    old = screens(controller)
     shutil.rmtree("run")
     train("run", source=few_queries, seed=1)
-    bench.poll()
-    assert screens(bench) == screens(bench_on("run")) != old
+    controller.poll()
+    assert screens(controller) == screens(controller_on("run")) != old
 
 
 def test_an_analysis_that_breaks_leaves_the_app_running(run, monkeypatch):
@@ -166,6 +169,6 @@ def test_an_analysis_that_breaks_leaves_the_app_running(run, monkeypatch):
         raise IndexError("no such row")
 
     monkeypatch.setattr(core, "attribute", broken, raising=False)
-    bench = showing(bench_on(run), "attribution")
-    assert "no such row" in screen_of(bench)
-    assert "of 155" in screen_of(showing(bench, "bars"))
+    controller = showing(controller_on(run), "attribution")
+    assert "no such row" in screen_of(controller)
+    assert "of 155" in screen_of(showing(controller, "bars"))

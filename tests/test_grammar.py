@@ -5,30 +5,30 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.data.corpus import fingerprint
-from core.data.language import builtin_language
-from core.data.truth import Standing
+from core.tasks.loading import fingerprint
+from core.tasks.sql.truth import Standing
+from core.tasks.task import builtin_task
 
-LANGUAGE = builtin_language()
-TRUTH = LANGUAGE.truth
+TASK = builtin_task()
+TRUTH = TASK.truth
 
 
 @pytest.fixture(scope="module")
 def corpus():
-    return LANGUAGE.grammar.sample(100_000, 1337)
+    return TASK.grammar.sample(100_000, 1337)
 
 
 def test_the_standard_corpus_is_the_published_one(corpus):
     assert fingerprint(corpus) == "aaf1cd71ca5cdf976767711b92fe7b91464782a92595430f747919c670b9814f"
     assert len(set(corpus)) == 16_941
     assert sum(len(query) + 1 for query in corpus) == 1_313_446
-    assert LANGUAGE.tokenizer.vocabulary == tuple(sorted({"<s>"}.union(*corpus)))
-    assert len(LANGUAGE.tokenizer.vocabulary) == 155
+    assert TASK.tokenizer.vocabulary == tuple(sorted({"<s>"}.union(*corpus)))
+    assert len(TASK.tokenizer.vocabulary) == 155
 
 
 def test_held_out_pairs_are_never_grouped(corpus):
     grouped = {(q[q.index("FROM") + 1], q[q.index("GROUP") + 2]) for q in corpus if "GROUP" in q}
-    held_out = {(table.name, column) for table, column in LANGUAGE.grammar.schema.held_out}
+    held_out = {(table.name, column) for table, column in TASK.grammar.schema.held_out}
     assert len(held_out) == 3 and len(grouped) == 9
     assert not grouped & held_out
 
@@ -76,9 +76,9 @@ def test_any_walk_through_the_truth_ends_in_a_query_that_runs(data):
     while options := TRUTH.next(prefix):
         assert sum(options.values()) == pytest.approx(1)
         outsider = data.draw(
-            st.sampled_from([t for t in LANGUAGE.tokenizer.vocabulary if t not in options])
+            st.sampled_from([t for t in TASK.tokenizer.vocabulary if t not in options])
         )
         assert TRUTH.next((*prefix, outsider)) is None
         prefix += (data.draw(st.sampled_from(sorted(options))),)
     assert prefix[-1] == ";"
-    assert LANGUAGE.database.run(" ".join(prefix)).executed
+    assert TASK.database.run(" ".join(prefix)).executed

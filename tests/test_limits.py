@@ -8,12 +8,12 @@ import pytest
 import torch
 
 import core
-from core.data.source import Source
 from core.errors import TinySQLError
-from core.training import runner
+from core.runs import runner
+from core.runs.folder import RunFolder
+from core.runs.settings import Settings
+from core.tasks.source import Source
 from core.training.loop import Trainer
-from core.training.run_folder import RunFolder
-from core.training.settings import Settings
 from tests.helpers import VERSE, resume, same_weights, train
 from tinysql_tui.cli import view
 from tinysql_tui.cli.main import run as run_command
@@ -120,7 +120,7 @@ class TestOtherPlatforms:
         assert run_command(["generate", "--checkpoint", str(run)]) == 0
 
     def test_a_network_path_has_no_host(self):
-        from core.data.database import file_uri
+        from core.tasks.sql.database import file_uri
 
         assert file_uri(PureWindowsPath(r"\\box\share\a #1.db")) == "file:////box/share/a%20%231.db"
         assert file_uri(PureWindowsPath(r"C:\a.db")) == "file:///C:/a.db"

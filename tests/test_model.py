@@ -3,15 +3,15 @@ import random
 import pytest
 import torch
 
-from core.data.batches import CountedQueries, pack
+from core.data.batches import CountedRecords, pack
 from core.model.cache import KVCache
 from core.model.config import ModelConfig
-from core.model.probe import Probe
 from core.model.sampling import distribution, draw
 from core.model.sampling_options import Sampling
+from core.model.sites import UNTOUCHED, Sites
 from core.model.transformer import Transformer
+from core.runs.settings import Settings
 from core.training.optimizers import AdamW, orthogonalise
-from core.training.settings import Settings
 from tests.helpers import PROMPT
 
 VARIANTS = [
@@ -55,14 +55,14 @@ class TestEveryVariant:
     def test_the_future_cannot_affect_the_past(self, options):
         model, changed = random_model(**options), IDS.clone()
         changed[0, 4:] = 3
-        for probe in (None, Probe()):
-            ours, theirs = model(IDS, probe=probe), model(changed, probe=probe)
+        for probe in (UNTOUCHED, Sites(["*"])):
+            ours, theirs = model(IDS, site=probe), model(changed, site=probe)
             assert torch.equal(ours[:, :4], theirs[:, :4])
             assert not torch.allclose(ours[:, 4], theirs[:, 4])
 
     def test_the_fused_and_the_traced_paths_agree(self, options):
         model = random_model(**options)
-        torch.testing.assert_close(model(IDS), model(IDS, probe=Probe()))
+        torch.testing.assert_close(model(IDS), model(IDS, site=Sites(["*"])))
 
     def test_the_cache_changes_nothing(self, options):
         model, cache = random_model(**options), KVCache()
@@ -99,7 +99,7 @@ class TestEveryVariant:
 
 
 def test_counted_targets_are_the_training_splits_own_frequencies():
-    batch = CountedQueries([(0, 1, 6)] * 3 + [(0, 2, 6)]).batch(1, random.Random(0))
+    batch = CountedRecords([(0, 1, 6)] * 3 + [(0, 2, 6)]).batch(1, random.Random(0))
     first = batch.places == 0
     assert dict(zip(batch.targets[first].tolist(), batch.weights[first].tolist(), strict=True)) == {
         1: 0.75,

@@ -9,10 +9,10 @@ from textual import events
 from textual.geometry import Size
 from textual.keys import _character_to_key
 
-from core.training.run_folder import Control
-from core.training.settings import Settings
-from tests.helpers import HOSTILE, PROMPT, bench_on, driving
-from tinysql_tui.commands import COMMANDS
+from core.runs.folder import Control
+from core.runs.settings import Settings
+from tests.helpers import HOSTILE, PROMPT, controller_on, driving
+from tinysql_tui.screen.commands import COMMANDS
 
 EVENTS = int(os.environ.get("TINYSQL_MONKEY", "300"))
 SEED = int(os.environ.get("TINYSQL_MONKEY_SEED", "0"))
@@ -63,14 +63,14 @@ def random_events(rng, size):
 
 @pytest.mark.parametrize("corpus", ["few_queries", "verse"])
 async def test_no_input_raises_before_during_or_after_training(request, corpus, monkeypatch):
-    rng, bench = random.Random(f"{SEED}/{corpus}"), bench_on("", background=True)
+    rng, controller = random.Random(f"{SEED}/{corpus}"), controller_on("", background=True)
     settings = Settings(request.getfixturevalue(corpus), "nano", steps=40, copy_head=True)
-    bench.new_run(settings, Control(pace=5))
-    first = bench.watch
+    controller.new_run(settings, Control(pace=5))
+    first = controller.run
     # The form would otherwise start a process for nearly every visit.
-    monkeypatch.setattr(type(bench), "new_run", lambda *_: None)
+    monkeypatch.setattr(type(controller), "new_run", lambda *_: None)
 
-    async with driving(bench=bench) as app:
+    async with driving(controller=controller) as app:
 
         async def thrash():
             for _ in range(EVENTS // 3):

@@ -45,10 +45,9 @@ def test_an_export_cannot_replace_a_run_or_a_figure_that_was_edited(cli, refused
     )
     for view in ("bars", "matrix"):
         cli("export", "--checkpoint", "run", "--view", view, "--out", "figure")
-    Path("figure.svg").write_text(
-        '<?xml version="1.0"?>' + Path("figure.svg").read_text("utf-8"), "utf-8"
-    )
-    assert "figure.svg would be" in refused("export", "--checkpoint", "run", "--out", "figure")
+    for path, word in ((Path("figure.json"), '"cursor"'), (Path("figure.svg"), "region")):
+        path.write_text(path.read_text("utf-8").replace(word, word.upper()), "utf-8")
+        assert f"{path} would be" in refused("export", "--checkpoint", "run", "--out", "figure")
 
 
 def test_our_own_corpus_is_replaced_unless_it_was_edited(cli, refused):

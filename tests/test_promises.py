@@ -9,7 +9,7 @@ import torch
 
 import core
 from core.training import recipes
-from tests.helpers import PROMPT, bench_on, resume, screen_of
+from tests.helpers import PROMPT, controller_on, resume, screen_of
 from tests.surface import surface
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -30,7 +30,7 @@ def test_a_stopped_run_of_the_built_in_grammar_opens_whole_and_resumes():
     expected, lm = json.loads((FORMAT_1 / "expected.json").read_text()), core.load(run)
     assert lm.next_probs(PROMPT).tolist() == pytest.approx(expected, abs=1e-6)
     assert [core.load(run, step).step for step in core.snapshots(run)] == [0]
-    assert "step 3/6" in screen_of(bench_on(run))
+    assert "step 3/6" in screen_of(controller_on(run))
     assert resume(run) == "finished" and core.load(run).step == 6
 
 
@@ -44,7 +44,7 @@ def test_a_run_on_each_kind_of_corpus_opens_evaluates_and_resumes(kind, monkeypa
     lm = core.load(run)
     assert lm.next_probs(stored["prompt"]).tolist() == pytest.approx(stored["next"], abs=1e-5)
     assert [core.load(run, step).step for step in core.snapshots(run)] == stored["snapshots"]
-    assert f"step {stored['step']}/6" in screen_of(bench_on(run))
+    assert f"step {stored['step']}/6" in screen_of(controller_on(run))
     report = core.evaluate(lm, 5)
     assert report.model.val_loss == pytest.approx(stored["val_loss"], abs=1e-4)
     assert report.model.scores.executes.total == (0 if kind in ("text", "sql") else 5)

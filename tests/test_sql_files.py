@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import core
-from core.data.loading import load_corpus, read_queries
-from core.data.source import Source
 from core.errors import TinySQLError
+from core.tasks.loading import load_dataset, read_queries
+from core.tasks.source import Source
 from tests.helpers import train
 
 
@@ -58,6 +58,9 @@ STATEMENTS = [
     "DROP TABLE IF EXISTS t",
     "PRAGMA foreign_keys = ON",
     "BEGIN",
+    "DESC t",
+    "SELECT a\n\nFROM t ORDER BY a\nDESC",
+    "WITH a AS (SELECT 1)\n{% if x %}\nSELECT 1\n{% else %}\nSELECT 2\n{% endif %}",
     "COMMIT",
     "SELECT E'it\\'s; fine', $$a;b$$",
     "SELECT नाम FROM छात्र",
@@ -83,6 +86,7 @@ def test_a_statement_is_one_beside_any_other(statement):
         ),
         ("select नाम,عَلَم,ชื่อ", ["SELECT नाम , عَلَم , ชื่อ"]),
         ("select 'lamb\\'s';\nselect \"a\\\"b\"", ["SELECT 'lamb''s'", 'SELECT "a""b"']),
+        ("{% macro m(c) %}\ncase when {{ c }} then 1 end\n{% endmacro %}\nselect 1", ["SELECT 1"]),
         ("# it's mine\nselect 1; # all\nselect 2;", ["SELECT 1", "SELECT 2"]),
         ("select a #> '{b}';\nselect 2;", ["SELECT a # > '{b}'", "SELECT 2"]),
         ("/* a /* b; */ c's */ select 1;", ["SELECT 1"]),
@@ -121,6 +125,7 @@ def test_what_only_one_dialect_can_mean_needs_no_flag(text, queries):
         ),
         ("COPY t FROM stdin;\na\tb\n", "line 1, COPY's rows never end"),
         ("select 1;\nselect $$a;", r"\$\$ opened on line 2"),
+        ("select * from a\n\nselct * from b\n\nselect 1", "line 3, selct does not begin"),
         ("my queries\nselect 1", "line 1, my does not begin a statement"),
         ("select 1;\n2. select 2;", r"line 2, 2\. does not begin a statement"),
     ],
@@ -148,7 +153,7 @@ def test_a_named_dialect_settles_it_and_is_kept_by_the_run(cli, refused):
 )
 def test_quotes_and_comments_are_read_as_sqlglot_reads_them(dialect, pieces):
     sqlglot = pytest.importorskip("sqlglot")
-    from core.data.lexer import lex
+    from core.tasks.sql.lexer import lex
 
     sql = f"SELECT {''.join(pieces)}\n"
     try:
@@ -186,5 +191,5 @@ def test_a_statement_with_semicolons_inside_it_trains():
         "DELIMITER //\ncreate procedure p() select 1 //\ncreate procedure p() select 1; select 2 //"
     )
     assert len(read(text + "\nselect 3 //")) == 3
-    assert len(load_corpus(Source(("q.sql",)), 64).train) == 2
+    assert len(load_dataset(Source(("q.sql",)), 64).corpus.train) == 2
     assert core.load(train("run", source=Source(("q.sql",)), steps=2)).step == 2

@@ -5,15 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import core
-from core.data.language import builtin_language
-from core.data.lexer import lex, quote_name, quote_value, unquote
-from core.data.loading import load_corpus, read_queries
-from core.data.source import Source
-from core.data.sql_files import split_queries
 from core.errors import TinySQLError
-from tests.helpers import PROMPT, bench_on, screen_of, train
+from core.tasks.loading import load_dataset, read_queries
+from core.tasks.source import Source
+from core.tasks.sql.lexer import lex, quote_name, quote_value, unquote
+from core.tasks.sql.script import split_queries
+from core.tasks.task import builtin_task
+from tests.helpers import PROMPT, controller_on, screen_of, train
 
-TOKENIZER = builtin_language().tokenizer
+TOKENIZER = builtin_task().tokenizer
 EXAMPLES = Path(__file__).parents[1] / "data"
 
 
@@ -90,12 +90,12 @@ def test_a_file_reads_the_same_however_it_was_saved():
 def test_an_unclosed_string_is_placed():
     Path("q.sql").write_text("select 1;\nselect 'oops;\n")
     with pytest.raises(TinySQLError, match=r"q\.sql: the ' opened on line 2"):
-        load_corpus(Source(("q.sql",)), 64)
+        load_dataset(Source(("q.sql",)), 64)
 
 
 def test_long_queries_are_counted():
     Path("q.sql").write_text("select 1;\nselect 2;\nselect " + "1, " * 50 + "1;")
-    notes = load_corpus(Source(("q.sql",)), 16).notes
+    notes = load_dataset(Source(("q.sql",)), 16).notes
     assert notes[0] == "read 3 queries" and notes[1].startswith("left out 1 too long")
 
 
@@ -105,8 +105,8 @@ def test_spider_has_its_1034_queries(reference):
 
 def test_a_small_file_overfits_and_the_best_snapshot_is_marked():
     run = train("run", source=Source((str(EXAMPLES / "library.sql"),)), steps=150, batch=12)
-    bench = bench_on(run)
-    best = bench.watch.overfitted_after
+    controller = controller_on(run)
+    best = controller.run.overfitted_after
     assert best in core.snapshots(run)[1:-1]
-    screen = screen_of(bench)
+    screen = screen_of(controller)
     assert "best snapshot" in screen and f"best at step {best}" in screen

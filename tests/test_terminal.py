@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import core
-from core.training.run_folder import RunFolder
+from core.runs.folder import RunFolder
 from tests.helpers import COMMAND, wait_for
 from tests.terminal import Terminal
 

@@ -6,9 +6,9 @@ import pytest
 
 import core
 from core.data.files import MAX_TEXT_BYTES
-from core.data.loading import load_corpus
-from core.data.source import Source
 from core.errors import TinySQLError
+from core.tasks.loading import load_dataset
+from core.tasks.source import Source
 from tests.helpers import VERSE, same_weights, train
 
 SAVED = {
@@ -30,7 +30,7 @@ def test_another_encoding_is_named_and_then_read(refused):
     Path("old.txt").write_bytes("un café noir\n".encode("cp1252") * 80)
     message = refused("train", "--data", "old.txt")
     assert "old.txt" in message and "--encoding" in message
-    assert "é" in load_corpus(Source(("old.txt",), encoding="cp1252"), 8).language.tokenizer.ids
+    assert "é" in load_dataset(Source(("old.txt",), encoding="cp1252"), 8).task.tokenizer.ids
 
 
 @pytest.mark.parametrize(
@@ -56,14 +56,13 @@ def test_a_file_past_the_limit_is_refused_unread(refused):
 
 
 def test_the_corpus_is_held_a_byte_a_character(verse):
-    train_split, val_split = load_corpus(verse, 8).streams
+    train_split, val_split = load_dataset(verse, 8).corpus.streams
     assert train_split.dtype == np.uint8 and len(train_split) + len(val_split) == len(VERSE)
 
 
 def test_a_downloaded_book_has_no_carriage_returns_left(reference):
     assert (
-        "\r"
-        not in load_corpus(Source((str(reference / "apology.txt"),)), 64).language.tokenizer.ids
+        "\r" not in load_dataset(Source((str(reference / "apology.txt"),)), 64).task.tokenizer.ids
     )
 
 

@@ -12,15 +12,15 @@ from torch.nn import functional as F
 import core
 from core.data.batches import windows
 from core.data.counted_text import CountedText
-from core.data.loading import load_corpus
-from core.data.source import Source
-from core.data.truth import Truth
 from core.errors import TinySQLError
+from core.runs.folder import Control, RunFolder
+from core.runs.metrics import MAX_POINTS, MetricsReader
+from core.runs.settings import Settings
+from core.tasks.loading import load_dataset
+from core.tasks.source import Source
+from core.tasks.sql.truth import Truth
 from core.training.loop import Trainer
-from core.training.metrics import MAX_POINTS, MetricsReader
 from core.training.recipes import FastOnText
-from core.training.run_folder import Control, RunFolder
-from core.training.settings import Settings
 from tests.helpers import VERSE, resume, same_weights, train
 
 
@@ -92,7 +92,8 @@ def test_counted_text_spreads_a_target_as_the_training_text_does():
 @pytest.mark.parametrize("context", [1, 2, 8])
 def test_the_loss_logged_for_text_is_against_the_real_characters(verse, context):
     settings = Settings(verse, size="nano", context=context)
-    trainer = Trainer(settings, load_corpus(verse, context), torch.device("cpu"))
+    corpus = load_dataset(verse, context).corpus
+    trainer = Trainer(settings.plan(corpus.vocab_size), corpus, torch.device("cpu"))
     batch = trainer.recipe.batch(random.Random("0/1"))
     real = F.cross_entropy(trainer.model(batch.ids).flatten(0, 1), batch.targets)
     assert trainer.advance().loss == pytest.approx(real.item())

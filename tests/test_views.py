@@ -5,21 +5,23 @@ from dataclasses import replace
 import pytest
 
 from core.errors import TinySQLError
-from core.training import runner
-from core.training.run_folder import Status, list_runs
-from tests.helpers import HOSTILE, PROMPT, bench_on, screen_of, showing, train, wait_for
-from tinysql_tui import moves, reading, tour
+from core.runs import runner
+from core.runs.folder import Status, list_runs
+from tests.helpers import HOSTILE, PROMPT, controller_on, screen_of, showing, train, wait_for
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.drawing.palette import DARK, NO_COLOR
-from tinysql_tui.lab import Lab, Pending
-from tinysql_tui.layout import draw_screen
-from tinysql_tui.printable import from_editable, printable, to_editable
-from tinysql_tui.watch import Watch
-from tinysql_tui.wording import percent, probability, weight
+from tinysql_tui.inference import prediction
+from tinysql_tui.inference.jobs import Jobs, Pending
+from tinysql_tui.lessons import tour
+from tinysql_tui.screen.layout import draw_screen
+from tinysql_tui.state import actions
+from tinysql_tui.state.followed_run import FollowedRun
+from tinysql_tui.text.printable import from_editable, printable, to_editable
+from tinysql_tui.text.wording import percent, probability, weight
 
 
 def test_the_bars_show_the_models_numbers_beside_the_truth(run, lm):
-    screen = screen_of(showing(bench_on(run, "select region"), "bars"))
+    screen = screen_of(showing(controller_on(run, "select region"), "bars"))
     probs = lm.next_probs("SELECT region")
     assert re.search(rf"▸ , .*│ *{probs.max():.3f}  0\.613", screen)
     assert re.search(rf"FROM .*{probs[lm.token_id('FROM')]:.3f}  0\.387", screen)
@@ -35,32 +37,32 @@ def test_the_bars_show_the_models_numbers_beside_the_truth(run, lm):
     ],
 )
 def test_the_three_standings_are_worded_apart(run, prompt, words):
-    bench = showing(bench_on(run, prompt), "bars")
-    bench.move(lambda scene: scene.subject.but(highlight=scene.lm.token_id("SUM")))
-    screen = screen_of(bench)
+    controller = showing(controller_on(run, prompt), "bars")
+    controller.act(lambda state: state.subject.but(highlight=state.lm.token_id("SUM")))
+    screen = screen_of(controller)
     assert words in screen and "invalid" not in screen
 
 
 @pytest.mark.parametrize("view", ["bars", "map"])
 @pytest.mark.parametrize("size", [(80, 24), (120, 36)])
 def test_all_155_tokens_are_on_screen_to_be_clicked(run, view, size):
-    bench, canvas = showing(bench_on(run), view), Canvas(*size, NO_COLOR)
-    draw_screen(canvas, bench)
+    controller, canvas = showing(controller_on(run), view), Canvas(*size, NO_COLOR)
+    draw_screen(canvas, controller.update())
     clicks = [click for x in range(120) for y in range(36) for click in canvas.clicks_at(x, y)]
-    assert {click(bench.subject).highlight for click in clicks} == {None, *range(155)}
+    assert {click(controller.subject).highlight for click in clicks} == {None, *range(155)}
 
 
 def test_the_matrix_shows_the_heads_weights_and_the_mask(run, lm):
-    rows = screen_of(showing(bench_on(run), "matrix")).splitlines()
+    rows = screen_of(showing(controller_on(run), "matrix")).splitlines()
     (row,) = [row for row in rows if row.startswith("┃ SUM")]
     weights = lm.trace(PROMPT).attention[0, 0, 4, :5].tolist()
     assert row.split()[2:-1] == [*map(weight, weights), *"╱" * 7]
 
 
 def test_a_long_sequence_scrolls_to_the_cursor(run):
-    bench = bench_on(run, "select " + "region , " * 30 + "qty")
-    assert "row 63" in screen_of(showing(bench, "matrix"))
-    assert "▲at" in screen_of(showing(bench, "tokens"))
+    controller = controller_on(run, "select " + "region , " * 30 + "qty")
+    assert "row 63" in screen_of(showing(controller, "matrix"))
+    assert "▲at" in screen_of(showing(controller, "tokens"))
 
 
 def test_a_view_that_cannot_apply_says_why(gpt2_folder):
@@ -70,42 +72,44 @@ def test_a_view_that_cannot_apply_says_why(gpt2_folder):
         "loss": "no training history",
     }.items():
         assert why in " ".join(
-            screen_of(showing(bench_on(gpt2_folder), name)).replace("┃", "").split()
+            screen_of(showing(controller_on(gpt2_folder), name)).replace("┃", "").split()
         )
 
 
 def test_text_has_visible_spaces_and_no_truth(text_run):
-    screen = screen_of(showing(bench_on(text_run, "a 日\n"), "bars"))
+    screen = screen_of(showing(controller_on(text_run, "a 日\n"), "bars"))
     assert "a␣日⏎" in screen and "truth" not in screen
 
 
 def test_the_tour_reads_its_figures_from_the_model(run, lm, monkeypatch, copy_run):
-    bench, pages = bench_on(run), []
+    controller, pages = controller_on(run), []
     monkeypatch.setattr(
-        type(bench), "train", lambda self, settings, *_: str(copy_run) * settings.copy_head
+        type(controller.runs),
+        "train",
+        lambda self, settings, *_: str(copy_run) * settings.copy_head,
     )
     for _ in tour.STOPS:
-        tour.go(bench, 1)
-        assert f"Tour {len(pages) + 1}/9" in screen_of(bench)
-        pages.append(tour.page(bench.tour_step, bench.scene())[1])
+        tour.go(controller, 1)
+        assert f"Tour {len(pages) + 1}/9" in screen_of(controller)
+        pages.append(tour.page(controller.tour_step, controller.update())[1])
     assert f"gives it {lm.next_probs(PROMPT).max():.1%}" in pages[4]
-    assert f"{bench.watch.record.floor:.3f}" in pages[5]
-    held_out = lm.next_probs(lm.language.examples[-1])[lm.token_id("product")].item()
+    assert f"{controller.run.record.floor:.3f}" in pages[5]
+    held_out = lm.next_probs(lm.task.examples[-1])[lm.token_id("product")].item()
     assert probability(held_out).strip() in pages[7]
     assert re.search(r"it gives product (0\.9|1\.0)", pages[8])
-    tour.go(bench, 1)
-    assert "That is the tour" in screen_of(bench)
+    tour.go(controller, 1)
+    assert "That is the tour" in screen_of(controller)
 
 
 def test_the_tour_skips_what_a_model_lacks(gpt2_folder):
-    bench = bench_on(gpt2_folder)
+    controller = controller_on(gpt2_folder)
     for stop in range(1, 7):
-        tour.go(bench, 1)
-        assert f"Tour {stop}/6" in screen_of(bench)
+        tour.go(controller, 1)
+        assert f"Tour {stop}/6" in screen_of(controller)
 
 
 def test_slow_work_reports_progress_and_is_dropped_when_nobody_wants_it():
-    lab, ended = Lab(), threading.Event()
+    jobs, ended = Jobs(), threading.Event()
 
     def endless(progress):
         try:
@@ -115,21 +119,23 @@ def test_slow_work_reports_progress_and_is_dropped_when_nobody_wants_it():
             ended.set()
 
     def progress_shown():
-        lab.begin_frame()
+        jobs.begin_frame()
         with pytest.raises(Pending) as pending:
-            lab.ask("slow", "Working", "question", None, endless)
-        lab.end_frame()
+            jobs.ask("slow", "Working", "question", None, endless)
+        jobs.end_frame()
         return str(pending.value) == "Working… 50%"
 
     wait_for(progress_shown)
-    lab.begin_frame()
-    lab.end_frame()
-    assert ended.wait(30) and not lab.busy
+    jobs.begin_frame()
+    jobs.end_frame()
+    assert ended.wait(30) and not jobs.busy
 
 
 def test_patching_refuses_more_than_one_change(run):
     with pytest.raises(TinySQLError, match="this changes 2"):
-        moves.set_other_prompt(bench_on(run).scene(), PROMPT.replace("region , SUM", "city , MAX"))
+        actions.set_other_prompt(
+            controller_on(run).update(), PROMPT.replace("region , SUM", "city , MAX")
+        )
 
 
 def test_wide_characters_never_spill_over():
@@ -146,35 +152,35 @@ def test_any_text_survives_editing_and_a_score_is_never_rounded_up():
 
 
 def test_keys_are_answered_while_newer_weights_load(run, monkeypatch):
-    bench = bench_on(run, background=True)
-    wait_for(lambda: "surprise at BY" in screen_of(bench) and bench.settled)
-    old, loaded, load = bench.scene().lm, threading.Event(), reading.load
-    monkeypatch.setattr(reading, "load", lambda *args: loaded.wait(60) and load(*args))
-    bench.watch.revision = "newer"
-    bench.move(lambda scene: scene.subject.taken_back())
-    wait_for(lambda: "surprise at GROUP" in screen_of(bench))
-    assert bench.scene().lm is old
+    controller = controller_on(run, background=True)
+    wait_for(lambda: "surprise at BY" in screen_of(controller) and controller.settled)
+    old, loaded, load = controller.update().lm, threading.Event(), prediction.load
+    monkeypatch.setattr(prediction, "load", lambda *args: loaded.wait(60) and load(*args))
+    controller.run.revision = "newer"
+    controller.act(lambda state: state.subject.taken_back())
+    wait_for(lambda: "surprise at GROUP" in screen_of(controller))
+    assert controller.update().lm is old
     loaded.set()
-    wait_for(lambda: bench.scene().lm is not old)
-    bench.close()
+    wait_for(lambda: controller.update().lm is not old)
+    controller.close()
 
 
 def test_a_model_that_would_not_open_is_tried_again(run, tmp_path):
-    bench, later = bench_on(run), tmp_path / "later.safetensors"
-    bench.open(str(later))
-    assert "exist" in screen_of(bench)
-    bench.open(str(run))
-    screen_of(bench)
+    controller, later = controller_on(run), tmp_path / "later.safetensors"
+    controller.open(str(later))
+    assert "exist" in screen_of(controller)
+    controller.open(str(run))
+    screen_of(controller)
     later.write_bytes(next((run / "snapshots").iterdir()).read_bytes())
-    bench.open(str(later))
-    assert "of 155" in screen_of(bench)
+    controller.open(str(later))
+    assert "of 155" in screen_of(controller)
 
 
 def test_with_a_head_off_the_training_pane_shows_what_broke(run, lm):
-    bench = showing(bench_on(run), "loss")
-    bench.move(lambda scene: scene.subject.toggled(lm.heads))
-    screen = screen_of(bench)
-    before, after = bench.scene().rescored()
+    controller = showing(controller_on(run), "loss")
+    controller.act(lambda state: state.subject.toggled(lm.heads))
+    screen = screen_of(controller)
+    before, after = controller.update().rescored()
     assert after.executes.passed < before.executes.passed
     assert f"{percent(before.executes)} → {percent(after.executes)} of 500" in screen
     assert "failures first" in screen and "✓ SELECT" not in screen
@@ -182,47 +188,47 @@ def test_with_a_head_off_the_training_pane_shows_what_broke(run, lm):
 
 def test_written_text_can_be_read_beyond_the_context(text_run, verse):
     written = verse.paths[0].read_text("utf-8")[:150]
-    screen = screen_of(showing(bench_on(text_run, written), "text"), (110, 30))
+    screen = screen_of(showing(controller_on(text_run, written), "text"), (110, 30))
     for line in written.split("\n"):
         assert f"┃ {printable(line)}" in screen
     assert "out of the model's sight" in screen
 
 
 def test_a_character_of_several_tokens_is_read_as_one(gpt2_folder):
-    assert "┃ naïve ☃ " in screen_of(showing(bench_on(gpt2_folder, "naïve ☃"), "text"))
+    assert "┃ naïve ☃ " in screen_of(showing(controller_on(gpt2_folder, "naïve ☃"), "text"))
 
 
 def test_the_tours_run_is_not_the_newest_and_is_trained_only_once(run, monkeypatch):
     started = []
 
-    def start_and_stop(watch, settings, control):
+    def start_and_stop(run, settings, control):
         started.append(settings)
         if settings:
             stop = threading.Event()
-            runner.train(watch.folder, settings, stop, lambda _: stop.set())
-        watch.status = Status("running")
+            runner.train(run.folder, settings, stop, lambda _: stop.set())
+        run.status = Status("running")
 
-    monkeypatch.setattr(Watch, "start", start_and_stop)
+    monkeypatch.setattr(FollowedRun, "start", start_and_stop)
     for _ in range(2):
-        bench = bench_on(run)
-        bench.tour_step = len(tour.STOPS) - 2
-        tour.go(bench, 1)
-        bench.scene()
+        controller = controller_on(run)
+        controller.tour_step = len(tour.STOPS) - 2
+        tour.go(controller, 1)
+        controller.update()
     assert list_runs() == [] and len(list_runs(tour.TOUR_RUNS)) == 1
     assert started[0].copy_head and started[1:] == [None]
 
 
 def _tour_page(checkpoint, title):
-    bench = bench_on(checkpoint)
-    bench.tour_step = [stop.title for stop in tour.STOPS].index(title) - 1
-    tour.go(bench, 1)
-    scene = bench.scene()
-    return tour.page(bench.tour_step, scene)[1], scene
+    controller = controller_on(checkpoint)
+    controller.tour_step = [stop.title for stop in tour.STOPS].index(title) - 1
+    tour.go(controller, 1)
+    state = controller.update()
+    return tour.page(controller.tour_step, state)[1], state
 
 
 def test_the_tour_gives_the_loss_its_units_and_does_not_narrate_noise(run, few_queries):
-    text, scene = _tour_page(run, "the floor")
-    loss = scene.watch.history.scores[-1]["val_loss"]
+    text, state = _tour_page(run, "the floor")
+    loss = state.run.history.scores[-1]["val_loss"]
     assert f"nats: {loss:.3f} is {loss * 1.442695:.2f} bits" in text and "not train on" not in text
     untrained = train("untrained", source=few_queries, steps=1)
     for title in ("certain and open positions", "the head that matters", "the held-out failure"):
@@ -234,6 +240,6 @@ def test_the_tour_gives_the_loss_its_units_and_does_not_narrate_noise(run, few_q
 
 def test_the_tours_twin_differs_only_by_its_copy_head(few_queries, monkeypatch):
     run, started = train("run", source=few_queries, recipe="classic", batch=2, steps=3), []
-    monkeypatch.setattr(Watch, "start", lambda _, settings, __: started.append(settings))
-    _, scene = _tour_page(run, "its fix")
-    assert started == [replace(scene.watch.record.settings, copy_head=True)]
+    monkeypatch.setattr(FollowedRun, "start", lambda _, settings, __: started.append(settings))
+    _, state = _tour_page(run, "its fix")
+    assert started == [replace(state.run.record.settings, copy_head=True)]

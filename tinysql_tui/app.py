@@ -6,8 +6,8 @@ from textual.app import App
 from textual.binding import Binding
 from textual.screen import Screen
 
-from tinysql_tui.screens.main import MainScreen
-from tinysql_tui.workbench import Workbench
+from tinysql_tui.screen.main import MainScreen
+from tinysql_tui.state.controller import Controller
 
 
 class TinySQLApp(App[None]):
@@ -19,9 +19,9 @@ class TinySQLApp(App[None]):
         Binding("ctrl+z", "suspend_process", priority=True),
     ]
 
-    def __init__(self, bench: Workbench, light: bool = False) -> None:
+    def __init__(self, controller: Controller, light: bool = False) -> None:
         super().__init__(ansi_color="NO_COLOR" in os.environ or None)  # or else it is all greys
-        self.main = MainScreen(bench)
+        self.main = MainScreen(controller)
         few_colours = self.no_color or self.console.color_system in ("standard", "windows", None)
         self.theme = f"{'ansi' if few_colours else 'textual'}-{'light' if light else 'dark'}"
 

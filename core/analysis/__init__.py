@@ -1,1 +1,1 @@
-"""Measurements of a model: scores, probes and explanations."""
+"""What goes on inside a model, and why it answers as it does."""

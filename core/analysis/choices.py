@@ -9,10 +9,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from core.data.language import Language
-from core.data.truth import Standing
 from core.model.sampling import distribution, draw
 from core.model.sampling_options import Sampling
+from core.tasks.sql.truth import Standing
+from core.tasks.task import Task
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,19 +40,19 @@ class Choices:
         return int(draw(torch.from_numpy(self.sampled), torch.Generator().manual_seed(seed)))
 
 
-def choices(language: Language, ids: Sequence[int], logits: Tensor, sampling: Sampling) -> Choices:
+def choices(task: Task, ids: Sequence[int], logits: Tensor, sampling: Sampling) -> Choices:
     """`logits` [V] are the model's after `ids`."""
     probs = logits.double().softmax(-1)
     order = probs.argsort(descending=True, stable=True).numpy()
     ranks = np.empty_like(order)
     ranks[order] = np.arange(len(order))
     standing, truth, held_out = None, None, set()
-    if language.truth:
-        tokenizer = language.tokenizer
+    if task.truth:
+        tokenizer = task.tokenizer
         prefix = tuple(tokenizer.vocabulary[index] for index in ids[1:])
-        standing, words = language.truth.standing(prefix), language.truth.next(prefix)
+        standing, words = task.truth.standing(prefix), task.truth.next(prefix)
         truth = None if words is None else {tokenizer.ids[word]: p for word, p in words.items()}
-        held_out = {tokenizer.ids[word] for word in language.truth.held_out_next(prefix)}
+        held_out = {tokenizer.ids[word] for word in task.truth.held_out_next(prefix)}
     bits = torch.special.entr(probs).sum().item() / math.log(2)
     sampled = distribution(logits, sampling).numpy()
     return Choices(probs.numpy(), sampled, order, ranks, bits, standing, truth, held_out)

@@ -9,15 +9,13 @@ from itertools import cycle, islice
 import torch
 from torch import Tensor
 
-from core.data.corpus import encode_queries
 from core.language_model import LanguageModel
-from core.model.sampling_options import Sampling
 from core.progress import Progress, part, reporting
 
 # A name needs this mean weight, and this much more than even attention would put there.
 LEAST_SCORE, LEAST_MARGIN = 0.45, 0.25
 FEWEST_CASES = 10
-QUERIES, TEXTS, TEXT_LENGTH = 200, 12, 32
+TEXTS = 12
 LONGEST_PERIOD, FEWEST_PERIODS = 28, 4
 RESTING = "first token"  # where a head with nothing to do looks, so any other habit says more
 
@@ -69,8 +67,8 @@ ON_THE_GRAMMAR = {"finds the SELECT column": _select_column, "finds the table": 
 
 
 def name_heads(lm: LanguageModel, *, progress: Progress | None = None) -> list[HeadRole]:
-    patterns = ON_ORDINARY_INPUT | (ON_THE_GRAMMAR if lm.language.grammar else {})
-    inputs = [(ids, patterns) for ids in _ordinary_inputs(lm)]
+    patterns = ON_ORDINARY_INPUT | (ON_THE_GRAMMAR if lm.task.grammar else {})
+    inputs = [(ids, patterns) for ids in lm.ordinary_inputs()]
     inputs += [(ids, ON_REPEATED_NOISE) for ids in _repeated_noise(lm)]
 
     weights: dict[str, list[Tensor]] = defaultdict(list)  # each [heads, cases]
@@ -96,15 +94,6 @@ def name_heads(lm: LanguageModel, *, progress: Progress | None = None) -> list[H
         label = max(strong, key=lambda name: (name != RESTING, scores[name]), default=None)
         roles.append(HeadRole(layer, head, scores, label))
     return roles
-
-
-def _ordinary_inputs(lm: LanguageModel) -> list[list[int]]:
-    """Fresh queries from the grammar or, without one, the model's own writing."""
-    if grammar := lm.language.grammar:
-        queries = encode_queries(lm.language.tokenizer, grammar.sample(QUERIES, seed=1))
-        return [list(query[:-1]) for query in queries]
-    length = min(TEXT_LENGTH, lm.config.context - 1)
-    return list(lm.sample("", TEXTS, length, Sampling(temperature=1.0), seed=0))
 
 
 def _repeated_noise(lm: LanguageModel) -> list[list[int]]:

@@ -6,9 +6,9 @@ from pathlib import Path
 from torch import Tensor
 
 from core.checkpoints.header import damaged
-from core.data.language import Language
 from core.model.config import ModelConfig
 from core.model.transformer import Transformer
+from core.tasks.task import Task
 
 
 def check_fits(path: Path, config: ModelConfig, bytes_a_weight: int) -> None:
@@ -22,9 +22,9 @@ def check_fits(path: Path, config: ModelConfig, bytes_a_weight: int) -> None:
 
 
 def assemble(
-    path: Path, config: ModelConfig, weights: Mapping[str, Tensor], language: Language
+    path: Path, config: ModelConfig, weights: Mapping[str, Tensor], task: Task
 ) -> Transformer:
-    vocabulary = language.tokenizer.vocabulary
+    vocabulary = task.tokenizer.vocabulary
     if len(vocabulary) != config.vocab_size or not all(type(t) is str and t for t in vocabulary):
         raise damaged(path, f"its vocabulary is not {config.vocab_size:,} tokens")
     model = Transformer(config)

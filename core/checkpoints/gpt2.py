@@ -11,11 +11,11 @@ from torch import Tensor
 
 from core.checkpoints.assemble import assemble, check_fits
 from core.checkpoints.header import damaged
-from core.data.language import Language
 from core.data.tokenizers import ByteTokenizer
 from core.errors import TinySQLError
 from core.language_model import LanguageModel
 from core.model.config import ModelConfig
+from core.tasks.task import Task
 
 CONFIG, WEIGHTS, TOKENIZER = "config.json", "model.safetensors", "tokenizer.json"
 VOCABULARY, MERGES = "vocab.json", "merges.txt"  # the older layout's tokenizer
@@ -80,7 +80,7 @@ class BytePairTokenizer(ByteTokenizer):
 
 def read_gpt2(folder: Path) -> LanguageModel:
     config = read_config(folder / CONFIG, str(folder))
-    language = Language(_read_tokenizer(folder, config.vocab_size), EXAMPLES)
+    task = Task(_read_tokenizer(folder, config.vocab_size), EXAMPLES)
     path = folder / WEIGHTS
     if not path.is_file():
         raise TinySQLError(f"{folder} has no {WEIGHTS}, the only kind of weights that is read")
@@ -94,7 +94,7 @@ def read_gpt2(folder: Path) -> LanguageModel:
     # As in transformers: either copy of tied weights serves, and two that differ are not tied.
     if config.tied and (head := weights.get("output_weight")) is not None:
         config = replace(config, tied=head.equal(weights.setdefault("token_embedding", head)))
-    return LanguageModel(assemble(path, config, weights, language), language)
+    return LanguageModel(assemble(path, config, weights, task), task)
 
 
 def read_config(path: Path, name: str) -> ModelConfig:

@@ -8,6 +8,7 @@ from core.errors import TinySQLError
 
 FORMAT = 1  # of run.json and of snapshots alike
 DESCRIPTION, CHECKSUM = "tinysql_tui", "crc32"
+HUB_PREFIX = "hf:"
 MAX_HEADER_BYTES = 50_000_000
 
 

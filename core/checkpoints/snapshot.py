@@ -16,10 +16,10 @@ from torch import Tensor
 from core.atomic import write_atomically
 from core.checkpoints import header
 from core.checkpoints.assemble import assemble
-from core.data.language import Language
-from core.data.source import Source
 from core.language_model import LanguageModel
 from core.model.config import ModelConfig
+from core.tasks.source import Source
+from core.tasks.task import Task
 
 
 def write_snapshot(path: Path, lm: LanguageModel) -> None:
@@ -27,7 +27,7 @@ def write_snapshot(path: Path, lm: LanguageModel) -> None:
         "step": lm.step,
         "recipe": lm.recipe,
         "config": asdict(lm.config),
-        "language": lm.language.to_json(),
+        "language": lm.task.to_json(),
     }
     write_tensors(path, lm.model.state_dict(), description)
 
@@ -36,11 +36,11 @@ def read_snapshot(path: Path) -> LanguageModel:
     weights, description = read_tensors(path)
     try:
         config = ModelConfig(**description["config"])
-        language = _language(json.dumps(_with_moved_files(description["language"], path.parent)))
+        task = _task(json.dumps(_with_moved_files(description["language"], path.parent)))
     except (KeyError, TypeError, ValueError, AttributeError):
         raise header.damaged(path, "it does not describe a model") from None
-    model = assemble(path, config, weights, language)
-    return LanguageModel(model, language, description["step"], description.get("recipe"))
+    model = assemble(path, config, weights, task)
+    return LanguageModel(model, task, description["step"], description.get("recipe"))
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], description: dict[str, Any]) -> None:
@@ -72,14 +72,14 @@ def _checksum(description: str, tensors: Mapping[str, Tensor]) -> str:
     return f"{crc:08x}"
 
 
-def _with_moved_files(language: dict[str, Any], place: Path) -> dict[str, Any]:
-    if not language["source"]:
-        return language
-    source = Source.from_json(language["source"]).near(place)
-    return language | {"source": asdict(source), "database": source.db or language["database"]}
+def _with_moved_files(task: dict[str, Any], place: Path) -> dict[str, Any]:
+    if not task["source"]:
+        return task
+    source = Source.from_json(task["source"]).near(place)
+    return task | {"source": asdict(source), "database": source.db or task["database"]}
 
 
 @lru_cache(maxsize=4)
-def _language(stored: str) -> Language:
+def _task(stored: str) -> Task:
     """Snapshots of one run share a language, and so all that it has worked out about the truth."""
-    return Language.from_json(json.loads(stored))
+    return Task.from_json(json.loads(stored))

@@ -10,11 +10,11 @@ from torch import Tensor
 
 from core.checkpoints.assemble import assemble, check_fits
 from core.checkpoints.header import damaged
-from core.data.language import Language
 from core.data.tokenizers import ByteTokenizer
 from core.errors import TinySQLError
 from core.language_model import LanguageModel
 from core.model.config import ModelConfig
+from core.tasks.task import Task
 
 MAGIC = b"TATER_TOT_CHECKPOINT_"
 V2 = MAGIC + b"V2_TRANSFORMER"
@@ -81,8 +81,8 @@ def read_tater_tot(path: Path) -> LanguageModel:
     except (KeyError, RuntimeError, IndexError):
         raise damaged(path, "a tensor is missing or misshapen") from None
     example = "the " if set(b"the ") <= set(alphabet) else ""
-    language = Language(ByteTokenizer([bytes([byte]) for byte in alphabet]), [example])
-    return LanguageModel(assemble(path, config, weights, language), language)
+    task = Task(ByteTokenizer([bytes([byte]) for byte in alphabet]), [example])
+    return LanguageModel(assemble(path, config, weights, task), task)
 
 
 def _convert(theirs: dict[str, Tensor], layers: int) -> dict[str, Tensor]:

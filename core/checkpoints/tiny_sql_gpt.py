@@ -11,11 +11,11 @@ import torch
 
 from core.checkpoints.assemble import assemble, check_fits
 from core.checkpoints.header import damaged
-from core.data.language import Language, builtin_language
-from core.data.tokenizers import WordTokenizer
 from core.errors import TinySQLError
 from core.language_model import LanguageModel
 from core.model.config import ModelConfig
+from core.tasks.sql.tokenizer import SQLTokenizer
+from core.tasks.task import Task, builtin_task
 
 MAGIC = b"PK\x03\x04"
 MAX_UNPACKED_BYTES = 1_000_000_000
@@ -45,17 +45,17 @@ def read_tiny_sql_gpt(path: Path) -> LanguageModel:
             {key: float(point[key]) for key in ("step", "train", "val")}
             for point in stored.get("history") or ()
         ]
-        language = builtin_language()
-        if vocabulary != language.tokenizer.vocabulary:
-            language = Language(WordTokenizer(vocabulary), [""])
+        task = builtin_task()
+        if vocabulary != task.tokenizer.vocabulary:
+            task = Task(SQLTokenizer(vocabulary), [""])
     except (KeyError, TypeError, ValueError, IndexError, AttributeError, OverflowError):
         raise TinySQLError(
             f"{path} is a torch file, but not Tiny SQL GPT's, which has cfg, itos and state_dict"
         ) from None
     check_fits(path, config, bytes_a_weight=2)
     losses = [point for point in losses if all(map(math.isfinite, point.values()))]
-    model = assemble(path, config, weights, language)
-    return LanguageModel(model, language, recipe="classic", window_losses=losses)
+    model = assemble(path, config, weights, task)
+    return LanguageModel(model, task, recipe="classic", window_losses=losses)
 
 
 def _unpickle(path: Path) -> Any:

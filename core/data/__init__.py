@@ -1,1 +1,1 @@
-"""Languages, tokenizers, corpora and batches."""
+"""Tokenizers, corpora and batches: token ids, and nothing of what they mean."""

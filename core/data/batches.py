@@ -49,11 +49,18 @@ def windows(stream: Stream, starts: Sequence[int], length: int) -> Batch:
     return Batch(rows[:, :-1], None, None, torch.arange(count), targets, torch.ones(count))
 
 
+def padded(sequences: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
+    """Ids [B, T], and which of them are real. Padding comes last, where nothing real sees it."""
+    length = max(map(len, sequences))
+    ids = torch.tensor([[*sequence, *[0] * (length - len(sequence))] for sequence in sequences])
+    return ids, torch.arange(length) < torch.tensor([[len(sequence)] for sequence in sequences])
+
+
 def random_windows(stream: Stream, count: int, length: int, rng: random.Random) -> Batch:
     return windows(stream, [rng.randrange(len(stream) - length) for _ in range(count)], length)
 
 
-class CountedQueries:
+class CountedRecords:
     """Training queries in sorted order, so that those sharing a prefix stand together."""
 
     def __init__(self, queries: Sequence[Ids]) -> None:

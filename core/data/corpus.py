@@ -1,9 +1,7 @@
-"""A corpus as token ids. Its first 90% trains and the rest validates."""
+"""A corpus as token ids, with nothing of what they mean. The first 90% trains."""
 
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -11,9 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from core.data.language import Language
-from core.data.lexer import Query
-from core.data.tokenizers import Tokenizer
+from core.data.tokenizers import Record, Tokenizer
 
 Ids = tuple[int, ...]
 Stream = NDArray[np.unsignedinteger[Any]]
@@ -24,16 +20,13 @@ def training_share(length: int) -> int:
     return length * 9 // 10
 
 
-def compact_type(vocabulary_size: int) -> np.dtype[Any]:
-    return np.min_scalar_type(vocabulary_size - 1)
+def compact_type(vocab_size: int) -> np.dtype[Any]:
+    return np.min_scalar_type(vocab_size - 1)
 
 
 class Corpus(ABC):
-    longest = 0  # of its queries, in tokens
-
-    def __init__(self, language: Language, sha256: str, notes: Sequence[str]) -> None:
-        self.language = replace(language, sha256=sha256)
-        self.notes = list(notes)  # what was left out, and why
+    vocab_size: int
+    longest = 0  # of its records, in tokens
 
     @property
     @abstractmethod
@@ -42,9 +35,8 @@ class Corpus(ABC):
 
 
 class TextCorpus(Corpus):
-    def __init__(self, language: Language, ids: Stream, sha256: str) -> None:
-        super().__init__(language, sha256, [])
-        self._ids = ids
+    def __init__(self, ids: Stream, vocab_size: int) -> None:
+        self._ids, self.vocab_size = ids, vocab_size
 
     @property
     def streams(self) -> tuple[Stream, Stream]:
@@ -52,35 +44,25 @@ class TextCorpus(Corpus):
         return self._ids[:cut], self._ids[cut:]
 
 
-class QueryCorpus(Corpus):
-    """Each query starts with `<s>` and ends with `;`."""
+class RecordCorpus(Corpus):
+    """Whole records, such as queries, each from a start token to a stop token."""
 
-    def __init__(self, language: Language, queries: list[Query], notes: Sequence[str] = ()) -> None:
-        super().__init__(language, fingerprint(queries), notes)
-        encoded = encode_queries(language.tokenizer, queries)
-        cut = training_share(len(encoded))
-        self.train, self.val = encoded[:cut], encoded[cut:]
-        self.distinct = set(encoded)
+    def __init__(self, records: list[Ids], vocab_size: int) -> None:
+        cut = training_share(len(records))
+        self.train, self.val, self.vocab_size = records[:cut], records[cut:], vocab_size
+        self.distinct = set(records)
         self.longest = max(map(len, self.distinct))
 
     @cached_property
     def streams(self) -> tuple[Stream, Stream]:
-        dtype = compact_type(len(self.language.tokenizer.vocabulary))
+        dtype = compact_type(self.vocab_size)
         return (
             np.fromiter(chain.from_iterable(self.train), dtype),
             np.fromiter(chain.from_iterable(self.val), dtype),
         )
 
 
-def encode_queries(tokenizer: Tokenizer, queries: Sequence[Query]) -> list[Ids]:
+def encode_records(tokenizer: Tokenizer, records: Sequence[Record]) -> list[Ids]:
     start, id_of = tokenizer.blank_prompt(), tokenizer.ids.__getitem__
-    encoded = {query: (*start, *map(id_of, query)) for query in set(queries)}
-    return [encoded[query] for query in queries]
-
-
-def as_text(queries: Sequence[Query]) -> str:
-    return "\n".join(map(" ".join, queries))
-
-
-def fingerprint(queries: Sequence[Query]) -> str:
-    return hashlib.sha256(as_text(queries).encode()).hexdigest()
+    encoded = {record: (*start, *map(id_of, record)) for record in set(records)}
+    return [encoded[record] for record in records]

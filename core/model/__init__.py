@@ -1,1 +1,1 @@
-"""The transformer, the bigram baseline and sampling."""
+"""The transformer, its named tensors, and sampling."""

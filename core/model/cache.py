@@ -1,26 +1,34 @@
 """Keys and values of the tokens already read, so that generating reads each token once."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 
 class KVCache:
     def __init__(self) -> None:
-        self._layers: dict[int, tuple[Tensor, Tensor]] = {}
+        self._kept: dict[nn.Module, tuple[Tensor, Tensor]] = {}
 
     def __len__(self) -> int:
-        return self._layers[0][0].shape[-2] if self._layers else 0
+        return next((keys.shape[-2] for keys, _ in self._kept.values()), 0)
 
-    def extend(self, layer: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+    def extend(self, owner: nn.Module, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         """Add the newest tokens' keys and values, and return those of all tokens."""
-        if layer in self._layers:
-            old_keys, old_values = self._layers[layer]
-            keys, values = torch.cat([old_keys, keys], -2), torch.cat([old_values, values], -2)
-        self._layers[layer] = keys, values
+        if owner in self._kept:
+            keys, values = map(_joined, self._kept[owner], (keys, values))
+        self._kept[owner] = keys, values
         return keys, values
 
     def select(self, rows: Tensor) -> None:
         """Keep these rows of the batch: a sequence that ended goes, one that forked repeats."""
-        self._layers = {
-            layer: (keys[rows], values[rows]) for layer, (keys, values) in self._layers.items()
-        }
+        self._kept = {owner: (k[rows], v[rows]) for owner, (k, v) in self._kept.items()}
+
+    def before(self, position: int) -> "KVCache":
+        """Another cache, of only the first tokens."""
+        cache = KVCache()
+        for owner, (k, v) in self._kept.items() if position else ():
+            cache._kept[owner] = k[..., :position, :], v[..., :position, :]
+        return cache
+
+
+def _joined(old: Tensor, new: Tensor) -> Tensor:
+    return torch.cat([old.expand(len(new), -1, -1, -1), new], -2)  # one past can serve a batch

@@ -1,17 +1,20 @@
 """A decoder-only transformer, top to bottom.
 
-Shapes: B sequences of T tokens, C channels, H heads, V tokens in the vocabulary.
+Shapes: B sequences of T tokens, C channels, H heads of size D, V tokens in the vocabulary.
+`site(name, tensor)` gives the tensor back. It is there so that each can be seen, or changed.
 """
 
-import math
+from itertools import islice
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from core.model.cache import KVCache
-from core.model.config import COPY_HEAD_SIZE, ModelConfig
-from core.model.probe import Probe
+from core.model.config import ModelConfig
+from core.model.copy_head import CopyHead
+from core.model.layers import ACTIVATIONS, Linear, attention_weights, fused_attention
+from core.model.sites import UNTOUCHED, Sites
 
 
 class Transformer(nn.Module):
@@ -23,7 +26,7 @@ class Transformer(nn.Module):
         vocabulary, width = config.vocab_size, config.width
         self.token_embedding = nn.Parameter(torch.empty(vocabulary, width))
         self.position_embedding = nn.Parameter(torch.empty(config.context, width))
-        self.blocks = nn.ModuleList(Block(config, layer) for layer in range(config.layers))
+        self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
         self.final_norm = nn.LayerNorm(width)
         self.output_weight = None if config.tied else nn.Parameter(torch.empty(vocabulary, width))
         self.output_bias = nn.Parameter(torch.empty(vocabulary)) if config.output_bias else None
@@ -35,23 +38,24 @@ class Transformer(nn.Module):
         positions: Tensor | None = None,  # [B, T]; by default 0, 1, 2...
         visible: Tensor | None = None,  # [B, 1, T, T]; by default each token sees its past
         cache: KVCache | None = None,
-        probe: Probe | None = None,
-        last_only: bool = False,
+        site: Sites = UNTOUCHED,
+        last: int = 0,  # if not 0, only this many rows of logits are wanted
+        first_layer: int = 0,  # an edit that replaces a layer's input makes those before needless
     ) -> Tensor:
         """Logits [B, T, V]: row t scores every token as the one that follows token t."""
         if positions is None:
-            positions = torch.arange(ids.shape[1], device=ids.device) + len(cache or ())
+            positions = torch.arange(ids.shape[1], device=ids.device)[None] + len(cache or ())
 
-        x = F.embedding(ids, self.token_embedding) + F.embedding(positions, self.position_embedding)
-        x = F.dropout(x, self.config.dropout, self.training)  # [B, T, C]: the residual stream
-        for layer, block in enumerate(self.blocks):
-            x = block(probe.residual(layer, x) if probe else x, visible, cache, probe)
-        x = self.final_norm(probe.residual(len(self.blocks), x) if probe else x)
-
-        if self.copy_head is None:
-            return self.unembed(x[:, -1:] if last_only else x)
-        mixed: Tensor = self.copy_head(x, ids, self.unembed(x), visible, cache, probe)
-        return mixed[:, -1:] if last_only else mixed
+        x = site("embed.token", F.embedding(ids, self.token_embedding))  # [B, T, C]
+        x = x + site("embed.position", F.embedding(positions, self.position_embedding))
+        x = F.dropout(x, self.config.dropout, self.training)  # the residual stream begins
+        for layer, block in islice(enumerate(self.blocks), first_layer, None):
+            x = block(x, visible, cache, site.under(f"L{layer}"))
+        x = site("final.norm", self.final_norm(x))
+        logits = self.unembed(x[:, -last:])
+        if self.copy_head:
+            logits = self.copy_head(x, ids, logits, visible, cache, site.under("copy"))
+        return site("logits", logits)
 
     @property
     def unembedding(self) -> Tensor:
@@ -60,131 +64,62 @@ class Transformer(nn.Module):
     def unembed(self, x: Tensor) -> Tensor:
         return F.linear(x, self.unembedding, self.output_bias)
 
+    def block(self, layer: int) -> "Block":
+        block = self.blocks[layer]
+        assert isinstance(block, Block)
+        return block
+
 
 class Block(nn.Module):
     """Attention moves information between tokens; the MLP works on each token alone."""
 
-    def __init__(self, config: ModelConfig, layer: int) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
+        self.config = config
         self.attention_norm = nn.LayerNorm(config.width)
-        self.attention = Attention(config, layer)
+        self.attention = Attention(config)
         self.mlp_norm = nn.LayerNorm(config.width)
         self.mlp_up = Linear(config.width, config.hidden)
-        self.activation = {
-            "gelu": nn.GELU(),
-            "gelu_tanh": nn.GELU(approximate="tanh"),
-            "relu": nn.ReLU(),
-        }[config.activation]
         self.mlp_down = Linear(config.hidden, config.width)
-        self.dropout = config.dropout
 
     def forward(
-        self, x: Tensor, visible: Tensor | None, cache: KVCache | None, probe: Probe | None
+        self, x: Tensor, visible: Tensor | None, cache: KVCache | None, site: Sites
     ) -> Tensor:
-        attended: Tensor = self.attention(self.attention_norm(x), visible, cache, probe)
-        x = x + F.dropout(attended, self.dropout, self.training)
-        mlp: Tensor = self.mlp_down(self.activation(self.mlp_up(self.mlp_norm(x))))
-        if probe:
-            probe.note("mlp", mlp)
-        return x + F.dropout(mlp, self.dropout, self.training)
+        x = site("in", x)
+        normed = site("attn.norm", self.attention_norm(x))
+        x = site("mid", self.add(x, self.attention(normed, visible, cache, site.under("attn"))))
+        normed = site("mlp.norm", self.mlp_norm(x))
+        return site("out", self.add(x, self.mlp(normed, site.under("mlp"))))
+
+    def mlp(self, x: Tensor, site: Sites) -> Tensor:
+        pre = site("pre", self.mlp_up(x))  # [B, T, hidden]
+        neurons = site("neurons", ACTIVATIONS[self.config.activation](pre))
+        return site("out", self.mlp_down(neurons))
+
+    def add(self, stream: Tensor, change: Tensor) -> Tensor:
+        return stream + F.dropout(change, self.config.dropout, self.training)
 
 
 class Attention(nn.Module):
-    def __init__(self, config: ModelConfig, layer: int) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.layer, self.heads, self.dropout = layer, config.heads, config.dropout
+        self.config = config
         self.qkv = Linear(config.width, 3 * config.width)
         self.out = Linear(config.width, config.width)
 
     def forward(
-        self, x: Tensor, visible: Tensor | None, cache: KVCache | None, probe: Probe | None
+        self, x: Tensor, visible: Tensor | None, cache: KVCache | None, site: Sites
     ) -> Tensor:
-        B, T, C = x.shape
-        qkv = self.qkv(x).to(x.dtype).view(B, T, 3, self.heads, C // self.heads)
-        q, k, v = (part.transpose(1, 2) for part in qkv.unbind(2))  # each [B, H, T, C/H]
+        qkv = self.qkv(x).to(x.dtype).unflatten(-1, (3, self.config.heads, -1))
+        q, k, v = (part.transpose(1, 2) for part in qkv.unbind(2))  # each [B, H, T, D]
+        q, k, v = site("q", q), site("k", k), site("v", v)
         if cache is not None:
-            k, v = cache.extend(self.layer, k, v)
+            k, v = cache.extend(self, k, v)
 
-        if probe:  # step by step, so that every part can be seen and altered
-            weights = attention_weights(q, k, visible, self.layer, probe)  # [B, H, T, T]
-            heads = probe.silence(self.layer, weights @ v)  # a weighted average of the values
-            probe.note("queries", q)
-            probe.note("keys", k)
-            probe.note("attention", weights)
-            probe.note("head_outputs", heads)
-        else:  # the same sum in one fused kernel
-            if visible is None and k.shape[2] > T:
-                visible = causal_mask(q, k)
-            dropout = self.dropout if self.training else 0.0
-            heads = F.scaled_dot_product_attention(q, k, v, visible, dropout, visible is None)
-
-        output: Tensor = self.out(heads.transpose(1, 2).reshape(B, T, C))
-        return output
-
-
-class CopyHead(nn.Module):
-    """One more attention whose values are the tokens themselves.
-
-    The ordinary output has a weight vector for each token, and learns nothing about a token it
-    never had to write in some place. Pointing at a position works for whatever token is there.
-    """
-
-    def __init__(self, config: ModelConfig) -> None:
-        super().__init__()
-        self.layer = config.layers
-        self.query = Linear(config.width, COPY_HEAD_SIZE)
-        self.key = Linear(config.width, COPY_HEAD_SIZE)
-        self.gate = Linear(config.width, 1)
-
-    def forward(
-        self,
-        x: Tensor,
-        ids: Tensor,
-        logits: Tensor,
-        visible: Tensor | None,
-        cache: KVCache | None,
-        probe: Probe | None,
-    ) -> Tensor:
-        q, k = self.query(x)[:, None], self.key(x)[:, None]  # [B, 1, T, 32]
-        tokens = F.one_hot(ids, logits.shape[-1]).to(x.dtype)[:, None]  # [B, 1, T, V]
-        if cache is not None:
-            k, tokens = cache.extend(self.layer, k, tokens)
-        weights = attention_weights(q, k, visible, self.layer, probe)
-        gate = torch.sigmoid(self.gate(x))  # [B, T, 1]: how much to copy
-        if probe:
-            gate = probe.silence(self.layer, gate[:, None])[:, 0]
-            probe.note("copy_queries", q)
-            probe.note("copy_keys", k)
-            probe.note("copy_attention", weights)
-            probe.note("copy_gate", gate[..., 0])
-        mixed: Tensor = gate * (weights @ tokens)[:, 0] + (1 - gate) * logits.softmax(-1)
-        return (mixed + 1e-12).log()  # log-probabilities serve as logits
-
-
-def attention_weights(
-    q: Tensor, k: Tensor, visible: Tensor | None, layer: int, probe: Probe | None
-) -> Tensor:
-    """How much each query attends to each key. Every row sums to 1."""
-    if visible is None:
-        visible = causal_mask(q, k)
-    scores = (q / math.sqrt(q.shape[-1])) @ k.transpose(-2, -1)
-    weights = scores.masked_fill_(~visible, -math.inf).softmax(-1)
-    return probe.even_out(layer, weights, visible) if probe else weights
-
-
-def causal_mask(q: Tensor, k: Tensor) -> Tensor:
-    """True where a key is no later than the query. With a cache, the queries are the last keys."""
-    queries, keys = q.shape[-2], k.shape[-2]
-    return torch.ones(queries, keys, dtype=torch.bool, device=q.device).tril(keys - queries)
-
-
-class Linear(nn.Linear):
-    training_dtype: torch.dtype | None = None  # a recipe may trade precision for speed
-
-    def forward(self, input: Tensor) -> Tensor:
-        if self.training and (dtype := self.training_dtype):
-            return F.linear(input.to(dtype), self.weight.to(dtype), self.bias.to(dtype))
-        return F.linear(input, self.weight, self.bias)
-
-    def reset_parameters(self) -> None:
-        """Skip torch's random start, which would only be overwritten."""
+        if site.wants("scores", "weights"):
+            weights = attention_weights(q, k, visible, site)  # [B, H, T, T]
+            heads = weights @ v  # a weighted average of the values
+        else:  # the same sum, with nothing kept on the way
+            heads = fused_attention(q, k, v, visible, self.config.dropout * self.training)
+        heads = site("heads", heads)
+        return site("out", self.out(heads.transpose(1, 2).flatten(2)))

@@ -1,1 +1,1 @@
-"""Recipes, the training loop and the run folder."""
+"""One step of training. It is handed token ids and nothing else."""

@@ -11,8 +11,8 @@ from core.data.corpus import Corpus
 from core.errors import Diverged
 from core.model.transformer import Transformer
 from core.training.optimizers import gradient_of
+from core.training.plan import Plan
 from core.training.recipes import recipe_for
-from core.training.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,11 @@ class Trainer:
     So nothing done between steps (scoring, pausing, stopping and resuming) can change the weights.
     """
 
-    def __init__(self, settings: Settings, corpus: Corpus, device: torch.device) -> None:
-        self.settings, self.device = settings, device
-        self.recipe = recipe_for(settings, corpus)
-        vocabulary = corpus.language.tokenizer.vocabulary
-        self.model = Transformer(settings.model_config(len(vocabulary), corpus.longest))
-        self.recipe.initialise(self.model, torch.Generator().manual_seed(settings.seed))
+    def __init__(self, plan: Plan, corpus: Corpus, device: torch.device) -> None:
+        self.plan, self.device = plan, device
+        self.recipe = recipe_for(plan, corpus)
+        self.model = Transformer(plan.config)
+        self.recipe.initialise(self.model, torch.Generator().manual_seed(plan.seed))
         self.model.to(device)
         self.optimizers = self.recipe.optimizers(self.model)
         self.step = 0
@@ -43,10 +42,10 @@ class Trainer:
 
     def advance(self) -> StepReport:
         step = self.step + 1
-        rng = random.Random(f"{self.settings.seed}/{step}")
+        rng = random.Random(f"{self.plan.seed}/{step}")
         batch = self.recipe.batch(rng)
         lesson = self.recipe.lesson(batch, step)
-        if self.settings.dropout:
+        if self.plan.config.dropout:
             torch.manual_seed(rng.getrandbits(63))
 
         self.model.train()
@@ -62,16 +61,16 @@ class Trainer:
         norm = math.hypot(*norms)
         if not math.isfinite(loss.item() + norm):
             raise Diverged("the loss is not finite")
-        if 0 < self.settings.clip < norm:
+        if 0 < self.plan.clip < norm:
             for weights in self._layers:
                 for weight in weights:
-                    gradient_of(weight).mul_(self.settings.clip / norm)
+                    gradient_of(weight).mul_(self.plan.clip / norm)
 
         scale = self.recipe.schedule(step)
         for optimizer in self.optimizers:
             optimizer.step(step, scale)
         self.step = step
-        return StepReport(loss.item(), self.recipe.rate * scale, norm, norms, batch.tokens)
+        return StepReport(loss.item(), self.plan.rate * scale, norm, norms, batch.tokens)
 
     def state(self) -> dict[str, Tensor]:
         """The live tensors that, with `step`, are the whole of training's memory."""

@@ -8,28 +8,19 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from core.data.batches import Batch, CountedQueries, random_windows
-from core.data.corpus import Corpus, QueryCorpus
+from core.data.batches import Batch, CountedRecords, random_windows
+from core.data.corpus import Corpus, RecordCorpus
 from core.data.counted_text import CountedText
 from core.errors import TinySQLError
-from core.model.transformer import Linear, Transformer
+from core.model.layers import Linear
+from core.model.transformer import Transformer
 from core.training.optimizers import AdamW, Muon, Optimizer
-from core.training.settings import Settings
-
-
-@dataclass(frozen=True)
-class Defaults:
-    steps: int
-    rate: float  # AdamW's peak. A recipe's other rates are multiples of it, so --lr moves them all.
+from core.training.plan import Plan
 
 
 class Recipe(ABC):
-    def __init__(self, settings: Settings, corpus: Corpus, defaults: Defaults) -> None:
-        self.corpus = corpus
-        self.context = settings.model_config(vocab_size=1).context
-        self.steps = settings.steps or defaults.steps
-        self.batch_size = settings.batch_size
-        self.rate = settings.lr or defaults.rate
+    def __init__(self, plan: Plan, corpus: Corpus) -> None:
+        self.plan, self.corpus = plan, corpus
 
     @torch.no_grad()
     def initialise(self, model: Transformer, generator: torch.Generator) -> None:
@@ -40,7 +31,9 @@ class Recipe(ABC):
                 weight.zero_()
 
     def batch(self, rng: random.Random) -> Batch:
-        return random_windows(self.corpus.streams[0], self.batch_size, self.context, rng)
+        return random_windows(
+            self.corpus.streams[0], self.plan.batch, self.plan.config.context, rng
+        )
 
     def lesson(self, batch: Batch, step: int) -> Batch:
         """The targets that the gradient is taken against."""
@@ -61,19 +54,21 @@ class Recipe(ABC):
 class Classic(Recipe):
     """Tiny SQL GPT's published recipe, and the baseline for ours."""
 
-    def __init__(self, settings: Settings, corpus: Corpus) -> None:
-        super().__init__(settings, corpus, Defaults(steps=3000, rate=1e-3))
-        if len(corpus.streams[0]) <= self.context:
-            raise TinySQLError(f"this corpus is too short for windows of {self.context} tokens")
+    def __init__(self, plan: Plan, corpus: Corpus) -> None:
+        super().__init__(plan, corpus)
+        if len(corpus.streams[0]) <= self.plan.config.context:
+            raise TinySQLError(
+                f"this corpus is too short for windows of {self.plan.config.context} tokens"
+            )
 
     def spread(self, name: str, model: Transformer) -> float:
         return 0.02
 
     def optimizers(self, model: Transformer) -> list[Optimizer]:
-        return [AdamW(list(model.parameters()), self.rate, betas=(0.9, 0.999), decay=0.01)]
+        return [AdamW(list(model.parameters()), self.plan.rate, betas=(0.9, 0.999), decay=0.01)]
 
     def schedule(self, step: int) -> float:
-        return (1 + math.cos(math.pi * (step - 1) / self.steps)) / 2
+        return (1 + math.cos(math.pi * (step - 1) / self.plan.steps)) / 2
 
 
 @dataclass(frozen=True)
@@ -124,24 +119,23 @@ class Fast(Recipe):
         taken = {id(weight) for weight in (*embeddings, *output, *matrices, *copier)}
         rest = [weight for weight in model.parameters() if id(weight) not in taken]
         return [
-            Muon(matrices, tuning.muon_rate * self.rate, tuning.momentum, tuning.decay, dtype),
-            AdamW(embeddings, tuning.embedding_rate * self.rate, tuning.betas),
-            AdamW(output, tuning.output_rate * self.rate, tuning.betas),
+            Muon(matrices, tuning.muon_rate * self.plan.rate, tuning.momentum, tuning.decay, dtype),
+            AdamW(embeddings, tuning.embedding_rate * self.plan.rate, tuning.betas),
+            AdamW(output, tuning.output_rate * self.plan.rate, tuning.betas),
             # With more momentum, a copy head's gate overshoots and sticks shut.
-            AdamW(copier, self.rate / 2, betas=(0.9, 0.96)),
-            AdamW(rest, self.rate, tuning.betas),
+            AdamW(copier, self.plan.rate / 2, betas=(0.9, 0.96)),
+            AdamW(rest, self.plan.rate, tuning.betas),
         ]
 
     def schedule(self, step: int) -> float:
-        climbing = step / (self.tuning.warm_up * self.steps)
-        falling = (1 - (step - 1) / self.steps) / (1 - self.tuning.hold)
+        climbing = step / (self.tuning.warm_up * self.plan.steps)
+        falling = (1 - (step - 1) / self.plan.steps) / (1 - self.tuning.hold)
         return min(climbing, 1, falling)
 
 
-class FastOnQueries(Fast):
+class FastOnRecords(Fast):
     """Whole queries rather than windows, with counted targets."""
 
-    STEPS = {"nano": 500, "micro": 250, "flat": 350, "tiny": 140, "small": 140}
     tuning = Tuning(
         muon_rate=5.0,
         embedding_rate=1.5,
@@ -157,17 +151,12 @@ class FastOnQueries(Fast):
         writing_spread=0.14,
     )
 
-    def __init__(self, settings: Settings, corpus: QueryCorpus) -> None:
-        steps = self.STEPS[settings.size]
-        if settings.source.db or settings.source.is_sql:  # there is more to learn
-            steps *= 2
-        if settings.copy_head:  # two ways to predict must settle which does what
-            steps += steps // 4
-        super().__init__(settings, corpus, Defaults(steps, rate=0.008))
-        self._queries = CountedQueries(corpus.train)
+    def __init__(self, plan: Plan, corpus: RecordCorpus) -> None:
+        super().__init__(plan, corpus)
+        self._queries = CountedRecords(corpus.train)
 
     def batch(self, rng: random.Random) -> Batch:
-        return self._queries.batch(self.batch_size, rng)
+        return self._queries.batch(self.plan.batch, rng)
 
 
 class FastOnText(Fast):
@@ -189,9 +178,9 @@ class FastOnText(Fast):
         writing_spread=0.23,
     )
 
-    def __init__(self, settings: Settings, corpus: Corpus) -> None:
-        super().__init__(settings, corpus, Defaults(steps=230, rate=0.01))
-        self._counts = CountedText(corpus.streams[0], len(corpus.language.tokenizer.vocabulary))
+    def __init__(self, plan: Plan, corpus: Corpus) -> None:
+        super().__init__(plan, corpus)
+        self._counts = CountedText(corpus.streams[0], corpus.vocab_size)
 
     def lesson(self, batch: Batch, step: int) -> Batch:
         share = 1 - step / self.HANDOVER_STEPS
@@ -205,9 +194,9 @@ def quickest_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if built_for_it and in_use else torch.float32
 
 
-def recipe_for(settings: Settings, corpus: Corpus) -> Recipe:
-    if settings.recipe == "classic":
-        return Classic(settings, corpus)
-    if isinstance(corpus, QueryCorpus):
-        return FastOnQueries(settings, corpus)
-    return FastOnText(settings, corpus)
+def recipe_for(plan: Plan, corpus: Corpus) -> Recipe:
+    if plan.recipe == "classic":
+        return Classic(plan, corpus)
+    if isinstance(corpus, RecordCorpus):
+        return FastOnRecords(plan, corpus)
+    return FastOnText(plan, corpus)

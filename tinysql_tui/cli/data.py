@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from core.data.source import MAX_COUNT, QUERIES_FILE, STANDARD_COUNT, STANDARD_SEED
+from core.tasks.source import MAX_COUNT, QUERIES_FILE, STANDARD_COUNT, STANDARD_SEED
 from tinysql_tui.cli.output import say
 
 
@@ -17,7 +17,7 @@ def data(
     out: Annotated[Path, Option(metavar="DIR", help="Where to write.")] = Path("data"),
 ) -> None:
     """Write the built-in grammar's corpus to a folder."""
-    from core.data.loading import write_corpus
+    from core.tasks.loading import write_corpus
 
     manifest = write_corpus(out, n, seed)
     say(f"{out / QUERIES_FILE}: {n:,} queries, {manifest['distinct']:,} distinct")

@@ -15,8 +15,8 @@ from tinysql_tui.cli.options import (
     open_model,
 )
 from tinysql_tui.cli.output import progress_bar, say, say_json
-from tinysql_tui.report_text import report_lines
-from tinysql_tui.wording import describe
+from tinysql_tui.text.report import report_lines
+from tinysql_tui.text.wording import describe
 
 
 def evaluate(

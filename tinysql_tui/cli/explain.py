@@ -17,7 +17,7 @@ from tinysql_tui.cli.options import (
     parse_knockouts,
 )
 from tinysql_tui.cli.output import progress_bar, say, say_json, warn
-from tinysql_tui.wording import describe
+from tinysql_tui.text.wording import describe
 
 UNTRAINED = "There is no run yet, so this is an untrained model. Run `tinysql-tui train` first."
 
@@ -44,7 +44,7 @@ def explain(
         raise TinySQLError("there is no run yet, so --step has no snapshot to name")
     else:
         import_torch()
-        from core.loading import untrained
+        from core.runs.loading import untrained
 
         lm = untrained()
         for knockout in parse_knockouts(off):
@@ -52,9 +52,7 @@ def explain(
         (warn if as_json else say)(UNTRAINED)
     from tinysql_tui.cli import explanation_json, explanation_text
 
-    prompts = (
-        lm.language.examples[: 2 if lm.language.grammar else 1] if prompt is None else [prompt]
-    )
+    prompts = lm.task.examples[: 2 if lm.task.grammar else 1] if prompt is None else [prompt]
     encoded = [lm.window(text) for text in prompts]
     chosen = None if token is None else lm.token_id(token)
     if other is not None and not as_json:

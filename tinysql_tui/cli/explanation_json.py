@@ -5,11 +5,11 @@ from typing import Any
 
 import core
 from core.analysis.choices import choices
-from core.analysis.interventions import similar_prompt
+from core.analysis.patching import similar_prompt
 from core.language_model import LanguageModel
 from core.model.sampling_options import Sampling
 from core.progress import Progress, part
-from core.training.run_folder import RunFolder
+from core.runs.folder import RunFolder
 from tinysql_tui.cli.explanation_text import TEMPERATURES
 
 LENS_POSITIONS = 64
@@ -24,7 +24,7 @@ def explain(
     progress: Progress | None,
 ) -> dict[str, Any]:
     trace, vocabulary = lm.trace(ids), lm.vocabulary
-    heated = {t: choices(lm.language, ids, trace.logits[-1], Sampling(t)) for t in TEMPERATURES}
+    heated = {t: choices(lm.task, ids, trace.logits[-1], Sampling(t)) for t in TEMPERATURES}
     plain = heated[1.0]
     chosen = int(plain.order[0]) if token is None else lm.token_id(token)
     patching = core.patch(
@@ -75,7 +75,7 @@ def explain(
         "across_training": None,
         "gradient_norms": None,
     }
-    if lm.language.grammar:
+    if lm.task.grammar:
         found["standing"] = plain.standing
         found["truth"] = (
             None if plain.truth is None else {vocabulary[i]: p for i, p in plain.truth.items()}

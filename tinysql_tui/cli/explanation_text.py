@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from torch import Tensor
 
 from core.analysis.choices import choices
-from core.data.truth import Standing
 from core.language_model import LanguageModel
 from core.model.sampling_options import Sampling
+from core.tasks.sql.truth import Standing
 from tinysql_tui.drawing.bars import bar
-from tinysql_tui.printable import token_label
-from tinysql_tui.wording import aligned, fit, head_name, probability
+from tinysql_tui.text.printable import token_label
+from tinysql_tui.text.wording import aligned, fit, head_name, probability
 
 TEMPERATURES = (0.2, 1.0, 2.0)
 IN_FULL = 10  # tokens with a row of their own; the others follow, several to a line
@@ -51,7 +51,7 @@ def explain(lm: LanguageModel, ids: list[int], token: int | None) -> Iterator[st
 
 
 def _distribution(lm: LanguageModel, ids: list[int], last: str, logits: Tensor) -> Iterator[str]:
-    heated = [choices(lm.language, ids, logits, Sampling(t)) for t in TEMPERATURES]
+    heated = [choices(lm.task, ids, logits, Sampling(t)) for t in TEMPERATURES]
     plain = heated[0]
     yield f"\nThe token after {last}: {plain.bits:.2f} bits of doubt"
     if plain.standing not in (None, Standing.IN_GRAMMAR):

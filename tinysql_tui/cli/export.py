@@ -38,14 +38,15 @@ def export(
     light: Annotated[bool, Option("--light", help="Use the light theme.")] = False,
 ) -> None:
     """Save one of the app's views as SVG, and its numbers as JSON."""
-    from tinysql_tui import moves
     from tinysql_tui.drawing.canvas import Canvas
     from tinysql_tui.drawing.palette import DARK, LIGHT
-    from tinysql_tui.export import export as save
-    from tinysql_tui.lab import Lab
+    from tinysql_tui.inference.jobs import Jobs
+    from tinysql_tui.inference.request import ModelRef
     from tinysql_tui.panes import VIEWS
-    from tinysql_tui.subject import ModelRef, Subject
-    from tinysql_tui.workbench import Workbench
+    from tinysql_tui.screen.export import export as save
+    from tinysql_tui.state import actions
+    from tinysql_tui.state.controller import Controller
+    from tinysql_tui.state.subject import Subject
 
     if view not in VIEWS:
         raise TinySQLError(f"--view must be one of {', '.join(VIEWS)}")
@@ -57,22 +58,23 @@ def export(
     model = ModelRef(checkpoint_or_newest(checkpoint), step)
     pinned = ModelRef(checkpoint_or_newest(pin)) if pin else None
     subject = Subject(model, sampling=Sampling(temperature), pinned=pinned)
-    bench = Workbench(subject.showing(VIEWS[view].pane, view), Lab(background=False))
-    if bench.watch.is_run and not bench.watch.snapshots:
+    controller = Controller(subject.showing(VIEWS[view].pane, view), Jobs(background=False))
+    if controller.run.is_run and not controller.run.snapshots:
         raise TinySQLError(f"{model.checkpoint} has no snapshot yet")
-    lm = bench.scene().lm
-    for place in ((layer, head), *(knockout[:2] for knockout in knockouts)):
-        lm.check_head(*place)
-    bench.subject = (
-        bench.subject.with_tokens(lm.encode(lm.language.examples[0] if prompt is None else prompt))
+    lm = controller.update().lm
+    lm.check_head(layer, head)
+    for knockout in knockouts:
+        lm.without(*knockout)
+    controller.subject = (
+        controller.subject.with_tokens(lm.encode(lm.task.examples[0] if prompt is None else prompt))
         .on_head(layer, head)
         .but(knockouts=knockouts, highlight=None if token is None else lm.token_id(token))
         .but(knockout_mode=knockouts[0].mode if knockouts else "zero")
     )
-    if pin and not (reading := bench.scene().reading).pinned:
-        raise TinySQLError(f"--pin: {reading.pin_problem or f'{pin} has no snapshot yet'}")
+    if pin and not (prediction := controller.update().prediction).pinned:
+        raise TinySQLError(f"--pin: {prediction.pin_problem or f'{pin} has no snapshot yet'}")
     if other is not None:
-        bench.subject = moves.set_other_prompt(bench.scene(), other)
+        controller.subject = actions.set_other_prompt(controller.update(), other)
     stem = out.with_suffix("") if out and out.suffix in (".svg", ".json") else out
-    for path in save(bench.scene(), Canvas(width, height, LIGHT if light else DARK), stem):
+    for path in save(controller.update(), Canvas(width, height, LIGHT if light else DARK), stem):
         say(str(path))

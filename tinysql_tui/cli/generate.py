@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from core.data.database import Result
 from core.errors import TinySQLError
 from core.model.sampling_options import Sampling
+from core.tasks.sql.database import Result
 from tinysql_tui.cli.options import Checkpoint, Off, Seed, Step, checkpoint_or_newest, open_model
 from tinysql_tui.cli.output import say, warn
-from tinysql_tui.wording import aligned, row_count
+from tinysql_tui.text.wording import aligned, row_count
 
 if TYPE_CHECKING:
     from core.language_model import LanguageModel
@@ -45,9 +45,9 @@ def generate(
     sampling = Sampling(temperature, top_k, top_p, repetition_penalty)
     chosen = checkpoint_or_newest(checkpoint)
     lm = open_model(chosen, step, off)
-    tokenizer, database = lm.language.tokenizer, lm.language.database
-    if run and lm.language.cannot_execute:
-        raise TinySQLError(f"--run: {lm.language.cannot_execute}")
+    tokenizer, database = lm.task.tokenizer, lm.task.database
+    if run and lm.task.cannot_execute:
+        raise TinySQLError(f"--run: {lm.task.cannot_execute}")
     lm.encode(prompt)  # a mistake in it should be all that is said
     if checkpoint is None:
         warn(f"from {chosen}")
@@ -73,7 +73,7 @@ def _texts(
     ids, generator = lm.encode(prompt), torch.Generator().manual_seed(seed)
     for _ in range(n):
         written = (step[0][1] for step in lm.steps(ids, 1, tokens, sampling, generator))
-        yield lm.language.tokenizer.stream(chain(ids if prompt else (), written))
+        yield lm.task.tokenizer.stream(chain(ids if prompt else (), written))
 
 
 def _show(result: Result) -> None:

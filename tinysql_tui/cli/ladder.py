@@ -12,16 +12,16 @@ from typer import Option
 import core
 from core.errors import TinySQLError
 from core.model.config import SIZES
+from core.runs.folder import RUNS, RunFolder
+from core.runs.settings import Settings
 from core.startup import import_torch
-from core.training.run_folder import RUNS, RunFolder
-from core.training.settings import Settings
 from tinysql_tui.cli.options import AsJson, Seed
 from tinysql_tui.cli.output import say, say_json, warn
 from tinysql_tui.cli.train import run_to_the_end
-from tinysql_tui.wording import aligned, figure, percent
+from tinysql_tui.text.wording import aligned, figure, percent
 
 if TYPE_CHECKING:
-    from core.analysis.report import Measures, Report
+    from core.evaluation.report import Measures, Report
 
 BAR_WIDTH = 24
 

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Context, Option
 
-from core.data.dialects import DIALECTS
-from core.data.source import Source
 from core.errors import TinySQLError
 from core.model.config import SIZES
-from core.model.knockout import Knockout
+from core.model.parts import Knockout
 from core.model.sampling_options import MAX_SEED
+from core.runs.folder import RunFolder, check_checkpoint, list_runs
+from core.runs.settings import Settings
 from core.startup import import_torch
-from core.training.run_folder import RunFolder, check_checkpoint, list_runs
-from core.training.settings import Settings
+from core.tasks.source import Source
+from core.tasks.sql.dialects import DIALECTS
 from tinysql_tui.cli.output import progress_bar, warn
 
 if TYPE_CHECKING:
@@ -131,7 +131,7 @@ def open_model(
 ) -> LanguageModel:
     checkpoint, knockouts = checkpoint_or_newest(checkpoint), parse_knockouts(off)
     import_torch()
-    from core.loading import load
+    from core.runs.loading import load
 
     with progress_bar("Downloading") as progress:
         lm = load(checkpoint, step, progress=progress)
@@ -144,11 +144,4 @@ def open_model(
 
 
 def parse_knockouts(off: list[str] | None) -> list[Knockout]:
-    knockouts = []
-    for text in off or ():
-        place = text.removesuffix(".even")
-        layer, _, head = place.partition(".")
-        if not (layer.isdecimal() and head.isdecimal()):
-            raise TinySQLError(f"--off takes LAYER.HEAD, such as 1.2 or 1.2.even, not {text}")
-        knockouts.append(Knockout(int(layer), int(head), "zero" if place == text else "even"))
-    return knockouts
+    return [Knockout.parse(text) for text in off or ()]

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 from core.progress import Progress
-from tinysql_tui.printable import printable
+from tinysql_tui.text.printable import printable
 
 USE_UTF8 = "Use a UTF-8 locale, such as LC_ALL=C.UTF-8, or set PYTHONUTF8=1."
 

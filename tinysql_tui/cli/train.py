@@ -9,9 +9,9 @@ import typer
 from typer import Option
 
 from core.errors import TinySQLError
+from core.runs.folder import Control, RunFolder
+from core.runs.settings import Settings
 from core.startup import import_torch
-from core.training.run_folder import Control, RunFolder
-from core.training.settings import Settings
 from tinysql_tui.cli.options import (
     checkpoint_or_newest,
     training_options_typed,
@@ -60,7 +60,7 @@ def run_to_the_end(
 
     try:
         import_torch()
-        from core.training import runner
+        from core.runs import runner
 
         with TrainingLog(folder, print_every, begin) as log:
             state = runner.train(folder, settings, stop, log.hear, Control())

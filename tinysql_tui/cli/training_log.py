@@ -5,11 +5,11 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Self
 
-from core.training.metrics import Point
-from core.training.run_folder import Record, RunFolder, Status
+from core.runs.folder import Record, RunFolder, Status
+from core.runs.metrics import Point
 from tinysql_tui.cli.output import warn
-from tinysql_tui.printable import printable
-from tinysql_tui.wording import SCORE_NAMES, counted
+from tinysql_tui.text.printable import printable
+from tinysql_tui.text.wording import SCORE_NAMES, counted
 
 LINES = 10  # in a run, unless told
 

@@ -10,8 +10,8 @@ import typer
 from typer import Option
 
 from core.errors import TinySQLError
-from core.training.run_folder import RUNS, Control, RunFolder, check_checkpoint
-from core.training.settings import Settings
+from core.runs.folder import RUNS, Control, RunFolder, check_checkpoint
+from core.runs.settings import Settings
 from tinysql_tui import __version__
 from tinysql_tui.cli.options import (
     Checkpoint,
@@ -21,11 +21,12 @@ from tinysql_tui.cli.options import (
     with_training_options,
 )
 from tinysql_tui.cli.output import USE_UTF8, can_show, say, warn
-from tinysql_tui.lab import Lab
-from tinysql_tui.subject import ModelRef, Subject
+from tinysql_tui.inference.jobs import Jobs
+from tinysql_tui.inference.request import ModelRef
+from tinysql_tui.state.subject import Subject
 
 if TYPE_CHECKING:
-    from tinysql_tui.workbench import Workbench
+    from tinysql_tui.state.controller import Controller
 
 TOUR_OFFERED = RUNS / ".tour-offered"
 BOX_DRAWING = "┃╭▏⠒"
@@ -78,38 +79,46 @@ def view(
         )
     if pin:
         check_checkpoint(pin)
-    from tinysql_tui.workbench import Workbench
+    from tinysql_tui.state.controller import Controller
 
-    bench = Workbench(Subject(ModelRef(""), seed=settings.seed), Lab())
+    controller = Controller(Subject(ModelRef(""), seed=settings.seed), Jobs())
     new = new or bool(training_options_typed(ctx) - {"seed"})  # that one also seeds the sampling
     try:
-        bench.open(_begin(bench, checkpoint, settings, new, Control(paused, pace=pace)), prompt)
+        controller.open(
+            _begin(controller, checkpoint, settings, new, Control(paused, pace=pace)), prompt
+        )
         if pin:
-            bench.pin(pin)
+            controller.pin(pin)
         with suppress(OSError):
-            bench.offering_tour = not TOUR_OFFERED.exists()
+            controller.offering_tour = not TOUR_OFFERED.exists()
             TOUR_OFFERED.touch()
-        status = _show(bench, light)
+        status = _show(controller, light)
     finally:
-        bench.close()
+        controller.close()
     if (
-        (watch := bench.watch).trainer
-        and watch.folder.exists
-        and watch.folder.read_status().state == "stopped"
+        (run := controller.run).trainer
+        and run.folder.exists
+        and run.folder.read_status().state == "stopped"
     ):
-        warn(f"Training stopped, and {watch.folder.path} is kept. Open it and press s to carry on.")
+        warn(f"Training stopped, and {run.folder.path} is kept. Open it and press s to carry on.")
     raise typer.Exit(status)
 
 
 def _begin(
-    bench: "Workbench", checkpoint: str | None, settings: Settings, new: bool, control: Control
+    controller: "Controller",
+    checkpoint: str | None,
+    settings: Settings,
+    new: bool,
+    control: Control,
 ) -> str:
     if new or not (checkpoint := checkpoint or newest_run()):
-        return bench.train(settings, control, RunFolder.named(checkpoint) if checkpoint else None)
+        return controller.runs.train(
+            settings, control, RunFolder.named(checkpoint) if checkpoint else None
+        )
     check_checkpoint(checkpoint)
     if control != Control():
         try:
-            bench.follow(checkpoint).ask(control)
+            controller.runs.follow(checkpoint).ask(control)
         except TinySQLError:
             raise TinySQLError(
                 f"{checkpoint} is not training, so --paused and --pace need --new"
@@ -117,16 +126,16 @@ def _begin(
     return checkpoint
 
 
-def _show(bench: "Workbench", light: bool) -> int:
+def _show(controller: "Controller", light: bool) -> int:
     os.environ.setdefault("TEXTUAL_FPS", "250")  # frames come only on a change: a wait is all lag
     # Kitty's protocol reports keys rather than characters: shift alone, the keypad, and ctrl with
     # a Cyrillic letter would each need handling, and no key here needs the protocol.
     os.environ["TEXTUAL_DISABLE_KITTY_KEY"] = "1"
     sys.__stderr__ = sys.__stdout__  # type: ignore[misc]  # Textual draws on it, even after 2>log
-    sys.setswitchinterval(0.0001)  # or a key waits 5 ms for each turn against the lab's threads
+    sys.setswitchinterval(0.0001)  # or a key waits 5 ms for each turn against the jobs' threads
     from tinysql_tui.app import TinySQLApp
 
-    app = TinySQLApp(bench, light)
+    app = TinySQLApp(controller, light)
     signal.signal(signal.SIGTERM, lambda *_: app.exit())
     app.run()
     return app.return_code or 0

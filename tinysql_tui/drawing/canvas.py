@@ -10,8 +10,8 @@ from rich.cells import get_character_cell_size
 from rich.segment import Segment
 
 from tinysql_tui.drawing.palette import PLAIN, Ink, Palette, style_of
-from tinysql_tui.printable import printable
-from tinysql_tui.wording import fit
+from tinysql_tui.text.printable import printable
+from tinysql_tui.text.wording import fit
 
 Span = str | tuple[str, Ink]
 Click = Callable[[Any], Any]  # from the subject to the subject after a click
@@ -25,6 +25,7 @@ class Canvas:
         self._left = self._top = 0
         self.cells = [[" "] * width for _ in range(height)]  # "" is a wide character's right half
         self.inks = [[PLAIN] * width for _ in range(height)]
+        self._scrolls: list[int] = []
         self._clicks: list[tuple[range, range, Click]] = []
 
     def part(self, x: int, y: int, width: int | None = None, height: int | None = None) -> "Canvas":
@@ -110,6 +111,14 @@ class Canvas:
         columns = range(self._left + max(x, 0), self._left + min(x + width, self.width))
         rows = range(self._top + max(y, 0), self._top + min(y + height, self.height))
         self._clicks.append((columns, rows, click))
+
+    def scrolls_by(self, rows: int) -> None:
+        self._scrolls.append(rows)
+
+    @property
+    def most_scroll(self) -> int:
+        """How far what was drawn can scroll."""
+        return max(self._scrolls, default=0)
 
     def clicks_at(self, x: int, y: int) -> list[Click]:
         return [click for columns, rows, click in self._clicks if x in columns and y in rows]

@@ -1,13 +1,13 @@
-"""What every view does. A view keeps no state and holds no model logic: it draws a scene."""
+"""What every view does. A view keeps no state and holds no model logic: it only draws."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from tinysql_tui import moves
 from tinysql_tui.drawing.canvas import Canvas, Span
-from tinysql_tui.scene import Scene
-from tinysql_tui.subject import Subject
+from tinysql_tui.state import actions
+from tinysql_tui.state.subject import Subject
+from tinysql_tui.state.view_state import ViewState
 
 Numbers = dict[str, Any]
 
@@ -25,30 +25,30 @@ class View(ABC):
     other_scale: str | None = None  # what the scale key does here
 
     @abstractmethod
-    def title(self, scene: Scene) -> str: ...
+    def title(self, state: ViewState) -> str: ...
 
     @abstractmethod
-    def draw(self, canvas: Canvas, scene: Scene) -> None: ...
+    def draw(self, canvas: Canvas, state: ViewState) -> None: ...
 
     @abstractmethod
-    def numbers(self, scene: Scene) -> Numbers:
+    def numbers(self, state: ViewState) -> Numbers:
         """What it shows, in full, as JSON."""
 
-    def across(self, scene: Scene, places: int) -> Subject:
-        return scene.subject.at(scene.subject.cursor + places)
+    def across(self, state: ViewState, places: int) -> Subject:
+        return state.subject.at(state.subject.cursor + places)
 
-    def down(self, scene: Scene, places: int) -> Subject:
-        return moves.move_highlight(scene, places)
+    def down(self, state: ViewState, places: int) -> Subject:
+        return actions.move_highlight(state, places)
 
-    def rescaled(self, scene: Scene) -> bool:
-        return self.pane in scene.subject.rescaled
+    def rescaled(self, state: ViewState) -> bool:
+        return self.pane in state.subject.rescaled
 
-    def scrolled(self, scene: Scene, rows: int, room: int) -> int:
+    def scrolled(self, canvas: Canvas, state: ViewState, rows: int, room: int) -> int:
         """The first of `rows` to show. Only the focused view scrolls."""
-        if scene.subject.view != self.name:
+        if state.subject.view != self.name:
             return 0
-        scene.most_scroll = max(0, rows - room)
-        return min(scene.subject.scroll, scene.most_scroll)
+        canvas.scrolls_by(most := max(0, rows - room))
+        return min(state.subject.scroll, most)
 
 
 class Page(View):
@@ -57,15 +57,15 @@ class Page(View):
     hint = "↑↓ scroll"
 
     @abstractmethod
-    def lines(self, canvas: Canvas, scene: Scene) -> Sequence[Span]: ...
+    def lines(self, canvas: Canvas, state: ViewState) -> Sequence[Span]: ...
 
-    def draw(self, canvas: Canvas, scene: Scene) -> None:
-        lines = self.lines(canvas, scene)
-        first = self.scrolled(scene, len(lines), canvas.height)
+    def draw(self, canvas: Canvas, state: ViewState) -> None:
+        lines = self.lines(canvas, state)
+        first = self.scrolled(canvas, state, len(lines), canvas.height)
         for y, line in enumerate(lines[first : first + canvas.height]):
             canvas.line(y, line)
         if first + canvas.height < len(lines):
             canvas.right(canvas.height - 1, (" ↓ more", canvas.palette.warning))
 
-    def down(self, scene: Scene, places: int) -> Subject:
-        return moves.scroll(scene, places)
+    def down(self, state: ViewState, places: int) -> Subject:
+        return actions.scroll(state, places)

@@ -7,16 +7,16 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import core
-from tinysql_tui import moves
 from tinysql_tui.drawing.bars import column_rows
 from tinysql_tui.drawing.canvas import Canvas, window
 from tinysql_tui.drawing.palette import Ink
-from tinysql_tui.lab import Pending
+from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.panes.attention.weights import AttentionView
 from tinysql_tui.panes.view import Numbers
-from tinysql_tui.scene import Scene
-from tinysql_tui.subject import Subject
-from tinysql_tui.wording import fit, head_name, weight
+from tinysql_tui.state import actions
+from tinysql_tui.state.subject import Subject
+from tinysql_tui.state.view_state import ViewState
+from tinysql_tui.text.wording import fit, head_name, weight
 
 if TYPE_CHECKING:
     from core.analysis.heads import HeadRole
@@ -35,11 +35,11 @@ class Heads(AttentionView):
     hint = "arrows pick a head · enter opens it · x switch off"
     on_enter = "tokens"
 
-    def draw(self, canvas: Canvas, scene: Scene) -> None:
-        config, subject = scene.lm.config, scene.subject
+    def draw(self, canvas: Canvas, state: ViewState) -> None:
+        config, subject = state.lm.config, state.subject
         roles: dict[tuple[int, int], HeadRole] = {}
         try:
-            roles = {(role.layer, role.head): role for role in _roles(scene)}
+            roles = {(role.layer, role.head): role for role in _roles(state)}
             note = "A name is a habit, with its mean weight on many inputs."
             if any(role.label == "finds the SELECT column" for role in roles.values()):
                 note = "Names are habits. Finding the column may be just looking at position 2."
@@ -48,48 +48,48 @@ class Heads(AttentionView):
         layers = window(
             config.layers + config.copy_head, (canvas.height - 1) // SHORTEST, subject.layer
         )
-        heads = window(config.heads, canvas.width // NARROWEST, scene.head[1] or 0)
-        hidden = any(layer not in layers or head not in heads for layer, head in scene.lm.heads)
-        more = f"Arrows reach all {len(scene.lm.heads)}. " * hidden
+        heads = window(config.heads, canvas.width // NARROWEST, state.head[1] or 0)
+        hidden = any(layer not in layers or head not in heads for layer, head in state.lm.heads)
+        more = f"Arrows reach all {len(state.lm.heads)}. " * hidden
         canvas.line(canvas.height - 1, (more, canvas.palette.warning), (note, canvas.palette.dim))
         width, height = canvas.width // len(heads), (canvas.height - 1) // len(layers)
         for row, layer in enumerate(layers):
             for place, head in enumerate(heads if layer < config.layers else [0]):
                 cell = canvas.part(place * width, row * height, width - 1, height)
-                self._draw_head(cell, scene, layer, head, roles.get((layer, head)))
+                self._draw_head(cell, state, layer, head, roles.get((layer, head)))
                 cell.on_click(0, 0, width, height, partial(Subject.on_head, layer=layer, head=head))
 
-    def numbers(self, scene: Scene) -> Numbers:
+    def numbers(self, state: ViewState) -> Numbers:
         return {
             "heads": [
-                {**asdict(role), "weights": _row(scene, role.layer, role.head)}
-                for role in _roles(scene)
+                {**asdict(role), "weights": _row(state, role.layer, role.head)}
+                for role in _roles(state)
             ]
         }
 
-    def across(self, scene: Scene, places: int) -> Subject:
-        return moves.move_head(scene, heads=places)
+    def across(self, state: ViewState, places: int) -> Subject:
+        return actions.move_head(state, heads=places)
 
-    def down(self, scene: Scene, places: int) -> Subject:
-        return moves.move_head(scene, layers=places)
+    def down(self, state: ViewState, places: int) -> Subject:
+        return actions.move_head(state, layers=places)
 
     def _draw_head(
-        self, canvas: Canvas, scene: Scene, layer: int, head: int, role: HeadRole | None
+        self, canvas: Canvas, state: ViewState, layer: int, head: int, role: HeadRole | None
     ) -> None:
-        palette, weights = canvas.palette, _row(scene, layer, head)
+        palette, weights = canvas.palette, _row(state, layer, head)
         if palette.smooth and canvas.height >= 6 and canvas.width >= THUMBNAIL + 24:
-            side = min(THUMBNAIL, 2 * (canvas.height - 1), len(scene.labels))
-            _draw_thumbnail(canvas, scene, layer, head, side)
+            side = min(THUMBNAIL, 2 * (canvas.height - 1), len(state.labels))
+            _draw_thumbnail(canvas, state, layer, head, side)
             canvas = canvas.part(side + 1, 0)
-        shades = self.shades(scene, weights)
+        shades = self.shades(state, weights)
         target = max(range(len(shades)), key=shades.__getitem__)
-        chosen = scene.head in ((layer, head), (layer, None))
-        name = head_name(scene.lm.config, layer, head)
+        chosen = state.head in ((layer, head), (layer, None))
+        name = head_name(state.lm.config, layer, head)
         x = canvas.put(0, 0, name, palette.warning.marked if chosen else palette.page.strong) + 1
-        if scene.is_off(layer, head):
+        if state.is_off(layer, head):
             canvas.put(x, 0, "OFF", palette.bad.marked)
         else:
-            label = fit(scene.labels[target], canvas.width - x - 4).rstrip()
+            label = fit(state.labels[target], canvas.width - x - 4).rstrip()
             canvas.line(0, label, (f" {weight(weights[target])}", palette.model), x=x)
         each = -(-len(shades) // max(1, canvas.width))  # tokens to a bar
         bars = [sum(shades[at : at + each]) for at in range(0, len(shades), each)]
@@ -103,10 +103,12 @@ class Heads(AttentionView):
             canvas.line(1 + tall, (f"{label} {weight(role.scores[role.label])}", palette.truth))
 
 
-def _draw_thumbnail(canvas: Canvas, scene: Scene, layer: int, head: int, side: int) -> None:
+def _draw_thumbnail(canvas: Canvas, state: ViewState, layer: int, head: int, side: int) -> None:
     """The matrix near the cursor, two of its rows to each row of cells."""
-    near = window(len(scene.labels), side, scene.reading.at)
-    matrix = scene.reading.trace.head(layer, head)[near.start : near.stop, near.start : near.stop]
+    near = window(len(state.labels), side, state.prediction.at)
+    matrix = state.prediction.trace.head(layer, head)[
+        near.start : near.stop, near.start : near.stop
+    ]
     page, heat = canvas.palette.page.background, canvas.palette.heat
     colours = [
         [heat(share).background if to <= at else page for to, share in enumerate(row)]
@@ -117,10 +119,10 @@ def _draw_thumbnail(canvas: Canvas, scene: Scene, layer: int, head: int, side: i
             canvas.put(x, y, "▀", Ink(colours[2 * y][x], colours[2 * y + 1][x]))
 
 
-def _row(scene: Scene, layer: int, head: int) -> list[float]:
-    at = scene.reading.at
-    return scene.reading.trace.head(layer, head)[at, : at + 1].tolist()
+def _row(state: ViewState, layer: int, head: int) -> list[float]:
+    at = state.prediction.at
+    return state.prediction.trace.head(layer, head)[at, : at + 1].tolist()
 
 
-def _roles(scene: Scene) -> list[HeadRole]:
-    return scene.ask("Naming the heads", core.name_heads, slow=True)
+def _roles(state: ViewState) -> list[HeadRole]:
+    return state.ask("Naming the heads", core.name_heads, slow=True)

@@ -3,14 +3,14 @@
 import heapq
 from functools import partial
 
-from tinysql_tui import moves
 from tinysql_tui.drawing.bars import column
 from tinysql_tui.drawing.canvas import Canvas, Span, centred, flow, width_of, window
 from tinysql_tui.panes.attention.weights import AttentionView, remarks
 from tinysql_tui.panes.view import Numbers
-from tinysql_tui.scene import Scene
-from tinysql_tui.subject import Subject
-from tinysql_tui.wording import weight
+from tinysql_tui.state import actions
+from tinysql_tui.state.subject import Subject
+from tinysql_tui.state.view_state import ViewState
+from tinysql_tui.text.wording import weight
 
 WIDEST_TOKEN, TALLEST_BAR = 16, 10
 
@@ -20,47 +20,47 @@ class Tokens(AttentionView):
     summary = "what the cursor's token attends to"
     hint = "←→ token · ↑↓ target · l/h head · m mean · x switch off"
 
-    def draw(self, canvas: Canvas, scene: Scene) -> None:
-        palette, weights, labels = canvas.palette, scene.weights, scene.labels
-        grid = 4 * scene.lm.config.heads + 8
+    def draw(self, canvas: Canvas, state: ViewState) -> None:
+        palette, weights, labels = canvas.palette, state.weights, state.labels
+        grid = 4 * state.lm.config.heads + 8
         if canvas.width - grid >= 72:
-            _draw_grid(canvas.part(0, 0, grid), scene)
+            _draw_grid(canvas.part(0, 0, grid), state)
             canvas = canvas.part(grid, 0)
 
         strongest: list[Span] = [("Most: ", palette.dim)]
         for at in heapq.nlargest(3, range(len(weights)), key=weights.__getitem__):
             strongest += [labels[at], (f" {weights[at]:.2f}  ", palette.model)]
         strongest.append((f"even share {1 / len(weights):.2f}", palette.dim))
-        notes = remarks(scene)
-        if self.rescaled(scene):
+        notes = remarks(state)
+        if self.rescaled(state):
             notes.append(f"The first token's share, {weights[0]:.2f}, is left out of the shading.")
         canvas.line(canvas.height - 1, *strongest)
         for y, note in enumerate(notes, canvas.height - 1 - len(notes)):
             canvas.line(y, (note, palette.warning))
-        self._draw_tokens(canvas.part(0, 0, height=canvas.height - 1 - len(notes)), scene)
+        self._draw_tokens(canvas.part(0, 0, height=canvas.height - 1 - len(notes)), state)
 
-    def numbers(self, scene: Scene) -> Numbers:
-        return {"weights": scene.weights, "even_share": 1 / len(scene.weights)}
+    def numbers(self, state: ViewState) -> Numbers:
+        return {"weights": state.weights, "even_share": 1 / len(state.weights)}
 
-    def down(self, scene: Scene, places: int) -> Subject:
-        return moves.move_key(scene, places)
+    def down(self, state: ViewState, places: int) -> Subject:
+        return actions.move_key(state, places)
 
-    def _draw_tokens(self, canvas: Canvas, scene: Scene) -> None:
-        palette, weights, cursor = canvas.palette, scene.weights, scene.reading.at
-        shades = self.shades(scene, weights)
-        widths = [min(WIDEST_TOKEN, max(3, width_of(label))) + 1 for label in scene.labels]
+    def _draw_tokens(self, canvas: Canvas, state: ViewState) -> None:
+        palette, weights, cursor = canvas.palette, state.weights, state.prediction.at
+        shades = self.shades(state, weights)
+        widths = [min(WIDEST_TOKEN, max(3, width_of(label))) + 1 for label in state.labels]
         spare = max(0, min(4, (canvas.width - sum(widths)) // len(widths)))
         widths = [width + spare for width in widths]
         lines = flow(widths, canvas.width)
         tall = max(1, min(TALLEST_BAR, canvas.height // len(lines) - 3))
-        focus = cursor if scene.subject.key is None else scene.key
+        focus = cursor if state.subject.key is None else state.key
         focus_line = next(index for index, line in enumerate(lines) if focus in line)
         shown = window(len(lines), canvas.height // (tall + 3), focus_line)
         for index in shown:
             x, y = 0, (index - shown.start) * (tall + 3) + tall
             for at in lines[index]:
                 width = widths[at] - 1
-                label = centred(scene.labels[at], width)
+                label = centred(state.labels[at], width)
                 if at > cursor:
                     canvas.put(x, y, label, palette.faint)
                     canvas.put(x, y + 1, "╱" * width, palette.faint)
@@ -72,7 +72,7 @@ class Tokens(AttentionView):
                     ink = palette.page.strong if shades[at] >= 0.1 else palette.dim
                     canvas.put(x, y + 1, centred(weight(weights[at]), width), ink)
                     canvas.on_click(x, y - tall, width, tall + 2, partial(Subject.but, key=at))
-                if at in (cursor, scene.key):
+                if at in (cursor, state.key):
                     mark = "▲at" if at == cursor else "△"
                     canvas.put(x, y + 2, centred(mark, width), palette.warning)
                 x += widths[at]
@@ -81,22 +81,22 @@ class Tokens(AttentionView):
             canvas.right(canvas.height - 1, (where, palette.dim))
 
 
-def _draw_grid(canvas: Canvas, scene: Scene) -> None:
+def _draw_grid(canvas: Canvas, state: ViewState) -> None:
     """Every head's weight on the one target, to show which heads are worth a visit."""
-    palette, config, trace = canvas.palette, scene.lm.config, scene.reading.trace
-    weights = trace.attention[:, :, scene.reading.at, scene.key].tolist()
+    palette, config, trace = canvas.palette, state.lm.config, state.prediction.trace
+    weights = trace.attention[:, :, state.prediction.at, state.key].tolist()
     if trace.copy_attention is not None:
-        weights.append([trace.copy_attention[scene.reading.at, scene.key].item()])
+        weights.append([trace.copy_attention[state.prediction.at, state.key].item()])
     canvas.part(0, 0, canvas.width - 2).line(
-        0, ("weight on ", palette.dim), scene.labels[scene.key]
+        0, ("weight on ", palette.dim), state.labels[state.key]
     )
     canvas.put(5, 1, "".join(f"H{head}".ljust(4) for head in range(config.heads)), palette.dim)
-    for y, layer in enumerate(window(len(weights), canvas.height - 2, scene.subject.layer), 2):
+    for y, layer in enumerate(window(len(weights), canvas.height - 2, state.subject.layer), 2):
         canvas.put(0, y, f"L{layer}" if layer < config.layers else "copy", palette.dim)
         for head, share in enumerate(weights[layer]):
             x = 5 + 4 * head
-            text = "off" if scene.is_off(layer, head) else weight(share)
+            text = "off" if state.is_off(layer, head) else weight(share)
             canvas.put(x, y, text, palette.heat(share))
-            if scene.head in ((layer, head), (layer, None)):
+            if state.head in ((layer, head), (layer, None)):
                 canvas.put(x - 1, y, "▸", palette.warning)
             canvas.on_click(x, y, 3, 1, partial(Subject.on_head, layer=layer, head=head))

@@ -3,35 +3,35 @@
 from collections.abc import Sequence
 
 from tinysql_tui.panes.view import View
-from tinysql_tui.scene import Scene
-from tinysql_tui.subject import ATTENTION
+from tinysql_tui.state.subject import ATTENTION
+from tinysql_tui.state.view_state import ViewState
 
 
 class AttentionView(View):
     pane = ATTENTION
     other_scale = "with or without the first token"
 
-    def title(self, scene: Scene) -> str:
-        off = " (off)" if scene.is_off(*scene.head) else ""
-        without = " · without the first token" if self.rescaled(scene) else ""
-        return f"{scene.head_name}{off} · {scene.standpoint}{without}"
+    def title(self, state: ViewState) -> str:
+        off = " (off)" if state.is_off(*state.head) else ""
+        without = " · without the first token" if self.rescaled(state) else ""
+        return f"{state.head_name}{off} · {state.standpoint}{without}"
 
-    def shades(self, scene: Scene, weights: Sequence[float]) -> Sequence[float]:
+    def shades(self, state: ViewState, weights: Sequence[float]) -> Sequence[float]:
         """A row of weights as drawn. Many heads rest on the first token, hiding the others."""
-        if not self.rescaled(scene):
+        if not self.rescaled(state):
             return weights
         rest = sum(weights[1:]) or 1.0
         return [0.0, *(weight / rest for weight in weights[1:])]
 
 
-def remarks(scene: Scene) -> list[str]:
+def remarks(state: ViewState) -> list[str]:
     """What the picture alone would mislead about."""
-    layer, head = scene.head
+    layer, head = state.head
     found = []
-    if scene.is_off(layer, head) and scene.subject.knockout_mode == "zero":
+    if state.is_off(layer, head) and state.subject.knockout_mode == "zero":
         found.append("This head still looks, but what it finds is thrown away.")
-    if layer == scene.lm.config.layers and (gate := scene.reading.trace.copy_gate) is not None:
+    if layer == state.lm.config.layers and (gate := state.prediction.trace.copy_gate) is not None:
         found.append(
-            f"Its gate is {gate[scene.reading.at]:.2f}: that share of the guess is copied."
+            f"Its gate is {gate[state.prediction.at]:.2f}: that share of the guess is copied."
         )
     return found

@@ -10,11 +10,11 @@ import core
 from tinysql_tui.drawing.bars import signed_bar
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.panes.view import Numbers, View
-from tinysql_tui.scene import Scene
-from tinysql_tui.subject import INSIDE
+from tinysql_tui.state.subject import INSIDE
+from tinysql_tui.state.view_state import ViewState
 
 if TYPE_CHECKING:
-    from core.analysis import inside
+    from core.analysis import attribution
 
 NARROWEST_COLUMN = 32
 
@@ -24,11 +24,11 @@ class Attribution(View):
     follows_highlight = True
     summary = "what the embedding, each head and each MLP add to the highlighted token's logit"
 
-    def title(self, scene: Scene) -> str:
-        return f"what adds to the logit of {scene.label(scene.highlight)}"
+    def title(self, state: ViewState) -> str:
+        return f"what adds to the logit of {state.label(state.highlight)}"
 
-    def draw(self, canvas: Canvas, scene: Scene) -> None:
-        palette, found = canvas.palette, _attribution(scene)
+    def draw(self, canvas: Canvas, state: ViewState) -> None:
+        palette, found = canvas.palette, _attribution(state)
         canvas = canvas.above(found.note, palette.warning)
         rows = max(1, canvas.height - 1)
         parts = _at_most(found.parts, rows * max(1, canvas.width // NARROWEST_COLUMN))
@@ -37,7 +37,7 @@ class Attribution(View):
         low, high = min(parts.values()), max(parts.values())
         for index, (name, value) in enumerate(parts.items()):
             cell = canvas.part(index // rows * width, index % rows, width - 2, 1)
-            cell.put(0, 0, name, palette.page.marked if name == scene.head_name else palette.page)
+            cell.put(0, 0, name, palette.page.marked if name == state.head_name else palette.page)
             cell.put(
                 10,
                 0,
@@ -51,13 +51,13 @@ class Attribution(View):
         )
         canvas.line(canvas.height - 1, total, (" Direct effects only.", palette.dim))
 
-    def numbers(self, scene: Scene) -> Numbers:
-        return asdict(_attribution(scene))
+    def numbers(self, state: ViewState) -> Numbers:
+        return asdict(_attribution(state))
 
 
-def _attribution(scene: Scene) -> inside.Attribution:
-    arguments = scene.reading.prompt, scene.highlight
-    return scene.ask("Splitting the logit", core.attribute, *arguments)
+def _attribution(state: ViewState) -> attribution.Attribution:
+    arguments = state.prediction.prompt, state.highlight
+    return state.ask("Splitting the logit", core.attribute, *arguments)
 
 
 def _at_most(parts: dict[str, float], room: int) -> dict[str, float]:

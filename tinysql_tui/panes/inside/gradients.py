@@ -2,12 +2,12 @@
 
 import math
 
-from core.training.metrics import Point
+from core.runs.metrics import Point
 from tinysql_tui.drawing.bars import column_rows
 from tinysql_tui.drawing.canvas import Canvas, window
 from tinysql_tui.panes.view import Numbers, View
-from tinysql_tui.scene import Scene, Unavailable
-from tinysql_tui.subject import INSIDE
+from tinysql_tui.state.subject import INSIDE
+from tinysql_tui.state.view_state import Unavailable, ViewState
 
 NAMES, VALUES = 11, 10
 
@@ -19,16 +19,16 @@ class Gradients(View):
     needs_model = False
     other_scale = "a linear or a log scale"
 
-    def title(self, scene: Scene) -> str:
-        return f"gradient norm by layer, on one {'linear' if self.rescaled(scene) else 'log'} scale"
+    def title(self, state: ViewState) -> str:
+        return f"gradient norm by layer, on one {'linear' if self.rescaled(state) else 'log'} scale"
 
-    def draw(self, canvas: Canvas, scene: Scene) -> None:
-        palette, steps, shown = canvas.palette, _steps(scene), scene.subject.model.step
+    def draw(self, canvas: Canvas, state: ViewState) -> None:
+        palette, steps, shown = canvas.palette, _steps(state), state.subject.model.step
         width = max(1, canvas.width - NAMES - VALUES)
         picks = [steps[place * (len(steps) - 1) // max(1, width - 1)] for place in range(width)]
         norms = [max(norm, 1e-12) for point in picks for norm in point["layer_grad_norms"]]
-        scale = float if self.rescaled(scene) else math.log
-        low, high = 0 if self.rescaled(scene) else scale(min(norms)), scale(max(norms))
+        scale = float if self.rescaled(state) else math.log
+        low, high = 0 if self.rescaled(state) else scale(min(norms)), scale(max(norms))
         past = max(1, sum(shown is None or point["step"] <= shown for point in picks))
         now = (
             min(steps, key=lambda point: abs(point["step"] - shown))
@@ -38,7 +38,7 @@ class Gradients(View):
 
         names = _names(steps[0])
         tall = max(1, (canvas.height - 1) // len(names))
-        layers = window(len(names), (canvas.height - 1) // tall, scene.subject.layer + 1)
+        layers = window(len(names), (canvas.height - 1) // tall, state.subject.layer + 1)
         for row, layer in enumerate(layers):
             values = map(scale, norms[layer :: len(names)])
             fractions = [(value - low) / ((high - low) or 1) for value in values]
@@ -56,8 +56,8 @@ class Gradients(View):
         )
         axis.right(0, (f"step {steps[-1]['step']:,}", palette.dim), after=end + 1)
 
-    def numbers(self, scene: Scene) -> Numbers:
-        steps = _steps(scene)
+    def numbers(self, state: ViewState) -> Numbers:
+        steps = _steps(state)
         return {
             "layers": _names(steps[0]),
             "steps": [point["step"] for point in steps],
@@ -65,12 +65,12 @@ class Gradients(View):
         }
 
 
-def _steps(scene: Scene) -> list[Point]:
-    if not scene.watch.is_run:
+def _steps(state: ViewState) -> list[Point]:
+    if not state.run.is_run:
         raise Unavailable("Gradients are recorded during training, and a model file holds none.")
-    if not scene.watch.history.steps:
+    if not state.run.history.steps:
         raise Unavailable("There are no gradients until training has taken a step.")
-    return scene.watch.history.steps
+    return state.run.history.steps
 
 
 def _names(point: Point) -> list[str]:

@@ -9,9 +9,9 @@ import core
 from tinysql_tui.drawing.bars import bar
 from tinysql_tui.drawing.canvas import Canvas, window
 from tinysql_tui.panes.view import Numbers, View
-from tinysql_tui.scene import Scene
-from tinysql_tui.subject import INSIDE, Subject
-from tinysql_tui.wording import fit, layer_names, probability, weight
+from tinysql_tui.state.subject import INSIDE, Subject
+from tinysql_tui.state.view_state import ViewState
+from tinysql_tui.text.wording import fit, layer_names, probability, weight
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -33,35 +33,35 @@ class Lens(View):
     follows_highlight = True
     summary = "the logit lens: what each layer would predict, at each position"
 
-    def title(self, scene: Scene) -> str:
+    def title(self, state: ViewState) -> str:
         return "logit lens: each layer's best guess at the next token"
 
-    def draw(self, canvas: Canvas, scene: Scene) -> None:
-        palette, guesses, names = canvas.palette, _guesses(scene), layer_names(scene.lm.config)
+    def draw(self, canvas: Canvas, state: ViewState) -> None:
+        palette, guesses, names = canvas.palette, _guesses(state), layer_names(state.lm.config)
         canvas = canvas.above(guesses.note, palette.warning)
         tall = 2 if canvas.height > 2 * len(names) else 1
         narrowest = 8 if tall == 2 else 11
         room = canvas.width - NAMES - CHOSEN
         count = max(1, min(len(guesses.tokens[0]), room // narrowest))
         cell = max(narrowest, min(14, room // count))
-        right, cursor = NAMES + count * cell + 1, scene.reading.at
+        right, cursor = NAMES + count * cell + 1, state.prediction.at
 
         canvas.put(0, 0, "reading", palette.dim)
         for back in range(count):
-            x, name = right - 1 - (back + 1) * cell, fit(scene.labels[cursor - back], cell - 1)
+            x, name = right - 1 - (back + 1) * cell, fit(state.labels[cursor - back], cell - 1)
             canvas.put(x, 0, name, palette.page.strong if back else palette.page.marked)
             canvas.on_click(
-                x, 0, cell, canvas.height, partial(Subject.at, cursor=scene.subject.cursor - back)
+                x, 0, cell, canvas.height, partial(Subject.at, cursor=state.subject.cursor - back)
             )
-        canvas.line(0, (f"p({scene.label(scene.highlight)})", palette.warning), x=right)
+        canvas.line(0, (f"p({state.label(state.highlight)})", palette.warning), x=right)
         for row, layer in enumerate(
-            window(len(names), (canvas.height - 1) // tall, scene.subject.layer + 1)
+            window(len(names), (canvas.height - 1) // tall, state.subject.layer + 1)
         ):
             y = 1 + row * tall
             canvas.put(0, y, names[layer], palette.dim)
             for back in range(count):
                 label, p = (
-                    scene.label(guesses.tokens[layer][-1 - back]),
+                    state.label(guesses.tokens[layer][-1 - back]),
                     guesses.probs[layer][-1 - back],
                 )
                 texts = [label, weight(p)] if tall == 2 else [f"{fit(label, cell - 5)} {weight(p)}"]
@@ -72,7 +72,7 @@ class Lens(View):
                         fit(text, cell - 1),
                         palette.heat(p * DIMMED),
                     )
-            p = guesses.at_cursor[layer, scene.highlight].item()
+            p = guesses.at_cursor[layer, state.highlight].item()
             canvas.line(
                 y,
                 probability(p),
@@ -81,20 +81,20 @@ class Lens(View):
                 x=right,
             )
 
-    def numbers(self, scene: Scene) -> Numbers:
-        guesses, vocabulary = _guesses(scene), scene.lm.vocabulary
+    def numbers(self, state: ViewState) -> Numbers:
+        guesses, vocabulary = _guesses(state), state.lm.vocabulary
         return {
-            "layers": layer_names(scene.lm.config),
-            "first_position": len(scene.reading.prompt) - len(guesses.tokens[0]),
+            "layers": layer_names(state.lm.config),
+            "first_position": len(state.prediction.prompt) - len(guesses.tokens[0]),
             "top": [[vocabulary[token] for token in layer] for layer in guesses.tokens],
             "top_p": guesses.probs,
-            "p": guesses.at_cursor[:, scene.highlight].tolist(),
+            "p": guesses.at_cursor[:, state.highlight].tolist(),
             "note": guesses.note,
         }
 
 
-def _guesses(scene: Scene) -> _Guesses:
-    return scene.ask("Reading each layer", _read_layers, scene.reading.prompt)
+def _guesses(state: ViewState) -> _Guesses:
+    return state.ask("Reading each layer", _read_layers, state.prediction.prompt)
 
 
 def _read_layers(lm: core.LanguageModel, prompt: tuple[int, ...]) -> _Guesses:

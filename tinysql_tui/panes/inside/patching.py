@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 import core
 from tinysql_tui.drawing.canvas import Canvas, centred, width_of, window
 from tinysql_tui.panes.view import Numbers, View
-from tinysql_tui.scene import Scene
-from tinysql_tui.subject import INSIDE
-from tinysql_tui.wording import layer_names, weight
+from tinysql_tui.state.subject import INSIDE
+from tinysql_tui.state.view_state import ViewState
+from tinysql_tui.text.wording import layer_names, weight
 
 if TYPE_CHECKING:
-    from core.analysis import interventions
+    from core.analysis import patching
 
 NAMES, WIDEST = 11, 10
 
@@ -26,24 +26,24 @@ class Patching(View):
     hint = "enter edits the other prompt · ↑↓ candidate"
     on_enter = "patch"
 
-    def title(self, scene: Scene) -> str:
-        return f"patching: the probability of {scene.label(scene.highlight)}"
+    def title(self, state: ViewState) -> str:
+        return f"patching: the probability of {state.label(state.highlight)}"
 
-    def draw(self, canvas: Canvas, scene: Scene) -> None:
-        palette, found, names = canvas.palette, _patching(scene), layer_names(scene.lm.config)
+    def draw(self, canvas: Canvas, state: ViewState) -> None:
+        palette, found, names = canvas.palette, _patching(state), layer_names(state.lm.config)
         changed = next(at for at, token in enumerate(found.tokens) if token != found.other[at])
-        token = scene.lm.token_id(found.other[changed])
+        token = state.lm.token_id(found.other[changed])
         y = canvas.paragraph(
             0,
-            f"{scene.label(scene.highlight)} has {found.p:.3f}, and {found.p_other:.3f} with"
-            f" {scene.label(token)} in place of {scene.labels[changed]}. Each cell is what it has"
+            f"{state.label(state.highlight)} has {found.p:.3f}, and {found.p_other:.3f} with"
+            f" {state.label(token)} in place of {state.labels[changed]}. Each cell is what it has"
             " when that one place is copied from the other prompt.",
             palette.dim,
         )
-        read = scene.labels[: len(found.tokens)]  # those after the cursor play no part
+        read = state.labels[: len(found.tokens)]  # those after the cursor play no part
         widths = [min(WIDEST, max(3, width_of(label))) + 1 for label in read]
         columns = _that_fit(widths, changed, canvas.width - NAMES)
-        layers = window(len(names), canvas.height - y - 2, scene.subject.layer + 1)
+        layers = window(len(names), canvas.height - y - 2, state.subject.layer + 1)
         tall = max(1, min(2, (canvas.height - y - 2) // len(names)))
         swing = max(abs(found.p_other - found.p), 1e-9)
         for row, layer in enumerate(layers):
@@ -51,9 +51,9 @@ class Patching(View):
         x = NAMES
         for at in columns:
             width = widths[at] - 1
-            canvas.put(x, y + 1, centred(scene.labels[at], width), palette.page.strong)
+            canvas.put(x, y + 1, centred(state.labels[at], width), palette.page.strong)
             if at == changed:
-                canvas.put(x, y, scene.label(token), palette.other)
+                canvas.put(x, y, state.label(token), palette.other)
             if at and at - 1 not in columns:
                 canvas.put(x - 1, y + 1, "…", palette.warning)
             for row, layer in enumerate(layers):
@@ -63,8 +63,8 @@ class Patching(View):
                     canvas.put(x, below, text.center(width), ink)
             x += widths[at]
 
-    def numbers(self, scene: Scene) -> Numbers:
-        return {"layers": layer_names(scene.lm.config), **asdict(_patching(scene))}
+    def numbers(self, state: ViewState) -> Numbers:
+        return {"layers": layer_names(state.lm.config), **asdict(_patching(state))}
 
 
 def _that_fit(widths: list[int], changed: int, room: int) -> list[int]:
@@ -77,20 +77,20 @@ def _that_fit(widths: list[int], changed: int, room: int) -> list[int]:
     return sorted(at for at, total in zip(wanted, used, strict=True) if total <= room)
 
 
-def other_prompt(scene: Scene) -> tuple[int, ...]:
+def other_prompt(state: ViewState) -> tuple[int, ...]:
     """The user's or, failing that, a suggestion."""
-    swap, reading = scene.subject.swap, scene.reading
+    swap, prediction = state.subject.swap, state.prediction
     if (
         swap
-        and 0 <= (at := swap[0] - reading.start) <= reading.at
-        and reading.prompt[at] != swap[1]
+        and 0 <= (at := swap[0] - prediction.start) <= prediction.at
+        and prediction.prompt[at] != swap[1]
     ):
-        return (*reading.prompt[:at], swap[1], *reading.prompt[at + 1 :])
-    from core.analysis.interventions import similar_prompt
+        return (*prediction.prompt[:at], swap[1], *prediction.prompt[at + 1 :])
+    from core.analysis.patching import similar_prompt
 
-    return tuple(scene.ask("Choosing another prompt", similar_prompt, reading.prompt))
+    return tuple(state.ask("Choosing another prompt", similar_prompt, prediction.prompt))
 
 
-def _patching(scene: Scene) -> interventions.Patching:
-    arguments = scene.reading.prompt, other_prompt(scene), scene.highlight
-    return scene.ask("Patching", core.patch, *arguments, slow=True)
+def _patching(state: ViewState) -> patching.Patching:
+    arguments = state.prediction.prompt, other_prompt(state), state.highlight
+    return state.ask("Patching", core.patch, *arguments, slow=True)

@@ -7,15 +7,15 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import core
-from tinysql_tui import moves
 from tinysql_tui.drawing.bars import signed_columns
 from tinysql_tui.drawing.canvas import Canvas, wrap
 from tinysql_tui.panes.view import Numbers, View
-from tinysql_tui.scene import Scene, Unavailable
-from tinysql_tui.subject import INSIDE, Subject
+from tinysql_tui.state import actions
+from tinysql_tui.state.subject import INSIDE, Subject
+from tinysql_tui.state.view_state import Unavailable, ViewState
 
 if TYPE_CHECKING:
-    from core.analysis import inside
+    from core.analysis import vectors
 
 NAMES = 10
 
@@ -25,16 +25,16 @@ class QueryKey(View):
     summary = "the query·key products behind one attention cell"
     hint = "←→ query's token · ↑↓ key's token · l/h head"
 
-    def title(self, scene: Scene) -> str:
-        query, key = scene.labels[scene.reading.at], scene.labels[scene.key]
-        return f"{scene.head_name} · query of {query} · key of {key}"
+    def title(self, state: ViewState) -> str:
+        query, key = state.labels[state.prediction.at], state.labels[state.key]
+        return f"{state.head_name} · query of {query} · key of {key}"
 
-    def draw(self, canvas: Canvas, scene: Scene) -> None:
-        cell = _cell(scene)
+    def draw(self, canvas: Canvas, state: ViewState) -> None:
+        cell = _cell(state)
         size, total = len(cell.products), sum(cell.products)
-        evened = scene.is_off(*scene.head) and scene.subject.knockout_mode == "even"
+        evened = state.is_off(*state.head) and state.subject.knockout_mode == "even"
         then = (
-            "Making it even" if evened else f"Softmax over this row's {len(scene.weights)} scores"
+            "Making it even" if evened else f"Softmax over this row's {len(state.weights)} scores"
         )
         text = (
             f"The {size} products add up to {total:.2f}. Over √{size}, that is a score of"
@@ -49,18 +49,18 @@ class QueryKey(View):
         _chart(canvas.part(0, small, height=small), "× key", cell.key)
         _chart(canvas.part(0, 2 * small, height=room - 2 * small), "= product", cell.products)
 
-    def numbers(self, scene: Scene) -> Numbers:
-        return {"key_position": scene.key, **asdict(_cell(scene))}
+    def numbers(self, state: ViewState) -> Numbers:
+        return {"key_position": state.key, **asdict(_cell(state))}
 
-    def down(self, scene: Scene, places: int) -> Subject:
-        return moves.move_key(scene, places)
+    def down(self, state: ViewState, places: int) -> Subject:
+        return actions.move_key(state, places)
 
 
-def _cell(scene: Scene) -> inside.QueryKey:
-    layer, head = scene.head
+def _cell(state: ViewState) -> vectors.QueryKey:
+    layer, head = state.head
     if head is None:
         raise Unavailable("A layer's mean has no query or key of its own. Press m for one head.")
-    return scene.ask("Multiplying", core.query_key, scene.reading.prompt, layer, head, scene.key)
+    return state.ask("Multiplying", core.query_key, state.prediction.prompt, layer, head, state.key)
 
 
 def _chart(canvas: Canvas, name: str, values: Sequence[float]) -> None:

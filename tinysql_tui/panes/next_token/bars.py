@@ -3,14 +3,14 @@
 import math
 from functools import partial
 
-from core.data.truth import Standing
+from core.tasks.sql.truth import Standing
 from tinysql_tui.drawing.bars import bar
 from tinysql_tui.drawing.canvas import Canvas, width_of, window
 from tinysql_tui.panes.next_token.choice import ChoiceView, ink_of
 from tinysql_tui.panes.next_token.map import draw_map, map_height
-from tinysql_tui.scene import Scene
-from tinysql_tui.subject import Subject
-from tinysql_tui.wording import fit, probability
+from tinysql_tui.state.subject import Subject
+from tinysql_tui.state.view_state import ViewState
+from tinysql_tui.text.wording import fit, probability
 
 FLAGS = {Standing.NEVER: "✗ never", Standing.HELD_OUT: "◇ held out"}
 LEADERS = 3
@@ -21,21 +21,21 @@ class Bars(ChoiceView):
     name = "bars"
     summary = "the whole vocabulary ranked, with the truth marked on each bar"
 
-    def draw_choices(self, canvas: Canvas, scene: Scene) -> None:
-        if canvas.height - (room := map_height(canvas.width, scene)) > FEWEST_ROWS:
-            draw_map(canvas.part(0, canvas.height - room), scene, self.scale(scene))
+    def draw_choices(self, canvas: Canvas, state: ViewState) -> None:
+        if canvas.height - (room := map_height(canvas.width, state)) > FEWEST_ROWS:
+            draw_map(canvas.part(0, canvas.height - room), state, self.scale(state))
             canvas = canvas.part(0, 0, height=canvas.height - room)
-        palette, choices, others = canvas.palette, scene.reading.choices, scene.reading.others
+        palette, choices, others = canvas.palette, state.prediction.choices, state.prediction.others
         each, total = 1 + len(others), len(choices.order)
-        room, rank = (canvas.height - 1) // each, int(choices.ranks[scene.highlight])
+        room, rank = (canvas.height - 1) // each, int(choices.ranks[state.highlight])
         # Far down the list, the likeliest stay in view to compare with.
         leaders = min(LEADERS, room // 3) if rank >= room else 0
         ranks = window(total, room - leaders, rank)
         tokens = choices.order[[*range(leaders), *ranks]].tolist()
-        sampling = scene.reading.input.sampling
+        sampling = state.prediction.request.sampling
         reshaped = (sampling.temperature, sampling.top_k, sampling.top_p) != (1, 0, 1)
 
-        left = 2 + min(canvas.width // 4, max(13, *(width_of(scene.label(t)) for t in tokens))) + 1
+        left = 2 + min(canvas.width // 4, max(13, *(width_of(state.label(t)) for t in tokens))) + 1
         headings = ["drawn", "model"] if reshaped else ["model"]
         headings += ["truth"] * bool(choices.truth)
         flags = 11 if choices.truth or choices.held_out else 0
@@ -52,11 +52,11 @@ class Bars(ChoiceView):
         canvas.part(0, 0, right).right(0, *legend, after=end + 1)
 
         for index, token in enumerate(tokens):
-            y, chosen = 1 + index * each, token == scene.highlight
-            name = fit(scene.label(token), left - 3)
+            y, chosen = 1 + index * each, token == state.highlight
+            name = fit(state.label(token), left - 3)
             canvas.put(0, y, "▸" if chosen else "…" * (0 < leaders == index), palette.warning)
             canvas.put(2, y, name, palette.page.marked if chosen else palette.page)
-            self._bar(canvas.part(left, y, right - left, 1), scene, token)
+            self._bar(canvas.part(left, y, right - left, 1), state, token)
             drawn = float(choices.sampled[token])
             x = canvas.put(
                 right, y, ("cut" if reshaped and not drawn else probability(drawn)).rjust(7)
@@ -72,12 +72,12 @@ class Bars(ChoiceView):
             for below, (name, probs) in enumerate(others.items(), y + 1):
                 ink = palette.other if name == "pinned" else palette.dim
                 canvas.put(4, below, name, ink)
-                canvas.put(left, below, bar(self.scale(scene)(probs[token]), right - left), ink)
+                canvas.put(left, below, bar(self.scale(state)(probs[token]), right - left), ink)
                 canvas.put(right, below, probability(probs[token]).rjust(7), ink)
             canvas.on_click(0, y, canvas.width, each, partial(Subject.but, highlight=token))
 
-    def _bar(self, canvas: Canvas, scene: Scene, token: int) -> None:
-        palette, choices, scale = canvas.palette, scene.reading.choices, self.scale(scene)
+    def _bar(self, canvas: Canvas, state: ViewState, token: int) -> None:
+        palette, choices, scale = canvas.palette, state.prediction.choices, self.scale(state)
         own, drawn = float(choices.probs[token]), float(choices.sampled[token])
         if drawn < own * 0.999:
             canvas.put(0, 0, "░" * round(scale(own) * canvas.width), palette.dim)

@@ -5,15 +5,15 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import asdict
 
-from core.data.database import Result
-from core.data.truth import Standing
-from tinysql_tui import moves
+from core.tasks.sql.database import Result
+from core.tasks.sql.truth import Standing
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.drawing.palette import Ink, Palette
 from tinysql_tui.panes.view import Numbers, View
-from tinysql_tui.scene import Scene
-from tinysql_tui.subject import NEXT_TOKEN, Subject
-from tinysql_tui.wording import aligned, row_count
+from tinysql_tui.state import actions
+from tinysql_tui.state.subject import NEXT_TOKEN, Subject
+from tinysql_tui.state.view_state import ViewState
+from tinysql_tui.text.wording import aligned, row_count
 
 Scale = Callable[[float], float]
 DECADES = 6
@@ -30,57 +30,61 @@ class ChoiceView(View):
     other_scale = "a linear or a log scale"
 
     @abstractmethod
-    def draw_choices(self, canvas: Canvas, scene: Scene) -> None: ...
+    def draw_choices(self, canvas: Canvas, state: ViewState) -> None: ...
 
-    def title(self, scene: Scene) -> str:
-        if scene.reading.finished:
+    def title(self, state: ViewState) -> str:
+        if state.prediction.finished:
             return "the finished query"
-        after = f"after {scene.here} · doubt {scene.reading.choices.bits:.2f} bits"
+        after = f"after {state.here} · doubt {state.prediction.choices.bits:.2f} bits"
         return (
-            f"{after} · {'log scale' if self.rescaled(scene) else f'full bar {full_bar(scene):g}'}"
+            f"{after} · {'log scale' if self.rescaled(state) else f'full bar {full_bar(state):g}'}"
         )
 
-    def draw(self, canvas: Canvas, scene: Scene) -> None:
-        standing, y = scene.reading.choices.standing, 0
-        if scene.reading.finished:
-            self._draw_result(canvas, scene)
+    def draw(self, canvas: Canvas, state: ViewState) -> None:
+        standing, y = state.prediction.choices.standing, 0
+        if state.prediction.finished:
+            self._draw_result(canvas, state)
             return
         if standing in OFF_THE_GRAMMAR:
             y = canvas.paragraph(0, OFF_THE_GRAMMAR[standing], canvas.palette.warning)
-        self.draw_choices(canvas.part(0, y), scene)
+        self.draw_choices(canvas.part(0, y), state)
 
-    def numbers(self, scene: Scene) -> Numbers:
-        reading, vocabulary = scene.reading, scene.lm.vocabulary
-        choices, truth = reading.choices, reading.choices.truth
+    def numbers(self, state: ViewState) -> Numbers:
+        prediction, vocabulary = state.prediction, state.lm.vocabulary
+        choices, truth = prediction.choices, prediction.choices.truth
         series = {
             "next": choices.probs.tolist(),
             "drawn": choices.sampled.tolist(),
-            **reading.others,
+            **prediction.others,
         }
-        result = _result(scene) if reading.finished else None
+        result = _result(state) if prediction.finished else None
         return {
             **{name: dict(zip(vocabulary, probs, strict=True)) for name, probs in series.items()},
             "truth": truth and {vocabulary[token]: p for token, p in truth.items()},
             "result": result and asdict(result),
         }
 
-    def down(self, scene: Scene, places: int) -> Subject:
+    def down(self, state: ViewState, places: int) -> Subject:
         return (
-            moves.scroll(scene, places) if scene.reading.finished else super().down(scene, places)
+            actions.scroll(state, places)
+            if state.prediction.finished
+            else super().down(state, places)
         )
 
-    def scale(self, scene: Scene) -> Scale:
-        if self.rescaled(scene):
+    def scale(self, state: ViewState) -> Scale:
+        if self.rescaled(state):
             return lambda p: max(0.0, 1 + math.log10(max(p, 1e-30)) / DECADES)
-        full = full_bar(scene)
+        full = full_bar(state)
         return lambda p: p / full
 
-    def _draw_result(self, canvas: Canvas, scene: Scene) -> None:
-        palette, result, standing = canvas.palette, _result(scene), scene.reading.choices.standing
+    def _draw_result(self, canvas: Canvas, state: ViewState) -> None:
+        palette, result, standing = (
+            canvas.palette,
+            _result(state),
+            state.prediction.choices.standing,
+        )
         if result is None:
-            y = canvas.paragraph(
-                0, f"Not run: {scene.lm.language.cannot_execute}.", palette.warning
-            )
+            y = canvas.paragraph(0, f"Not run: {state.lm.task.cannot_execute}.", palette.warning)
         elif result.error:
             y = canvas.paragraph(0, f"✗ SQLite says: {result.error}", palette.bad)
         else:
@@ -90,14 +94,14 @@ class ChoiceView(View):
         if result and result.columns:
             heading, *rows = aligned([result.columns, *result.rows])
             canvas.line(y, (heading, palette.model.strong))
-            first = self.scrolled(scene, len(rows), canvas.height - y - 1)
+            first = self.scrolled(canvas, state, len(rows), canvas.height - y - 1)
             for below, row in enumerate(rows[first : first + canvas.height], y + 1):
                 canvas.line(below, row)
 
 
-def full_bar(scene: Scene) -> float:
+def full_bar(state: ViewState) -> float:
     """The probability that fills a bar: a round number, so an open choice is not all slivers."""
-    choices, others = scene.reading.choices, scene.reading.others
+    choices, others = state.prediction.choices, state.prediction.others
     top = int(choices.order[0])
     longest = max(
         choices.probs[top],
@@ -114,11 +118,11 @@ def ink_of(palette: Palette, standing: Standing | None, p: float) -> Ink:
     return palette.warning if standing == Standing.HELD_OUT else palette.model
 
 
-def _result(scene: Scene) -> Result | None:
-    language = scene.lm.language
-    if not (database := language.database) or language.cannot_execute:
+def _result(state: ViewState) -> Result | None:
+    task = state.lm.task
+    if not (database := task.database) or task.cannot_execute:
         return None
-    sql = language.tokenizer.decode(scene.reading.prompt)
-    return scene.lab.ask(
+    sql = task.tokenizer.decode(state.prediction.prompt)
+    return state.jobs.ask(
         "sql", "Running the query", (database, sql), None, lambda _: database.run(sql)
     )

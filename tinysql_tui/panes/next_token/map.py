@@ -5,13 +5,13 @@ from functools import lru_cache, partial
 from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
-from core.data.truth import Standing
+from core.tasks.sql.truth import Standing
 from tinysql_tui.drawing.bars import column
 from tinysql_tui.drawing.canvas import Canvas, width_of
 from tinysql_tui.panes.next_token.choice import ChoiceView, Scale, ink_of
-from tinysql_tui.scene import Scene
-from tinysql_tui.subject import Subject
-from tinysql_tui.wording import probability
+from tinysql_tui.state.subject import Subject
+from tinysql_tui.state.view_state import ViewState
+from tinysql_tui.text.wording import probability
 
 if TYPE_CHECKING:
     import numpy as np
@@ -35,8 +35,8 @@ class Map(ChoiceView):
     summary = "the whole vocabulary on screen at once, grouped by kind"
     hint = "←→ neighbour · ↑↓ by rank · enter writes it"
 
-    def draw_choices(self, canvas: Canvas, scene: Scene) -> None:
-        palette, choices, token = canvas.palette, scene.reading.choices, scene.highlight
+    def draw_choices(self, canvas: Canvas, state: ViewState) -> None:
+        palette, choices, token = canvas.palette, state.prediction.choices, state.highlight
         facts = [
             f"rank {choices.ranks[token] + 1:,}",
             f"drawn {probability(choices.sampled[token]).strip()}",
@@ -46,15 +46,15 @@ class Map(ChoiceView):
         elif standing := choices.standing_of(token):
             facts.append(standing)
         facts += [
-            f"{name} {probability(p[token]).strip()}" for name, p in scene.reading.others.items()
+            f"{name} {probability(p[token]).strip()}" for name, p in state.prediction.others.items()
         ]
         canvas.line(
             0,
             ("▲ ", palette.warning),
-            (scene.label(token), palette.page.strong),
+            (state.label(token), palette.page.strong),
             " · " + " · ".join(facts),
         )
-        size, _ = _layout(_counts(scene), canvas.width)
+        size, _ = _layout(_counts(state), canvas.width)
         legend = (
             f"each bar adds up {size:,} tokens"
             if size > 1
@@ -63,33 +63,33 @@ class Map(ChoiceView):
         if choices.truth:
             legend += " · under each: its truth, or × for never"
         canvas.line(1, (legend, palette.dim))
-        draw_map(canvas.part(0, 2), scene, self.scale(scene))
+        draw_map(canvas.part(0, 2), state, self.scale(state))
 
-    def across(self, scene: Scene, places: int) -> Subject:
-        tokens = [token for ids in scene.lm.language.groups.values() for token in ids]
-        return scene.subject.but(
-            highlight=tokens[(tokens.index(scene.highlight) + places) % len(tokens)]
+    def across(self, state: ViewState, places: int) -> Subject:
+        tokens = [token for ids in state.lm.task.groups.values() for token in ids]
+        return state.subject.but(
+            highlight=tokens[(tokens.index(state.highlight) + places) % len(tokens)]
         )
 
 
-def map_height(width: int, scene: Scene) -> int:
+def map_height(width: int, state: ViewState) -> int:
     """At its most compact: a row of bars and a row of names for each band."""
-    return 2 * (_layout(_counts(scene), width)[1][-1].band + 1)
+    return 2 * (_layout(_counts(state), width)[1][-1].band + 1)
 
 
-def draw_map(canvas: Canvas, scene: Scene, scale: Scale) -> None:
-    palette, choices = canvas.palette, scene.reading.choices
-    size, stretches = _layout(_counts(scene), canvas.width)
+def draw_map(canvas: Canvas, state: ViewState, scale: Scale) -> None:
+    palette, choices = canvas.palette, state.prediction.choices
+    size, stretches = _layout(_counts(state), canvas.width)
     pitch = max(2, canvas.height // (stretches[-1].band + 1))
     marked = pitch > 2  # whether there is a row for the truth
     tall = pitch - 1 - marked
     named: list[tuple[int, int, int]] = []
     for kind, bars, band, left in stretches:
-        ids = scene.reading.kinds[kind][bars.start * size : bars.stop * size]
+        ids = state.prediction.kinds[kind][bars.start * size : bars.stop * size]
         y = band * pitch
         canvas.put(left, y + pitch - 1, "─" * len(bars), palette.faint)
         canvas.put(left, y + pitch - 1, kind, palette.dim)
-        for place, (token, p, chosen) in enumerate(_bars(scene, ids, size)):
+        for place, (token, p, chosen) in enumerate(_bars(state, ids, size)):
             x, some = left + place, slice(place * size, (place + 1) * size)
             standing = choices.standing_of(token)
             ink = palette.warning.strong if chosen else ink_of(palette, standing, p)
@@ -122,25 +122,27 @@ def draw_map(canvas: Canvas, scene: Scene, scale: Scale) -> None:
                 named.append((token, x, y + max(0, min(glyphs.count(" "), tall - 2))))
             canvas.on_click(x, y, 1, pitch, partial(Subject.but, highlight=token))
     for token, x, y in sorted(named, key=lambda entry: choices.ranks[entry[0]]):
-        label = f"{scene.label(token)} "
+        label = f"{state.label(token)} "
         places = ((x + 1, y), (x - width_of(label), y))
         if free := [(x, y) for x, y in places if canvas.is_blank(x, y, width_of(label))]:
             canvas.put(*free[0], label)
 
 
-def _bars(scene: Scene, ids: "NDArray[np.int64]", size: int) -> Iterator[tuple[int, float, bool]]:
+def _bars(
+    state: ViewState, ids: "NDArray[np.int64]", size: int
+) -> Iterator[tuple[int, float, bool]]:
     """For each `size` tokens: the likeliest, their total, and whether one is highlighted."""
     import numpy as np
 
     grid = np.append(ids, np.full(-len(ids) % size, -1)).reshape(-1, size)
-    probs = scene.reading.choices.sampled[grid] * (grid >= 0)
+    probs = state.prediction.choices.sampled[grid] * (grid >= 0)
     likeliest = grid[np.arange(len(grid)), probs.argmax(1)]
-    chosen = (grid == scene.highlight).any(1)
+    chosen = (grid == state.highlight).any(1)
     return zip(likeliest.tolist(), probs.sum(1).tolist(), chosen.tolist(), strict=True)
 
 
-def _counts(scene: Scene) -> tuple[tuple[str, int], ...]:
-    return tuple((kind, len(ids)) for kind, ids in scene.reading.kinds.items())
+def _counts(state: ViewState) -> tuple[tuple[str, int], ...]:
+    return tuple((kind, len(ids)) for kind, ids in state.prediction.kinds.items())
 
 
 @lru_cache(maxsize=8)

@@ -6,8 +6,8 @@ from unicodedata import combining
 
 from tinysql_tui.drawing.canvas import Canvas, flow, width_of, window
 from tinysql_tui.panes.view import Numbers, View
-from tinysql_tui.scene import Scene
-from tinysql_tui.subject import NEXT_TOKEN, Subject
+from tinysql_tui.state.subject import NEXT_TOKEN, Subject
+from tinysql_tui.state.view_state import ViewState
 
 Word = list[tuple[int, str]]  # (position, text) of each token up to a space
 
@@ -17,14 +17,14 @@ class Text(View):
     summary = "all that has been written, with its line breaks"
     hint = "g plays · space samples · ←→ token"
 
-    def title(self, scene: Scene) -> str:
-        unseen = "; the dim part is out of the model's sight" if scene.reading.start else ""
+    def title(self, state: ViewState) -> str:
+        unseen = "; the dim part is out of the model's sight" if state.prediction.start else ""
         return f"the text so far{unseen}"
 
-    def draw(self, canvas: Canvas, scene: Scene) -> None:
-        palette, reading = canvas.palette, scene.reading
-        cursor, lines = reading.input.cursor, _lines(scene, canvas.width, canvas.height)
-        bits = dict(enumerate([0.0, *reading.trace.surprise], reading.start))
+    def draw(self, canvas: Canvas, state: ViewState) -> None:
+        palette, prediction = canvas.palette, state.prediction
+        cursor, lines = prediction.request.cursor, _lines(state, canvas.width, canvas.height)
+        bits = dict(enumerate([0.0, *prediction.trace.surprise], prediction.start))
         focus = sum(line[-1][0] < cursor for line in lines)
         for y, index in enumerate(window(len(lines), canvas.height, focus)):
             x = 0
@@ -33,20 +33,20 @@ class Text(View):
                 canvas.on_click(x, y, width_of(text), 1, partial(Subject.at, cursor=at))
                 x = canvas.put(x, y, text, ink.marked if at == cursor else ink)
 
-    def numbers(self, scene: Scene) -> Numbers:
-        return {"text": scene.lm.language.tokenizer.decode(scene.reading.input.tokens)}
+    def numbers(self, state: ViewState) -> Numbers:
+        return {"text": state.lm.task.tokenizer.decode(state.prediction.request.tokens)}
 
-    def down(self, scene: Scene, places: int) -> Subject:
-        return scene.subject
+    def down(self, state: ViewState, places: int) -> Subject:
+        return state.subject
 
 
-def _lines(scene: Scene, width: int, height: int) -> list[Word]:
+def _lines(state: ViewState, width: int, height: int) -> list[Word]:
     """Around the cursor: no more tokens than could fill the pane on either side of it."""
-    given, tokenizer = scene.reading.input, scene.lm.language.tokenizer
+    request, tokenizer = state.prediction.request, state.lm.task.tokenizer
     most = width * height
-    first = max(0, given.cursor // most - 1) * most  # in strides, so that lines do not shift
+    first = max(0, request.cursor // most - 1) * most  # in strides, so that lines do not shift
     paragraphs: list[list[Word]] = [[[]]]
-    tokens = given.tokens[first : given.cursor + most]
+    tokens = request.tokens[first : request.cursor + most]
     unread = iter(tokens)
     for text in tokenizer.stream(unread):  # a character of several tokens belongs to the last
         at, words = first + len(tokens) - length_hint(unread) - 1, paragraphs[-1]

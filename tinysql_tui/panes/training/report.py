@@ -7,31 +7,31 @@ from typing import TYPE_CHECKING
 import core
 from tinysql_tui.drawing.canvas import Canvas, Span
 from tinysql_tui.panes.view import Numbers, Page
-from tinysql_tui.report_text import report_lines
-from tinysql_tui.scene import Scene
-from tinysql_tui.subject import TRAINING
+from tinysql_tui.state.subject import TRAINING
+from tinysql_tui.state.view_state import ViewState
+from tinysql_tui.text.report import report_lines
 
 if TYPE_CHECKING:
-    from core.analysis import report
+    from core.evaluation import report
 
 
 class Report(Page):
     name, pane = "report", TRAINING
     summary = "the full evaluation beside the bigram's, and the held-out probe"
 
-    def title(self, scene: Scene) -> str:
+    def title(self, state: ViewState) -> str:
         return "evaluation"
 
-    def lines(self, canvas: Canvas, scene: Scene) -> list[Span]:
-        lines = report_lines(_report(scene), canvas.width)
+    def lines(self, canvas: Canvas, state: ViewState) -> list[Span]:
+        lines = report_lines(_report(state), canvas.width)
         return [
             (line.text, canvas.palette.model.strong) if line.heading else line.text
             for line in lines
         ]
 
-    def numbers(self, scene: Scene) -> Numbers:
-        return _report(scene).to_json()
+    def numbers(self, state: ViewState) -> Numbers:
+        return _report(state).to_json()
 
 
-def _report(scene: Scene) -> report.Report:
-    return scene.ask("Evaluating", core.evaluate, slow=True)
+def _report(state: ViewState) -> report.Report:
+    return state.ask("Evaluating", core.evaluate, slow=True)

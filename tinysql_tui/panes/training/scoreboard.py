@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from core.training.metrics import Point
+from core.runs.metrics import Point
 from tinysql_tui.drawing.bars import sparkline
 from tinysql_tui.drawing.canvas import Canvas, Span
-from tinysql_tui.wording import SCORE_NAMES, percent
+from tinysql_tui.text.wording import SCORE_NAMES, percent
 
 if TYPE_CHECKING:
-    from core.analysis.scoring import Scores
+    from core.evaluation.scores import Scores
 
 
 def draw_scoreboard(canvas: Canvas, scores: Sequence[Point]) -> int:

@@ -10,12 +10,12 @@ from core.progress import Progress
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.drawing.plot import Curve, Level, Marker, plot
 from tinysql_tui.panes.view import Numbers, View
-from tinysql_tui.scene import Scene, Unavailable
-from tinysql_tui.subject import TRAINING
-from tinysql_tui.wording import in_prose
+from tinysql_tui.state.subject import TRAINING
+from tinysql_tui.state.view_state import Unavailable, ViewState
+from tinysql_tui.text.wording import in_prose
 
 if TYPE_CHECKING:
-    from core.timeline import Moment
+    from core.runs.timeline import Moment
 
 
 class Timeline(View):
@@ -24,31 +24,31 @@ class Timeline(View):
     summary = "the highlighted token's probability and the selected head's weight, across training"
     hint = "↑↓ candidate · l/h head · ,/. snapshot"
 
-    def title(self, scene: Scene) -> str:
-        return f"across the snapshots, to step {_moments(scene)[-1].step:,}"
+    def title(self, state: ViewState) -> str:
+        return f"across the snapshots, to step {_moments(state)[-1].step:,}"
 
-    def draw(self, canvas: Canvas, scene: Scene) -> None:
-        palette, moments, reading = canvas.palette, _moments(scene), scene.reading
-        here, key, truth = scene.here, scene.key, reading.choices.truth
-        true_p = None if truth is None else truth.get(scene.highlight, 0.0)
-        even = 1 / (reading.at + 1)
+    def draw(self, canvas: Canvas, state: ViewState) -> None:
+        palette, moments, prediction = canvas.palette, _moments(state), state.prediction
+        here, key, truth = state.here, state.key, prediction.choices.truth
+        true_p = None if truth is None else truth.get(state.highlight, 0.0)
+        even = 1 / (prediction.at + 1)
         charts = (
             (
-                f"Probability of {in_prose(scene.label(scene.highlight))} after {here}",
+                f"Probability of {in_prose(state.label(state.highlight))} after {here}",
                 [moment.p for moment in moments],
                 []
                 if true_p is None
                 else [Level(true_p, palette.truth, "┈", f"truth {true_p:.2f}")],
             ),
             (
-                f"{scene.head_name}: attention from {here} to {in_prose(scene.labels[key])}",
+                f"{state.head_name}: attention from {here} to {in_prose(state.labels[key])}",
                 [moment.attention[key] for moment in moments],
                 [Level(even, palette.dim, "╌", f"even {even:.2f}")],
             ),
         )
-        shown, height = scene.subject.model.step, canvas.height // 2
+        shown, height = state.subject.model.step, canvas.height // 2
         markers = [] if shown is None else [Marker(shown, palette.warning, f"step {shown:,}")]
-        last = max(scene.watch.horizon, moments[-1].step)
+        last = max(state.run.horizon, moments[-1].step)
         for index, (heading, values, levels) in enumerate(charts):
             chart = canvas.part(0, index * height, height=height)
             chart.line(0, heading, (f"  {values[0]:.3f} → {values[-1]:.3f}", palette.model))
@@ -58,15 +58,15 @@ class Timeline(View):
                 chart.part(0, 1), curves, (0, last), levels=levels, markers=markers, y_range=(0, 1)
             )
 
-    def numbers(self, scene: Scene) -> Numbers:
-        return {"across_training": [asdict(moment) for moment in _moments(scene)]}
+    def numbers(self, state: ViewState) -> Numbers:
+        return {"across_training": [asdict(moment) for moment in _moments(state)]}
 
 
-def _moments(scene: Scene) -> list[Moment]:
-    if not scene.watch.is_run:
+def _moments(state: ViewState) -> list[Moment]:
+    if not state.run.is_run:
         raise Unavailable("A model file has no earlier snapshots. Only a training run has them.")
-    arguments = scene.watch.checkpoint, scene.reading.prompt, scene.highlight, *scene.head
-    return scene.ask("Reading every snapshot", _follow, *arguments, slow=True, whole_run=True)
+    arguments = state.run.checkpoint, state.prediction.prompt, state.highlight, *state.head
+    return state.ask("Reading every snapshot", _follow, *arguments, slow=True, whole_run=True)
 
 
 def _follow(

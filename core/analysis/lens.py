@@ -1,0 +1,35 @@
+"""The logit lens: what the model would predict if it stopped early."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from core.language_model import LanguageModel, Prompt
+
+WITHOUT_COPY_HEAD = "Leaves out the copy head, which mixes in its own guess after the last layer."
+
+
+@dataclass(frozen=True, eq=False)
+class Lens:
+    tokens: list[str]
+    probs: Tensor  # [the embedding, then after each layer; position; V]
+    note: str | None
+
+
+def logit_lens(lm: LanguageModel, prompt: Prompt, last: int | None = None) -> Lens:
+    """What the model would predict if it stopped after each layer, at the `last` few positions."""
+    ids, shown = lm.window(prompt), slice(-last if last else 0, None)
+    seen = lm.read(ids, *lm.stream_sites)
+    probs = read_out(lm, torch.stack([seen[name][shown] for name in lm.stream_sites]))
+    return Lens([lm.vocabulary[index] for index in ids[shown]], probs, copy_head_note(lm))
+
+
+@torch.no_grad()
+def read_out(lm: LanguageModel, stream: Tensor) -> Tensor:
+    """[..., C] to probabilities [..., V], as if no layers were left."""
+    return lm.model.unembed(lm.model.final_norm(stream)).softmax(-1)
+
+
+def copy_head_note(lm: LanguageModel) -> str | None:
+    return WITHOUT_COPY_HEAD if lm.config.copy_head else None

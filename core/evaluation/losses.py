@@ -1,0 +1,97 @@
+"""Validation loss, and KL from the truth."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from core.data.batches import Batch, NextTokens, pack, windows
+from core.data.corpus import Corpus, Ids, RecordCorpus, Stream, encode_records
+from core.evaluation.bigram import Bigram
+from core.language_model import LanguageModel
+from core.progress import Progress, reporting
+from core.tasks.loading import Dataset
+from core.tasks.task import Task
+
+KL_QUERIES = 2000
+KL_SEED = 20_000  # any seed but the corpus's own
+QUERIES_AT_ONCE = 128
+TOKENS_AT_ONCE = 1024
+
+Logits = Callable[[Batch], Tensor]
+
+
+def model_logits(lm: LanguageModel) -> Logits:
+    return lambda batch: lm.run(batch.ids, positions=batch.positions, visible=batch.visible)
+
+
+def bigram_logits(bigram: Bigram) -> Logits:
+    return lambda batch: bigram(batch.ids)
+
+
+def fit_bigram(corpus: Corpus) -> Bigram:
+    return Bigram(corpus.streams[0], corpus.vocab_size)
+
+
+def mean_loss(logits: Logits, batches: Sequence[Batch], progress: Progress | None = None) -> float:
+    nats = sum(b.cross_entropy(logits(b)).item() * b.tokens for b in reporting(batches, progress))
+    return nats / sum(batch.tokens for batch in batches)
+
+
+def query_batches(queries: Sequence[Ids], next_tokens: NextTokens | None = None) -> list[Batch]:
+    ordered = sorted(queries)
+    starts = range(0, len(ordered), QUERIES_AT_ONCE)
+    return [pack(ordered[start : start + QUERIES_AT_ONCE], next_tokens) for start in starts]
+
+
+def window_batches(stream: Stream, context: int, most: int) -> list[Batch]:
+    """At most `most` windows, spread evenly over the stream and never overlapping."""
+    length = min(context, len(stream) - 1)
+    count = min(most, (len(stream) - 1) // length)
+    starts = np.linspace(0, len(stream) - 1 - length, count, dtype=int).tolist()
+    rows = max(1, TOKENS_AT_ONCE // length)
+    return [windows(stream, starts[at : at + rows], length) for at in range(0, count, rows)]
+
+
+class Validation:
+    """A fixed part of the validation split: `count` whole queries, or windows of text."""
+
+    def __init__(self, dataset: Dataset, context: int, count: int) -> None:
+        corpus, task = dataset.corpus, dataset.task
+        self.floor: float | None = None
+        if not isinstance(corpus, RecordCorpus):
+            self.batches = window_batches(corpus.streams[1], context, count)
+            return
+        queries = corpus.val[:count]
+        self.batches = query_batches(queries)
+        if truth := task.truth:
+            vocabulary = task.tokenizer.vocabulary
+            self.floor = truth.floor(tuple(vocabulary[i] for i in ids[1:]) for ids in queries)
+
+
+class Divergence:
+    """KL(truth ‖ model) in nats, averaged over every position of freshly drawn queries."""
+
+    def __init__(self, task: Task, count: int = KL_QUERIES) -> None:
+        truth, tokenizer = task.truth, task.tokenizer
+        assert truth
+
+        def true_next(prefix: Ids) -> dict[int, float]:
+            words = truth.next(tuple(tokenizer.vocabulary[index] for index in prefix[1:])) or {}
+            return {tokenizer.ids[word]: probability for word, probability in words.items()}
+
+        self.count = count
+        queries = encode_records(tokenizer, truth.grammar.sample(count, KL_SEED))
+        self._batches = query_batches(queries, true_next)
+        self._entropy = sum(map(_entropy, self._batches)) / sum(b.tokens for b in self._batches)
+
+    def of(self, logits: Logits, progress: Progress | None = None) -> float:
+        return mean_loss(logits, self._batches, progress) - self._entropy
+
+
+def _entropy(batch: Batch) -> float:
+    """Of the batch's targets, summed over its tokens."""
+    weights = batch.weights.double()
+    totals = torch.bincount(batch.places, weights)
+    return -(weights * (weights / totals[batch.places]).log()).sum().item()

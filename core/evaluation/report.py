@@ -1,0 +1,141 @@
+"""The whole evaluation of a model, beside the bigram's."""
+
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from core.data.corpus import RecordCorpus
+from core.errors import TinySQLError
+from core.evaluation.losses import (
+    Divergence,
+    Logits,
+    Validation,
+    bigram_logits,
+    fit_bigram,
+    mean_loss,
+    model_logits,
+    window_batches,
+)
+from core.evaluation.scores import SAMPLES, Scores, score_bigram, score_model
+from core.language_model import LanguageModel
+from core.progress import Progress, part
+from core.tasks.loading import reload_dataset
+from core.tasks.sql.grammar import grouping
+
+MOST_VALIDATION = 10_000  # queries, or windows of text
+WINDOWS_OF_QUERIES = 500
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    table: str
+    column: str
+    predicted: str
+    p: float
+    rank: int
+    lift: float  # p, over the column's probability when another column was selected
+
+
+@dataclass(frozen=True)
+class Measures:
+    """None where there is nothing to measure with."""
+
+    scores: Scores = field(default_factory=lambda: Scores([]))
+    val_loss: float | None = None
+    kl: float | None = None
+
+    @property
+    def perplexity(self) -> float | None:
+        return None if self.val_loss is None else math.exp(min(self.val_loss, 700))
+
+    def to_json(self) -> dict[str, Any]:
+        shares = self.scores.shares
+        return {
+            **{name: share.fraction for name, share in shares.items()},
+            "counts": {name: share._asdict() for name, share in shares.items()},
+            "val_loss": self.val_loss,
+            "perplexity": self.perplexity,
+            "kl": self.kl,
+        }
+
+
+@dataclass(frozen=True)
+class Report:
+    step: int | None
+    parameters: int
+    model: Measures
+    bigram: Measures
+    floor: float | None
+    window_loss: float | None  # Tiny SQL GPT's measure, which is not comparable with the floor
+    heldout: list[HeldOut]
+    notes: list[str]  # why something is missing
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "step": self.step,
+            "parameters": self.parameters,
+            **self.model.to_json(),
+            "floor": self.floor,
+            "window_loss": self.window_loss,
+            "bigram": self.bigram.to_json(),
+            "heldout": [asdict(pair) for pair in self.heldout],
+            "notes": self.notes,
+        }
+
+
+def evaluate(
+    lm: LanguageModel, samples: int = SAMPLES, seed: int = 0, *, progress: Progress | None = None
+) -> Report:
+    """Score `samples` samples, and measure loss, KL and the held-out pairs."""
+    task, context = lm.task, lm.config.context
+    writes_queries = task.tokenizer.stop is not None
+    notes = [task.cannot_execute] if task.cannot_execute else []
+    if not task.truth:
+        notes.append("there is no grammar, so no truth: no KL, floor or held-out pairs")
+    corpus, validation = None, None
+    try:
+        dataset = reload_dataset(task, context)
+        corpus, validation = dataset.corpus, Validation(dataset, context, MOST_VALIDATION)
+    except TinySQLError as error:
+        notes.append(f"no loss or bigram without the corpus: {error}")
+    known = corpus.distinct if isinstance(corpus, RecordCorpus) else None
+    divergence = Divergence(task) if task.truth else None
+
+    def measure(logits: Logits, scores: Scores, progress: Progress | None) -> Measures:
+        return Measures(
+            scores,
+            mean_loss(logits, validation.batches, part(progress, 0, 0.8)) if validation else None,
+            divergence.of(logits, part(progress, 0.8, 1)) if divergence else None,
+        )
+
+    scores = score_model(lm, samples if writes_queries else 0, seed, known)
+    if scores.not_run and scores.not_run not in notes:
+        notes.append(scores.not_run)
+    model = measure(model_logits(lm), scores, part(progress, 0.2, 0.8))
+    baseline, window_loss = Measures(), None
+    if corpus:
+        bigram = fit_bigram(corpus)
+        scores = score_bigram(bigram, lm, samples, seed, known) if known else Scores([])
+        baseline = measure(bigram_logits(bigram), scores, part(progress, 0.8, 0.85))
+        # Only a model trained on windows has ever read across the end of a query.
+        if known and lm.recipe == "classic" and len(corpus.streams[1]) > context:
+            batches = window_batches(corpus.streams[1], context, WINDOWS_OF_QUERIES)
+            window_loss = mean_loss(model_logits(lm), batches, part(progress, 0.85, 1))
+    floor = validation.floor if validation else None
+    return Report(
+        lm.step, lm.config.parameters, model, baseline, floor, window_loss, held_out(lm), notes
+    )
+
+
+def held_out(lm: LanguageModel) -> list[HeldOut]:
+    """Can the model group by a column that it has seen everywhere except in a GROUP BY?"""
+    grammar = lm.task.grammar
+    pairs = []
+    for table, column in grammar.schema.held_out if grammar else []:
+        token = lm.token_id(column)
+        probs = lm.next_probs(grouping(table, column))
+        otherwise = lm.next_probs(grouping(table, table.groupable[0]))[token].item()
+        p, rank = probs[token].item(), int((probs > probs[token]).sum()) + 1
+        predicted = lm.vocabulary[int(probs.argmax())]
+        pairs.append(HeldOut(table.name, column, predicted, p, rank, p / max(otherwise, 1e-30)))
+    return pairs

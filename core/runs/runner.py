@@ -1,0 +1,279 @@
+"""A whole run: the loop, and around it the pace, the scores and the files."""
+
+import copy
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, replace
+
+import torch
+
+from core.checkpoints.header import damaged
+from core.checkpoints.snapshot import read_snapshot, read_tensors, write_snapshot, write_tensors
+from core.errors import Diverged, TinySQLError, explained
+from core.language_model import LanguageModel
+from core.runs.folder import Control, Record, RunFolder, State, Status
+from core.runs.metrics import MetricsWriter, Point
+from core.runs.scorer import Scorer
+from core.runs.settings import Settings
+from core.tasks.loading import Dataset, load_dataset, reload_dataset
+from core.training.loop import Trainer
+
+Listener = Callable[[Record | Status | Point], None]
+
+SNAPSHOTS = 14
+SNAPSHOT_BYTES = 70_000_000  # with the live and resume files, a default run stays under 100 MB
+LIVE_SECONDS, RESUME_SECONDS, POLL_SECONDS = 0.3, 2.0, 0.02
+SAVING_SHARE = 0.05  # of the time, at most, goes to each of those two files
+SLOW_MOTION = 5  # at this many steps a second or fewer, there is time to score every step
+MOST_THREADS = 8  # more only slow a model this small
+
+
+def train(
+    folder: RunFolder,
+    settings: Settings | None,
+    stop: threading.Event,
+    listener: Listener = lambda _: None,
+    control: Control | None = None,
+) -> State:
+    """Train a new run, or with no settings resume one, until it finishes or `stop` is set."""
+    try:
+        if settings is None:
+            settings = folder.read_record().settings
+            folder.check_idle()
+            if folder.read_status().state == "finished":
+                raise TinySQLError(f"{folder.path} has already finished")
+            dataset = _dataset_again(folder, settings)
+        else:
+            settings = settings.absolute()
+            settings.check()
+            folder.check_vacant()
+            dataset = load_dataset(
+                settings.source, settings.model_config(1).context, settings.allows
+            )
+            if database := dataset.task.database:
+                database.check()
+        resuming = folder.exists
+        run = _Run(folder, settings, dataset, stop, listener)
+        with folder.locked():
+            if folder.exists and not resuming:  # another trainer was quicker
+                raise TinySQLError(f"{folder.path} already holds a run")
+            if control:
+                folder.write_control(control)
+            return run.run()
+    except OSError as error:
+        raise _cannot_write(folder, error) from None
+
+
+def milestones(steps: int, count: int) -> set[int]:
+    """`count` steps from first to last, closer together early, where the model changes most."""
+    return {steps} | {round(steps * (i / (count - 1)) ** 1.7) for i in range(count - 1)} | {0}
+
+
+class _Run:
+    def __init__(
+        self,
+        folder: RunFolder,
+        settings: Settings,
+        dataset: Dataset,
+        stop: threading.Event,
+        listener: Listener,
+    ) -> None:
+        self.folder, self.dataset, self.stop, self.listener = folder, dataset, stop, listener
+        threads = settings.threads or min(torch.get_num_threads(), MOST_THREADS)
+        torch.set_num_threads(threads)
+        plan = settings.plan(dataset.corpus.vocab_size, dataset.corpus.longest)
+        self.trainer = Trainer(plan, dataset.corpus, _device(settings.device))
+        self.steps, steps, config = plan.steps, plan.steps, plan.config
+        self.settings = replace(settings.resolved(), threads=threads)
+        self.scorer = Scorer(settings, dataset, config.context)
+        affordable = max(3, min(SNAPSHOTS, SNAPSHOT_BYTES // (4 * config.parameters)))
+        self.snapshot_steps = milestones(steps, settings.snapshots or affordable)
+        self.score_steps = self.snapshot_steps | milestones(
+            steps, max(SNAPSHOTS, min(60, steps // 50))
+        )
+        self.status = Status("dead")
+        self.live_step = -1
+        self.live_due = self.resume_due = self.last_step_at = self.seconds = 0.0
+
+    def run(self) -> State:
+        try:
+            self._begin()
+            while self.trainer.step < self.steps and (control := self._wait_for_turn()):
+                self._step(control)
+            if self.trainer.step < self.steps:
+                self._save_progress()
+                self._report("stopped")
+            else:
+                self._report("finished")
+                self._tidy()
+        except Exception as error:
+            failure = (
+                _cannot_write(self.folder, error)
+                if isinstance(error, OSError)
+                else explained(error)
+            )
+            if isinstance(error, Diverged):
+                failure = TinySQLError(
+                    f"the loss stopped being a number at step {self.trainer.step}. The snapshots"
+                    " before it are kept; start a new run with a lower --lr."
+                )
+            with suppress(OSError):
+                self.folder.write_status(Status("failed", str(failure or repr(error))))
+            if failure is None:
+                raise
+            raise failure from None
+        return self.status.state
+
+    def _tidy(self) -> None:
+        spare = [self.folder.live, self.folder.resume]
+        if self.settings.snapshots == 1:  # until now, step 0 gave a viewer something to show
+            spare.append(self.folder.snapshot(0))
+        for path in spare:
+            with suppress(OSError):  # on Windows, a viewer that has it open keeps it
+                path.unlink()
+
+    def _begin(self) -> None:
+        folder = self.folder
+        self._report("running")
+        if not folder.exists:
+            parameters, sha256 = self.trainer.model.config.parameters, self.dataset.task.sha256
+            baselines = self.scorer.bigram_loss(), self.scorer.validation.floor
+            folder.write_record(
+                Record(self.settings, parameters, sha256, *baselines, self.dataset.notes)
+            )
+        elif folder.resume.exists():
+            state, description = read_tensors(folder.resume)
+            try:
+                self.trainer.restore(state, description["step"])
+                self.seconds = description["seconds"]
+            except (KeyError, RuntimeError):
+                raise damaged(folder.resume, "it is not from this run") from None
+        self.listener(folder.read_record())
+        self.metrics = MetricsWriter(folder.metrics)
+        self.resume_due = time.monotonic() + RESUME_SECONDS
+        if self.trainer.step == 0:
+            self._observe(closely=False)
+
+    def _wait_for_turn(self) -> Control | None:
+        """Hold back while paused or ahead of the pace. None means stop."""
+        while not self.stop.is_set():
+            control = self.folder.read_control()
+            if control.paused and self.trainer.step < control.until:
+                return control
+            if control.paused and self.status.state != "paused":
+                self._save_progress()
+            self._report("paused" if control.paused else "running")
+            early = self.last_step_at + 1 / control.pace - time.monotonic() if control.pace else 0
+            if not control.paused and early <= 0:
+                return control
+            self.stop.wait(POLL_SECONDS if control.paused else min(early, POLL_SECONDS))
+        return None
+
+    def _step(self, control: Control) -> None:
+        self.last_step_at = time.monotonic()
+        report = self.trainer.advance()
+        self._log({"kind": "step", "step": self.trainer.step, **asdict(report)}, self.last_step_at)
+        observing = time.monotonic()
+        self._observe(closely=control.paused or 0 < (control.pace or 0) <= SLOW_MOTION)
+        self.seconds += time.monotonic() - observing
+
+    def _observe(self, closely: bool) -> None:
+        step, every = self.trainer.step, self.settings.sample_every
+        due = (
+            step % every == 0 or step in self.snapshot_steps if every else step in self.score_steps
+        )
+        if due or closely:
+            lm = self._language_model()
+            # Scoring comes first: it fails on a model that has blown up, which is then not kept.
+            point = self.scorer.score(lm, step, final=step == self.steps)
+            if step in self.snapshot_steps:
+                write_snapshot(self.folder.snapshot(step), lm)
+                self.live_step, self.live_due = step, time.monotonic() + LIVE_SECONDS
+            self._log(point)
+        now = time.monotonic()
+        if closely or (now >= self.live_due and self.folder.is_watched()):
+            self.live_due = _next_due(self._save_live, LIVE_SECONDS)
+        if now >= self.resume_due and step < self.steps:
+            self.resume_due = _next_due(self._save_resume, RESUME_SECONDS)
+
+    def _log(self, point: Point, started: float | None = None) -> None:
+        if started is not None:
+            self.seconds += time.monotonic() - started
+        point["seconds"] = round(self.seconds, 4)  # of work: time spent waiting is left out
+        self.metrics.append(point)
+        self.listener(point)
+
+    def _save_progress(self) -> None:
+        self._save_resume()
+        self._save_live()
+
+    def _save_live(self) -> None:
+        if self.live_step != self.trainer.step:
+            write_snapshot(self.folder.live, self._language_model())
+            self.live_step = self.trainer.step
+
+    def _save_resume(self) -> None:
+        position = {
+            "step": self.trainer.step,
+            "seconds": self.seconds,
+            "threads": self.settings.threads,
+        }
+        write_tensors(self.folder.resume, self.trainer.state(), position)
+
+    def _language_model(self) -> LanguageModel:
+        model = self.trainer.model
+        if self.trainer.device.type != "cpu":
+            model = copy.deepcopy(model).cpu()
+        return LanguageModel(
+            model.eval(), self.dataset.task, self.trainer.step, self.settings.recipe
+        )
+
+    def _report(self, state: State) -> None:
+        if state != self.status.state:
+            self.status = Status(state)
+            self.folder.write_status(self.status)
+            self.listener(self.status)
+
+
+def _next_due(save: Callable[[], None], seconds: float) -> float:
+    started = time.monotonic()
+    save()
+    return time.monotonic() + max(seconds, (time.monotonic() - started) / SAVING_SHARE)
+
+
+def _dataset_again(folder: RunFolder, settings: Settings) -> Dataset:
+    context = settings.model_config(1).context
+    if steps := folder.snapshot_steps():
+        return reload_dataset(read_snapshot(folder.snapshot(steps[0])).task, context)
+    dataset = load_dataset(settings.source, context)
+    if dataset.task.sha256 != folder.read_record().sha256:
+        raise settings.source.changed()
+    return dataset
+
+
+def _device(name: str) -> torch.device:
+    """`auto` never picks mps, which has not been tried."""
+    if name != "auto" and (problem := _problem_with(name)):
+        raise TinySQLError(f"--device {name} {problem}; use cpu")
+    return torch.device(name if name != "auto" else "cpu" if _problem_with("cuda") else "cuda")
+
+
+def _problem_with(device: str) -> str | None:
+    with warnings.catch_warnings(action="ignore"):
+        if not getattr(torch, device).is_available():
+            return "is not available to this build of torch"
+        try:  # an old card is available, and yet runs none of this build's kernels
+            (torch.ones(2, 2, device=device) @ torch.ones(2, 2, device=device)).sum().item()
+        except RuntimeError as error:
+            return f"cannot run this build of torch ({str(error).splitlines()[0]})"
+    return None
+
+
+def _cannot_write(folder: RunFolder, error: OSError) -> TinySQLError:
+    if isinstance(error, FileNotFoundError) and not folder.exists:
+        return TinySQLError(f"{folder.path} was deleted, so training stopped")
+    way_out = " Finished snapshots are kept, and the run can be resumed." if folder.exists else ""
+    return TinySQLError(f"{error.filename or folder.path}: {error.strerror or error}.{way_out}")

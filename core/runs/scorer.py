@@ -1,0 +1,60 @@
+"""Measuring a model while it trains. Nothing measured here flows back into training."""
+
+from dataclasses import asdict
+
+from core.data.corpus import RecordCorpus
+from core.evaluation.losses import (
+    Divergence,
+    Validation,
+    bigram_logits,
+    fit_bigram,
+    mean_loss,
+    model_logits,
+    query_batches,
+)
+from core.evaluation.scores import MODEL_SAMPLING, SAMPLES, judge, score_model
+from core.language_model import LanguageModel
+from core.runs.metrics import Point
+from core.runs.settings import Settings
+from core.tasks.loading import Dataset
+
+# Scores along the way are quick estimates. The last is taken in full.
+QUICK_SAMPLES, QUICK_KL_QUERIES = 64, 128
+QUERIES_A_BATCH, WINDOWS_A_BATCH = 32, 6
+SAMPLES_KEPT, TEXT_SAMPLES, TEXT_LENGTH = 12, 4, 60
+
+
+class Scorer:
+    def __init__(self, settings: Settings, dataset: Dataset, context: int) -> None:
+        self._corpus = corpus = dataset.corpus
+        of_queries = isinstance(corpus, RecordCorpus)
+        count = settings.eval_batches * (QUERIES_A_BATCH if of_queries else WINDOWS_A_BATCH)
+        self.validation = Validation(dataset, context, count)
+        self._known = corpus.distinct if isinstance(corpus, RecordCorpus) else None
+        self._quick = dataset.task.truth and Divergence(dataset.task, QUICK_KL_QUERIES)
+        # A loss on windows cannot share a plot with the floor, so measure whole queries too.
+        self._whole_queries = None
+        if isinstance(corpus, RecordCorpus) and settings.recipe == "classic":
+            self._whole_queries = query_batches(corpus.train[:count])
+
+    def bigram_loss(self) -> float:
+        return mean_loss(bigram_logits(fit_bigram(self._corpus)), self.validation.batches)
+
+    def score(self, lm: LanguageModel, step: int, final: bool) -> Point:
+        logits = model_logits(lm)
+        point: Point = {"kind": "score", "step": step}
+        point["val_loss"] = mean_loss(logits, self.validation.batches)
+        point["val_tokens"] = sum(batch.tokens for batch in self.validation.batches)
+        if self._whole_queries:
+            point["train_loss"] = mean_loss(logits, self._whole_queries)
+        if self._quick:
+            divergence = Divergence(lm.task) if final else self._quick
+            point |= {"kl": divergence.of(logits), "kl_queries": divergence.count}
+        if self._known:
+            scores = score_model(lm, SAMPLES if final else QUICK_SAMPLES, step, self._known)
+            point |= scores.shares
+        else:
+            texts = lm.sample("", TEXT_SAMPLES, TEXT_LENGTH, MODEL_SAMPLING, step)
+            scores = judge(lm.task, list(texts), None)
+        point["samples"] = [asdict(sample) for sample in scores.samples[:SAMPLES_KEPT]]
+        return point

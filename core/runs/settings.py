@@ -1,0 +1,172 @@
+"""Everything that defines a run. Nothing here needs torch, so mistakes are refused at once."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from core.errors import TinySQLError
+from core.model.config import SIZES, ModelConfig
+from core.model.sampling_options import MAX_SEED
+from core.tasks.source import Source
+from core.training.plan import Plan
+
+RECIPES = ("fast", "classic")
+DEVICES = ("auto", "cpu", "cuda", "mps")
+MAX_PARAMETERS = 200_000_000
+MAX_RATE = 1e30  # a little more, and a step is past what a float32 can hold
+QUERY_STEPS = {"nano": 500, "micro": 250, "flat": 350, "tiny": 140, "small": 140}
+PACKED_ROW = 64  # tokens: queries share a row until it is this long
+MAX_ACTIVATIONS = 2_000_000_000  # numbers held for one step's backward pass: about 8 GB
+COUNT_LIMITS = {
+    "steps": 100_000_000,
+    "batch": 65_536,
+    "threads": 1024,
+    "sample_every": 100_000_000,
+    "eval_batches": 10_000,
+    "snapshots": 1000,
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`None` leaves the choice to the size, the recipe or the corpus."""
+
+    source: Source = field(default_factory=Source)
+    size: str = "tiny"
+    recipe: str = "fast"
+    steps: int | None = None
+    seed: int = 0
+    batch: int | None = None
+    lr: float | None = None
+    clip: float = 1.0
+    # The model.
+    context: int | None = None
+    embed: int | None = None
+    layers: int | None = None
+    heads: int | None = None
+    hidden: int | None = None
+    dropout: float = 0.0
+    activation: str = "gelu"
+    tied: bool = False
+    copy_head: bool = False
+    # Where it runs.
+    device: str = "auto"
+    threads: int | None = None
+    # How closely it is watched. None of these changes the weights.
+    sample_every: int | None = None
+    eval_batches: int = 8
+    snapshots: int | None = None
+
+    def check(self) -> None:
+        for name, options in (("size", SIZES), ("recipe", RECIPES), ("device", DEVICES)):
+            if (choice := getattr(self, name)) not in options:
+                raise TinySQLError(f"--{name} must be one of {', '.join(options)}, not {choice}")
+        for name, limit in COUNT_LIMITS.items():
+            if (count := getattr(self, name)) is not None and not 1 <= count <= limit:
+                flag = name.replace("_", "-")
+                raise TinySQLError(f"--{flag} must be from 1 to {limit:,}, not {count}")
+        if not 0 <= self.seed <= MAX_SEED:
+            raise TinySQLError(f"--seed must be from 0 to {MAX_SEED}, not {self.seed}")
+        if self.lr is not None and not 0 < self.lr <= MAX_RATE:
+            raise TinySQLError(f"--lr must be above 0 and at most {MAX_RATE:g}, not {self.lr}")
+        if not 0 <= self.clip < math.inf:
+            raise TinySQLError(f"--clip must be 0 (off) or more, not {self.clip}")
+        self.source.check()
+        self.model_config(vocab_size=1)
+
+    def resolved(self) -> "Settings":
+        """With the recipe's own steps, batch and rate, where none was given."""
+        steps, batch, rate = self._defaults()
+        return replace(
+            self, steps=self.steps or steps, batch=self.batch or batch, lr=self.lr or rate
+        )
+
+    def plan(self, vocab_size: int, longest: int = 0) -> Plan:
+        full = self.resolved()
+        assert full.steps and full.batch and full.lr
+        config = self.model_config(vocab_size, longest)
+        return Plan(config, self.recipe, full.steps, full.batch, full.lr, self.clip, self.seed)
+
+    def _defaults(self) -> tuple[int, int, float]:
+        if self.recipe == "classic":
+            return 3000, 64, 1e-3
+        if self.source.is_text:
+            return 230, 12, 0.01
+        steps = QUERY_STEPS[self.size]
+        if self.source.db or self.source.is_sql:  # there is more to learn
+            steps *= 2
+        if self.copy_head:  # two ways to predict must settle which does what
+            steps += steps // 4
+        return steps, 40, 0.008
+
+    def allows(self, context: int, vocab_size: int) -> bool:
+        """Whether queries that fill this context could be trained on."""
+        try:
+            replace(self, context=context).model_config(vocab_size, longest=context)
+        except TinySQLError:
+            return False
+        return True
+
+    def model_config(self, vocab_size: int, longest: int = 0) -> ModelConfig:
+        """`longest` is the length of the longest query, once that is known."""
+        size = SIZES[self.size]
+        width = _or(self.embed, size.width)
+        config = ModelConfig(
+            vocab_size,
+            context=_or(self.context, 128 if self.source.is_sql else 64),
+            layers=_or(self.layers, size.layers),
+            heads=_or(self.heads, size.heads),
+            width=width,
+            hidden=_or(self.hidden, 4 * width),
+            dropout=self.dropout,
+            activation=self.activation,
+            tied=self.tied,
+            copy_head=self.copy_head,
+        )
+        if config.parameters > MAX_PARAMETERS:
+            raise TinySQLError(
+                f"this model would have {config.parameters:,} parameters;"
+                f" the limit for training is {MAX_PARAMETERS:,}"
+            )
+        windows = self.recipe == "classic" or self.source.is_text
+        length = config.context if windows else min(config.context, max(PACKED_ROW, longest))
+        batch = self.batch or self._defaults()[1]
+        if batch * length * _held_for_a_token(config, length) > MAX_ACTIVATIONS:
+            raise TinySQLError("one step would need more than 8 GB: lower --batch or --context")
+        return config
+
+    @property
+    def name(self) -> str:
+        """A folder name that says what the run is."""
+        shaped = self.embed or self.layers or self.heads or self.hidden
+        parts = [
+            self.source.name,
+            "custom" if shaped else self.size,
+            "classic" if self.recipe == "classic" else None,
+            "copy" if self.copy_head else None,
+        ]
+        return "-".join(part for part in parts if part)
+
+    def absolute(self) -> "Settings":
+        return replace(self, source=self.source.absolute())
+
+    def unresolved(self) -> "Settings":
+        """Without the choices that a run fills in when it starts."""
+        return replace(self, steps=None, batch=None, lr=None, threads=None)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Settings":
+        return cls(**{**stored, "source": Source.from_json(stored["source"])})
+
+
+def _held_for_a_token(config: ModelConfig, length: int) -> int:
+    """Numbers kept for the backward pass, in a row of `length` tokens."""
+    # The fused kernel keeps no attention weights, but with dropout it cannot be used.
+    attention = 4 * config.heads * length if config.dropout else length
+    a_layer = 12 * config.width + 2 * config.hidden + attention
+    copying = config.copy_head * (4 * config.vocab_size + 3 * length)
+    return config.layers * a_layer + 3 * config.vocab_size + copying
+
+
+def _or(value: int | None, default: int) -> int:
+    return default if value is None else value

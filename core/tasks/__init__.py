@@ -1,0 +1,1 @@
+"""What there is to learn, and what there is to judge a model by."""

@@ -1,0 +1,139 @@
+"""Where a corpus comes from: enough to build it again."""
+
+# `Path`'s own methods raise on a name that is too long or on `~nobody`, and find hidden files.
+# ruff: noqa: PTH110, PTH111, PTH113, PTH207
+
+import codecs
+import glob
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from core.data.files import MAX_SQL_BYTES, MAX_TEXT_BYTES, check_files
+from core.errors import TinySQLError
+from core.tasks.sql.dialects import AUTO, DIALECTS, FIRST_RELEASE
+
+STANDARD_COUNT = 100_000
+STANDARD_SEED = 1337
+MAX_COUNT = 10_000_000
+QUERIES_FILE, MANIFEST_FILE = "queries.txt", "manifest.json"
+
+
+@dataclass(frozen=True)
+class Source:
+    data: tuple[str, ...] = ()  # text files, .sql files and folders of them, or what `data` wrote
+    db: str | None = None
+    encoding: str = "utf-8"
+    dialect: str = AUTO
+
+    @cached_property
+    def paths(self) -> list[Path]:
+        """A folder of .sql files stands for them all."""
+        named = [Path(name) for name in self.data]
+        return (
+            named if self.is_folder else [p for path in named for p in _sql_files(path) or [path]]
+        )
+
+    @property
+    def is_folder(self) -> bool:
+        """Whether it is one that `tinysql-tui data` wrote."""
+        files = QUERIES_FILE, MANIFEST_FILE
+        return len(self.data) == 1 and all(os.path.isfile(Path(self.data[0], f)) for f in files)
+
+    @property
+    def is_sql(self) -> bool:
+        return any(map(_is_sql, self.paths))
+
+    @property
+    def is_text(self) -> bool:
+        return bool(self.data) and not self.is_sql and not self.is_folder
+
+    @property
+    def name(self) -> str | None:
+        """A word for it, unless it is the built-in language."""
+        return next((Path(name).stem for name in (*self.data, self.db) if name), None)
+
+    def absolute(self) -> "Source":
+        data = tuple(_absolute(match) for name in self.data for match in _matching(name))
+        return replace(self, data=data, db=self.db and _absolute(self.db))
+
+    def near(self, place: Path) -> "Source":
+        """With each file that is gone looked for again, from where its run is now."""
+        data = tuple(relocated(name, place) for name in self.data)
+        return replace(self, data=data, db=self.db and relocated(self.db, place))
+
+    def check(self) -> None:
+        """All that can be known without reading the files."""
+        self.check_data()
+        if self.db and not Path(self.db).is_file():
+            raise TinySQLError(f"the database {self.db} does not exist")
+        if self.db and self.data and not self.is_sql:
+            raise TinySQLError(
+                "--db goes alone or with .sql files: other data cannot run against it"
+            )
+
+    def check_data(self) -> None:
+        try:
+            "".encode(codecs.lookup(self.encoding).name)
+        except (LookupError, ValueError):
+            raise TinySQLError(f"--encoding {self.encoding} is not a known text encoding") from None
+        if self.dialect not in (*DIALECTS, AUTO, FIRST_RELEASE):
+            raise TinySQLError(
+                f"--dialect must be one of {', '.join(DIALECTS)}, not {self.dialect}"
+            )
+        if folder := next((path for path in self.paths if path.is_dir()), None):
+            if not self.is_folder:
+                raise TinySQLError(
+                    f"{folder} holds no .sql files, and `tinysql-tui data` did not write it."
+                    " Name text files one by one."
+                )
+        else:
+            check_files(self.paths, MAX_SQL_BYTES if self.is_sql else MAX_TEXT_BYTES)
+        if self.is_sql and not all(map(_is_sql, self.paths)):
+            raise TinySQLError("--data takes text files or .sql files, not both at once")
+        if self.dialect in DIALECTS and not self.is_sql:
+            raise TinySQLError("--dialect says how to read .sql files, and --data names none")
+
+    def changed(self) -> TinySQLError:
+        what = ", ".join(self.data) or self.db or "the corpus"
+        return TinySQLError(f"{what} has changed since this run began")
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Source":
+        data = tuple(stored["data"])
+        unnamed = FIRST_RELEASE if any(_is_sql(Path(name)) for name in data) else AUTO
+        return cls(data, stored["db"], stored["encoding"], stored.get("dialect", unnamed))
+
+
+def relocated(name: str, place: Path) -> str:
+    """Where a file is now, if the project that holds both it and `place` has moved.
+
+    The end of its old path is tried under each folder around `place`, the longest end first.
+    """
+    parts = name.replace("\\", "/").split("/")  # it may have been stored on another system
+    around = Path(_absolute(str(place)), "run").parents
+    ends = (str(Path(folder, *parts[cut:])) for cut in range(1, len(parts)) for folder in around)
+    return next((path for path in chain([name], ends) if os.path.exists(path)), name)
+
+
+def _is_sql(path: Path) -> bool:
+    return path.suffix.lower() == ".sql"
+
+
+def _sql_files(folder: Path) -> list[Path]:
+    """At any depth. Like the shell, `glob` passes over hidden files and folders."""
+    found = glob.glob("**/*.[sS][qQ][lL]", root_dir=folder, recursive=True)
+    return [folder / name for name in sorted(found) if (folder / name).is_file()]
+
+
+def _matching(name: str) -> list[str]:
+    """Windows's shells leave a pattern such as *.sql to the program."""
+    name = os.path.expanduser(name)
+    return [name] if os.path.exists(name) else sorted(glob.glob(name)) or [name]
+
+
+def _absolute(name: str) -> str:
+    return os.path.realpath(os.path.expanduser(name))

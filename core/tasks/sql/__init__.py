@@ -1,0 +1,1 @@
+"""All that is particular to SQL, and to the built-in grammar."""

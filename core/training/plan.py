@@ -1,0 +1,16 @@
+"""All that decides the weights, apart from the corpus."""
+
+from dataclasses import dataclass
+
+from core.model.config import ModelConfig
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: ModelConfig
+    recipe: str
+    steps: int
+    batch: int
+    rate: float  # AdamW's peak. A recipe's other rates are multiples of it, so --lr moves them all.
+    clip: float
+    seed: int

@@ -1,0 +1,154 @@
+"""Work that is kept off the screen's thread, remembered, and dropped when nobody wants it."""
+
+import threading
+import time
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from core.errors import TinySQLError, explained
+from core.progress import Progress
+
+Answer = TypeVar("Answer")
+PATIENCE = 0.015  # a frame waits this long in all, so that a quick answer needs no second frame
+PROGRESS_SECONDS = 0.15
+# Answers kept beyond those on screen, by lane. One with an `nbytes` is also weighed.
+SPARE_ANSWERS = {"weights": 2, "prediction": 0, "quick": 24, "slow": 24, "sql": 4}
+SPARE_BYTES = 200_000_000
+
+
+class Pending(Exception):
+    """There is no answer yet. The screen is woken when there is."""
+
+    def __init__(self, doing: str, done: float | None = None) -> None:
+        self.doing, self.done = doing, done
+
+    def __str__(self) -> str:
+        return f"{self.doing}…" if self.done is None else f"{self.doing}… {self.done:.0%}"
+
+
+class _Dropped(BaseException):
+    """Like ctrl+c, it must get past any code that handles errors."""
+
+
+@dataclass(eq=False)
+class _Job:
+    lane: str
+    work: Callable[[Progress], Any] | None
+    version: Hashable
+    finished: threading.Event = field(default_factory=threading.Event)
+    done: float | None = None
+    dropped: bool = False
+    answer: Any = None
+    error: TinySQLError | None = None
+
+
+class Jobs:
+    """Each lane is a thread, so that a slow analysis holds up neither a key nor a quick one."""
+
+    def __init__(self, background: bool = True) -> None:
+        """With no screen to keep moving, as in an export, all work can be done on the spot."""
+        self._background = background
+        self.wake: Callable[[], object] = lambda: None
+        self._lanes: dict[str, SimpleQueue[_Job | None]] = {}
+        self._running: dict[Hashable, _Job] = {}
+        self._answered: dict[Hashable, _Job] = {}
+        self._wanted: set[Hashable] = set()
+        self._deadline = 0.0
+        self._awaited: _Job | None = None
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._running)
+
+    def begin_frame(self) -> None:
+        self._wanted, self._deadline = set(), time.monotonic() + PATIENCE
+
+    def end_frame(self) -> None:
+        for question in self._running.keys() - self._wanted:
+            self._running.pop(question).dropped = True
+        room, bytes_left = dict(SPARE_ANSWERS), SPARE_BYTES
+        for question, job in reversed(list(self._answered.items())):
+            if question not in self._wanted:
+                room[job.lane] -= 1
+                size = getattr(job.answer, "nbytes", 0)
+                if job.error or room[job.lane] < 0 or size > bytes_left:  # a failure is tried anew
+                    del self._answered[question]
+                else:
+                    bytes_left -= size
+
+    def ask(
+        self,
+        lane: str,
+        doing: str,
+        question: Hashable,
+        version: Hashable,
+        work: Callable[[Progress], Answer],
+    ) -> Answer:
+        """While a newer version is being worked out, the answer for an older one stands."""
+        self._wanted.add(question)
+        self._collect(question)
+        known = self._answered.get(question)
+        if (known is None or known.version != version) and question not in self._running:
+            job = self._running[question] = _Job(lane, work, version)
+            self._start(job)
+            if known is None or lane == "prediction":
+                self._awaited = job
+                job.finished.wait(max(0.0, self._deadline - time.monotonic()))
+                self._awaited = None
+            self._collect(question)
+        if question not in self._answered:
+            raise Pending(doing, self._running[question].done)
+        job = self._answered[question] = self._answered.pop(question)  # now the most recent
+        if job.error:
+            raise job.error.with_traceback(None)
+        answer: Answer = job.answer
+        return answer
+
+    def close(self) -> None:
+        for job in self._running.values():
+            job.dropped = True
+        for lane in self._lanes.values():
+            lane.put(None)
+
+    def _collect(self, question: Hashable) -> None:
+        if (job := self._running.get(question)) and job.finished.is_set():
+            self._answered[question] = self._running.pop(question)
+
+    def _start(self, job: _Job) -> None:
+        if not self._background:
+            self._perform(job)
+            return
+        if job.lane not in self._lanes:
+            queue = self._lanes[job.lane] = SimpleQueue()
+            # A daemon, so that quitting never waits for a download or a sweep.
+            threading.Thread(target=self._serve, args=[queue], daemon=True).start()
+        self._lanes[job.lane].put(job)
+
+    def _serve(self, queue: SimpleQueue[_Job | None]) -> None:
+        while job := queue.get():
+            self._perform(job)
+
+    def _perform(self, job: _Job) -> None:
+        shown = time.monotonic()
+
+        def progress(done: float) -> None:
+            nonlocal shown
+            if job.dropped:
+                raise _Dropped
+            job.done = done
+            if time.monotonic() - shown > PROGRESS_SECONDS:
+                shown = time.monotonic()
+                self.wake()
+
+        work, job.work = job.work, None  # its closure holds a model
+        try:
+            job.answer = None if job.dropped or work is None else work(progress)
+        except (Exception, _Dropped) as error:  # raised again on the thread that asked
+            job.error = explained(error) or TinySQLError(
+                f"This went wrong inside tinysql-tui: {error!r}"
+            )
+        job.finished.set()
+        if not job.dropped and job is not self._awaited:
+            self.wake()

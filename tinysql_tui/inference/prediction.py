@@ -1,0 +1,139 @@
+"""Running the model on a subject. Importing this loads torch, so only background jobs do."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+import core
+from core.analysis.choices import Choices, choices
+from core.errors import TinySQLError
+from core.evaluation.scores import Scores, score_model
+from core.language_model import LanguageModel
+from core.model.parts import Knockout
+from core.model.sampling import distribution
+from core.progress import Progress
+from core.tasks.task import Task
+from core.trace import Trace
+from tinysql_tui.inference.jobs import SPARE_BYTES
+from tinysql_tui.inference.request import ModelRef, Request
+
+ALL_THREADS = torch.get_num_threads()
+LARGE = 10_000_000  # parameters; below this, one thread is as quick and spares the trainer a core
+_TRACES: dict[tuple[LanguageModel, tuple[int, ...]], Trace] = {}  # the oldest first
+
+for _name in core.__all__:  # load them all here, so that no view does on the screen's thread
+    getattr(core, _name)
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """Positions in the trace count from `start`, since a long text slides past the context."""
+
+    request: Request
+    lm: LanguageModel  # with the knock-outs in force
+    start: int
+    trace: Trace
+    choices: Choices
+    others: dict[str, list[float]]  # "before" and "pinned": as they would be drawn, by token id
+    kinds: dict[str, NDArray[np.int64]]  # the vocabulary's ids, by kind
+    pinned: LanguageModel | None
+    pin_problem: str | None
+
+    @property
+    def at(self) -> int:
+        """The cursor's place in the trace."""
+        return self.request.cursor - self.start
+
+    @property
+    def prompt(self) -> tuple[int, ...]:
+        """What the model has read when it stands at the cursor."""
+        return self.request.tokens[self.start : self.request.cursor + 1]
+
+    @property
+    def finished(self) -> bool:
+        return self.prompt[-1] == self.lm.task.tokenizer.stop
+
+
+def predict(
+    request: Request, intact: LanguageModel, other: LanguageModel | TinySQLError | None = None
+) -> Prediction:
+    """`other` is the pinned model, or the reason that it would not open."""
+    use_threads_for(intact)
+    if not request.tokens:
+        request = request._replace(tokens=tuple(intact.encode("")))
+    context = intact.config.context
+    start = max(0, request.cursor + 1 - context)
+    window, at = request.tokens[start : start + context], request.cursor - start
+    lm = _altered(intact, request.knockouts)
+    trace = _trace(lm, window)
+    others, pinned, problem = {}, None, None
+    if request.knockouts:
+        others["before"] = _next_logits(intact, window[: at + 1])
+    if isinstance(other, TinySQLError):
+        problem = str(other)
+    elif pinned := other:
+        try:
+            others["pinned"] = _in_our_vocabulary(pinned, lm, window[: at + 1])
+        except TinySQLError as error:
+            problem = str(error)
+    chosen = choices(lm.task, window[: at + 1], trace.logits[at], request.sampling)
+    drawn = {
+        name: distribution(logits, request.sampling).tolist() for name, logits in others.items()
+    }
+    return Prediction(request, lm, start, trace, chosen, drawn, _kinds(lm.task), pinned, problem)
+
+
+def use_threads_for(lm: LanguageModel) -> None:
+    torch.set_num_threads(ALL_THREADS if lm.config.parameters > LARGE else 1)
+
+
+def before_and_after(lm: LanguageModel, progress: Progress) -> tuple[Scores, Scores]:
+    before = score_model(lm.intact)
+    progress(0.5)
+    return before, score_model(lm)
+
+
+def load(ref: ModelRef, progress: Progress) -> LanguageModel:
+    torch.set_num_threads(1)  # reading a file must not take the trainer's cores
+    return core.load(ref.checkpoint, ref.step, progress=progress)
+
+
+@lru_cache(maxsize=2)
+def _altered(lm: LanguageModel, knockouts: tuple[Knockout, ...]) -> LanguageModel:
+    return replace(lm, knockouts=knockouts) if knockouts else lm
+
+
+def _trace(lm: LanguageModel, ids: tuple[int, ...]) -> Trace:
+    """The latest is always kept. A long prompt's can take a gigabyte, so others only if small."""
+    trace = _TRACES.pop((lm, ids), None)
+    while len(_TRACES) > 2 or sum(old.nbytes for old in _TRACES.values()) > SPARE_BYTES:
+        del _TRACES[next(iter(_TRACES))]
+    trace = _TRACES[lm, ids] = trace or lm.trace(ids)
+    trace.surprise  # noqa: B018 (worked out here, off the screen's thread)
+    return trace
+
+
+@lru_cache(maxsize=2)
+def _next_logits(lm: LanguageModel, ids: tuple[int, ...]) -> Tensor:
+    return lm.read(ids, "logits")["logits"][0]
+
+
+@lru_cache(maxsize=2)
+def _kinds(task: Task) -> dict[str, NDArray[np.int64]]:
+    return {kind: np.array(ids) for kind, ids in task.groups.items()}
+
+
+@lru_cache(maxsize=2)
+def _in_our_vocabulary(pinned: LanguageModel, lm: LanguageModel, ids: tuple[int, ...]) -> Tensor:
+    """The pinned model's logits for the token after `ids`."""
+    if pinned.vocabulary == lm.vocabulary:
+        return pinned.next_probs(ids).log()
+    theirs = pinned.task.tokenizer.ids
+    if set(theirs) != set(lm.vocabulary):
+        raise TinySQLError("its vocabulary differs, so only the curves are compared")
+    probs = pinned.next_probs([theirs[lm.vocabulary[index]] for index in ids])
+    return probs[[theirs[token] for token in lm.vocabulary]].log()

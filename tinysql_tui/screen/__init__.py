@@ -1,0 +1,1 @@
+"""The main screen: its commands, its layout, and what surrounds the panes."""

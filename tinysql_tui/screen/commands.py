@@ -1,0 +1,220 @@
+"""Every action, once. The bindings, the help and the command palette are all made from this."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from tinysql_tui.lessons import tour
+from tinysql_tui.panes import PANE_NAMES, VIEWS, views_of
+from tinysql_tui.state import actions
+from tinysql_tui.state.controller import Action, Controller
+from tinysql_tui.state.subject import Subject
+from tinysql_tui.text.wording import MODE_NAMES
+
+Handler = Callable[[Controller], None]
+PAGE, FAR = 10, 10**9
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    keys: str  # separated by spaces; empty if it is only in the palette
+    help: str
+    action: Handler | str  # or the name of a method of the main screen
+
+
+def _act(action: Action) -> Handler:
+    """Made in its turn, once the model has read all that came before."""
+    return lambda controller: controller.act(action)
+
+
+def _show(change: Callable[[Subject], Subject]) -> Handler:
+    """Made at once, since it changes only how the subject is shown."""
+    return lambda controller: controller.show(change)
+
+
+def _tune(name: str, notches: int) -> Handler:
+    return _act(lambda state: state.subject.tuned(name, notches))
+
+
+def _head(layers: int, heads: int) -> Handler:
+    return lambda controller: controller.act_now(
+        partial(actions.move_head, layers=layers, heads=heads)
+    )
+
+
+def _arrow(direction: str, places: int) -> Handler:
+    def action(controller: Controller) -> None:
+        method = getattr(VIEWS[controller.subject.view], direction)
+        controller.act(lambda state: method(state, places))
+
+    return action
+
+
+def _next_view(subject: Subject, places: int) -> Subject:
+    names = views_of(subject.pane)
+    return subject.showing(subject.pane, names[(names.index(subject.view) + places) % len(names)])
+
+
+def _rescale(controller: Controller) -> None:
+    if VIEWS[controller.subject.view].other_scale:
+        controller.show(lambda subject: subject.but(rescaled=subject.rescaled ^ {subject.pane}))
+    else:
+        controller.notice = "This view has only one scale."
+
+
+def _other_mode(controller: Controller) -> None:
+    controller.show(Subject.with_other_mode)
+    how = MODE_NAMES[controller.subject.knockout_mode]
+    controller.notice = f"A part that is switched off is now {how}."
+
+
+def _play(controller: Controller) -> None:
+    controller.act(
+        lambda state: actions.clear(state) if state.prediction.finished else state.subject
+    )
+    controller.playing = actions.sample_until_the_end
+
+
+def _replay(controller: Controller) -> None:
+    controller.act(actions.rewind)
+    controller.playing = partial(actions.travel, direction=1)
+
+
+def _leave(controller: Controller) -> None:
+    controller.tour_step = None
+    controller.show(lambda subject: subject.but(zoomed=False))
+
+
+GROUPS: dict[str, list[Command]] = {
+    "Writing": [
+        Command("sample", "space", "sample the next token", _act(actions.sample)),
+        Command("back", "backspace", "take a token back", _act(lambda s: s.subject.taken_back())),
+        Command("force", "f", "write the highlighted token", _act(actions.force)),
+        Command("play", "g", "play to the end (any key stops it)", (_play)),
+        Command("edit", "e", "edit the prompt", "edit_prompt"),
+        Command("example", "E", "next example prompt", _act(actions.next_example)),
+        Command("clear", "c", "clear the prompt", _act(actions.clear)),
+        Command("find", "/", "find a token", "find_token"),
+    ],
+    "Moving about": [
+        *(
+            Command(
+                f"pane-{pane + 1}",
+                str(pane + 1),
+                f"the {name} pane",
+                _show(partial(Subject.focused, pane=pane)),
+            )
+            for pane, name in enumerate(PANE_NAMES)
+        ),
+        Command("next-pane", "tab", "the next pane", _show(lambda s: s.focused((s.pane + 1) % 4))),
+        Command("next-view", "v", "this pane's next view", _show(partial(_next_view, places=1))),
+        Command("last-view", "V", "its previous view", _show(partial(_next_view, places=-1))),
+        Command("scale", "a", "its other scale (log, or without the first token)", (_rescale)),
+        Command("zoom", "z", "zoom this pane", _show(lambda s: s.but(zoomed=not s.zoomed))),
+        Command(
+            "left", "left", "the token before (or as the view's border says)", _arrow("across", -1)
+        ),
+        Command("right", "right", "the token after", _arrow("across", 1)),
+        Command("up", "up", "up the bars (or as the view's border says)", _arrow("down", -1)),
+        Command("down", "down", "down the bars", _arrow("down", 1)),
+        Command("page-up", "pageup", "ten up", _arrow("down", -PAGE)),
+        Command("page-down", "pagedown", "ten down", _arrow("down", PAGE)),
+        Command("top", "home", "to the top", _arrow("down", -FAR)),
+        Command("bottom", "end", "to the bottom", _arrow("down", FAR)),
+        Command("enter", "enter", "write the highlighted token (or as the border says)", "enter"),
+    ],
+    "Sampling": [
+        Command(
+            "cooler", "t", "lower the temperature (0 takes the likeliest)", _tune("temperature", -1)
+        ),
+        Command("hotter", "T", "raise the temperature", _tune("temperature", 1)),
+        Command("lower-k", "k", "lower top-k", _tune("top_k", -1)),
+        Command("raise-k", "K", "raise top-k, until it is off", _tune("top_k", 1)),
+        Command("lower-p", "p", "lower top-p", _tune("top_p", -1)),
+        Command("raise-p", "P", "raise top-p, until it is off", _tune("top_p", 1)),
+    ],
+    "Heads": [
+        Command("next-layer", "l", "next layer", _head(1, 0)),
+        Command("last-layer", "L", "previous layer", _head(-1, 0)),
+        Command("next-head", "h", "next head", _head(0, 1)),
+        Command("last-head", "H", "previous head", _head(0, -1)),
+        Command("mean", "m", "the layer's mean", _show(lambda s: s.but(mean=not s.mean))),
+        Command(
+            "switch-off", "x", "switch the selected head off, or on again", _act(actions.switch_off)
+        ),
+        Command("restore", "X", "restore every head", _act(lambda s: s.subject.but(knockouts=()))),
+        Command(
+            "mode",
+            "u",
+            "switch off by zeroing, or by making attention even",
+            _other_mode,
+        ),
+        Command("patch", "", "patch from another prompt", "edit_other_prompt"),
+    ],
+    "Training": [
+        Command("pause", "s", "pause or resume training", (lambda c: c.run.toggle_pause())),
+        Command("step", "S", "one training step", (lambda c: c.run.single_step())),
+        Command("faster", "+ =", "a faster pace", (lambda c: c.run.change_pace(1))),
+        Command("slower", "-", "a slower pace", (lambda c: c.run.change_pace(-1))),
+        Command("new", "n", "start a new run", "new_run"),
+        Command("open", "o", "open a run or a model", "open_model"),
+    ],
+    "Snapshots": [
+        Command("earlier", ",", "an earlier snapshot", _act(partial(actions.travel, direction=-1))),
+        Command("later", ".", "a later snapshot", _act(partial(actions.travel, direction=1))),
+        Command("replay", "r", "replay training from step 0", (_replay)),
+        Command(
+            "live", "0", "back to the newest weights", _act(lambda s: s.subject.at_snapshot(None))
+        ),
+        Command(
+            "best", "B", "the snapshot with the best validation loss", _act(actions.best_snapshot)
+        ),
+        Command(
+            "pin", "b", "pin this snapshot to compare with, or unpin", _act(actions.toggle_pin)
+        ),
+        Command(
+            "pin-other",
+            "O",
+            "pin another run or model",
+            "pin_model",
+        ),
+    ],
+    "The app": [
+        Command("export", "w", "export this view as SVG and JSON", "export_view"),
+        Command(
+            "tour",
+            "i",
+            "take the tour, or go to its next stop",
+            (partial(tour.go, places=1)),
+        ),
+        Command("tour-back", "I", "the tour's previous stop", (partial(tour.go, places=-1))),
+        Command("leave", "escape", "leave the tour or the zoom", (_leave)),
+        Command(
+            "theme",
+            "",
+            "switch between the light and dark themes",
+            "switch_theme",
+        ),
+        Command(
+            "palette",
+            ": ctrl+p",
+            "search every command",
+            "show_palette",
+        ),
+        Command("help", "?", "this help", "show_help"),
+        Command("quit", "q ctrl+c", "quit, keeping the run", "leave"),
+    ],
+    "Views (v, or by name after :)": [
+        Command(
+            name,
+            "",
+            f"{name}: {view.summary}",
+            _show(partial(Subject.showing, pane=view.pane, view=name)),
+        )
+        for name, view in VIEWS.items()
+    ],
+}
+COMMANDS = {command.name: command for group in GROUPS.values() for command in group}

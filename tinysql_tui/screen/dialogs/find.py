@@ -1,0 +1,36 @@
+"""Finding a token by typing part of it."""
+
+from core.errors import TinySQLError
+from tinysql_tui.screen.dialogs.line import Line
+from tinysql_tui.screen.dialogs.picker import ROWS, Picker
+from tinysql_tui.state import actions
+from tinysql_tui.state.controller import Controller
+from tinysql_tui.state.subject import Subject
+from tinysql_tui.state.view_state import ViewState
+from tinysql_tui.text.wording import fit, probability
+
+
+class FindDialog(Picker):
+    heading = "Find a token"
+    keys = "↑↓ pick · enter highlights it · esc cancels"
+
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller, Line(escapes=True))
+
+    def rows(self) -> list[str]:
+        if not (state := self.controller.update()).ready:
+            return []
+        found, probs = actions.matches(state, self.line.text, ROWS), state.prediction.choices.probs
+        return [f"{fit(state.label(token), 24)} {probability(probs[token])}" for token in found]
+
+    def accept(self) -> None:
+        text, picked = self.line.text, self.picked
+
+        def action(state: ViewState) -> Subject:
+            if not (found := actions.matches(state, text, picked + 1)):
+                raise TinySQLError(f"No token holds {text}.")
+            return state.subject.but(highlight=found[-1])
+
+        if (state := self.controller.update()).ready:
+            action(state)
+        self.controller.act(action)

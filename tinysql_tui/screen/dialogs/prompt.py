@@ -1,0 +1,36 @@
+"""Typing a prompt."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from textual.widget import Widget
+
+from tinysql_tui.screen.dialogs.dialog import Dialog
+from tinysql_tui.screen.dialogs.line import Line
+from tinysql_tui.state.controller import Controller
+from tinysql_tui.state.subject import Subject
+
+
+class PromptDialog(Dialog):
+    keys = "enter accepts · esc cancels · \\n is a new line"
+
+    def __init__(
+        self,
+        controller: Controller,
+        heading: str,
+        text: str,
+        use: Callable[..., Subject],
+        select: bool = True,
+    ) -> None:
+        super().__init__(controller)
+        self.heading, self._use = heading, use
+        self._line = Line(text, escapes=True, select=select)
+
+    def fields(self) -> Iterable[Widget]:
+        yield self._line
+
+    def accept(self) -> None:
+        action, state = partial(self._use, text=self._line.text), self.controller.update()
+        if state.ready:
+            action(state)  # a mistake is shown while the text can still be put right
+        self.controller.act(action)

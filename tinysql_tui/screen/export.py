@@ -1,0 +1,73 @@
+"""Saving the focused view as a picture and as numbers."""
+
+import json
+import re
+import zlib
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+from core.atomic import check_ours, write_together
+from core.errors import TinySQLError
+from tinysql_tui.drawing.canvas import Canvas
+from tinysql_tui.drawing.svg import as_svg
+from tinysql_tui.panes import VIEWS
+from tinysql_tui.screen.layout import draw_subject
+from tinysql_tui.state.view_state import ViewState
+
+EXPORTS = Path("exports")
+_OUR_PICTURE = re.compile(
+    rb'<svg viewBox="[^"]*" xmlns="[^"]*">\s+<style>\s+\.terminal-\d+-matrix . font: '
+)
+_OUR_NUMBERS = re.compile(rb'{"view": "[\w-]+", "checkpoint": ".*", "step": \w+, "tokens": \[')
+_CHECKSUM = re.compile(rb'(?<="export_crc32": ")[0-9a-f]{8}')
+
+
+def export(state: ViewState, canvas: Canvas, stem: Path | None = None) -> tuple[Path, Path]:
+    """Writes STEM.svg and STEM.json; by default under a new name in `exports`."""
+    subject, prediction, view = state.subject, state.prediction, VIEWS[state.subject.view]
+    numbers = {
+        "view": view.name,
+        "checkpoint": subject.model.checkpoint,
+        "step": state.lm.step,
+        "tokens": prediction.trace.tokens,
+        "cursor": prediction.at,
+        "token": state.lm.vocabulary[state.highlight],
+        "layer": state.head[0],
+        "head": state.head[1],
+        "knockouts": [off._asdict() for off in subject.knockouts],
+        "numbers": view.numbers(state),
+    }
+    draw_subject(canvas, state, alone=True)
+    try:
+        picture, data = _files(stem or _unused_stem(view.name))
+        check_ours(picture, partial(_ours, _OUR_PICTURE))
+        check_ours(data, partial(_ours, _OUR_NUMBERS))
+        picture.parent.mkdir(parents=True, exist_ok=True)
+        drawn = f'{as_svg(canvas)}<!-- "export_crc32": "00000000" -->\n'
+        listed = json.dumps(numbers | {"export_crc32": "00000000"}) + "\n"
+        write_together({picture: _signed(drawn.encode()), data: _signed(listed.encode())})
+    except OSError as error:
+        raise TinySQLError(
+            f"cannot export to {error.filename or EXPORTS}: {error.strerror}"
+        ) from None
+    return picture, data
+
+
+def _signed(content: bytes) -> bytes:
+    """With its checksum filled in, by which a file that somebody has since edited is known."""
+    blank = _CHECKSUM.sub(b"0" * 8, content)
+    return _CHECKSUM.sub(b"%08x" % zlib.crc32(blank), blank)
+
+
+def _ours(start: re.Pattern[bytes], content: bytes) -> bool:
+    return bool(start.match(content)) and _signed(content) == content  # 1.0 signed nothing
+
+
+def _files(stem: Path) -> tuple[Path, Path]:
+    return Path(f"{stem}.svg"), Path(f"{stem}.json")
+
+
+def _unused_stem(name: str) -> Path:
+    stems = (EXPORTS / f"{name}-{number}" for number in count(1))
+    return next(stem for stem in stems if not any(path.exists() for path in _files(stem)))

@@ -1,0 +1,40 @@
+"""Where everything goes on the screen."""
+
+from tinysql_tui.drawing.canvas import Canvas
+from tinysql_tui.screen.banners import draw_banners
+from tinysql_tui.screen.footer import draw_footer
+from tinysql_tui.screen.header import draw_header
+from tinysql_tui.screen.pane import draw_pane
+from tinysql_tui.screen.strip import draw_strip, draw_tabs
+from tinysql_tui.state.subject import NEXT_TOKEN, TRAINING
+from tinysql_tui.state.view_state import ViewState
+
+WIDE, TALL = 120, 36  # from here up, three panes show at once
+NARROWEST, SHORTEST = 40, 12
+
+
+def draw_screen(canvas: Canvas, state: ViewState) -> None:
+    if canvas.width < NARROWEST or canvas.height < SHORTEST:
+        canvas.message(
+            f"Too small: this needs {NARROWEST}×{SHORTEST}. q quits.", canvas.palette.warning
+        )
+    else:
+        footer = draw_footer(canvas.part(1, 0, canvas.width - 2), state)
+        alone = state.subject.zoomed or canvas.width < WIDE or canvas.height < TALL
+        draw_subject(canvas.part(0, 0, height=canvas.height - footer), state, alone)
+
+
+def draw_subject(canvas: Canvas, state: ViewState, alone: bool) -> None:
+    """All but the footer. `alone` shows only the focused pane."""
+    top = canvas.part(1, 0, canvas.width - 2)
+    draw_header(top, state)
+    draw_strip(top.part(0, 1, height=2), state)
+    draw_tabs(top.part(0, 3, height=1), state.subject)
+    panes = canvas.part(0, 4 + draw_banners(top.part(0, 4), state))
+    if alone:
+        draw_pane(panes, state, state.subject.pane)
+        return
+    left, upper = panes.width // 2, round(panes.height * 0.57)
+    draw_pane(panes.part(0, 0, left, upper), state, TRAINING)
+    draw_pane(panes.part(left, 0, height=upper), state, NEXT_TOKEN)
+    draw_pane(panes.part(0, upper), state, state.subject.lower_pane)

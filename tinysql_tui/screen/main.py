@@ -1,0 +1,226 @@
+"""The main screen: keys and clicks go to the controller, and the board is drawn again."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.message import Message
+from textual.screen import Screen
+from textual.timer import Timer
+
+from core.errors import TinySQLError
+from tinysql_tui.drawing.canvas import Canvas
+from tinysql_tui.drawing.palette import DARK, LIGHT, palette_for
+from tinysql_tui.inference.jobs import Pending
+from tinysql_tui.panes import VIEWS
+from tinysql_tui.panes.inside.patching import other_prompt
+from tinysql_tui.screen.board import Board
+from tinysql_tui.screen.commands import COMMANDS, Command
+from tinysql_tui.screen.layout import draw_screen
+from tinysql_tui.state import actions
+from tinysql_tui.state.controller import Controller
+from tinysql_tui.state.subject import INSIDE, NEXT_TOKEN, Subject
+from tinysql_tui.state.view_state import ViewState
+
+LIVE_SECONDS, IDLE_SECONDS = 0.2, 1.0  # between looks at the run folder
+
+
+class MainScreen(Screen[None]):
+    """Dialogs are imported when first opened, so that the first frame does not wait for them."""
+
+    BINDINGS = [
+        Binding(key.replace(",", "comma"), f"command({name!r})", priority=True)
+        for name, command in COMMANDS.items()
+        for key in command.keys.split()
+    ]
+
+    class Woken(Message):
+        """A job or the run has something new."""
+
+        def can_replace(self, message: Message) -> bool:
+            return isinstance(message, type(self))
+
+    def __init__(self, controller: Controller) -> None:
+        super().__init__()
+        self.controller, self.board = controller, Board()
+        self._look_timer: Timer | None = None
+        self._play_timer: Timer | None = None
+        self._looking_closely = False
+        self._spelling = False  # characters are played more quickly than words
+        self._behind = False  # whether there is news since the last drawing began
+
+    def compose(self) -> ComposeResult:
+        yield self.board
+
+    def on_mount(self) -> None:
+        self.controller.jobs.wake = self._wake
+        self.redraw()
+
+    def on_resize(self) -> None:
+        self.redraw()
+
+    def on_main_screen_woken(self) -> None:
+        if self.is_active:  # the answer to a key must not wait behind news
+            self.board.once_painted(self._catch_up)
+        else:
+            self._catch_up()
+
+    def on_key(self) -> None:
+        """A key that does nothing else still dismisses a notice and stops playing."""
+        self.controller.interrupt()
+        self.redraw()
+
+    def on_click(self, event: events.Click) -> None:
+        self.controller.interrupt()
+        if not self.controller.moving:  # or else the picture clicked on is already out of date
+            for click in self.board.canvas.clicks_at(event.screen_x, event.screen_y):
+                self.controller.show(click)
+        self.redraw()
+
+    async def on_mouse_scroll_up(self) -> None:
+        await self.action_command("up")
+
+    async def on_mouse_scroll_down(self) -> None:
+        await self.action_command("down")
+
+    async def on_paste(self, event: events.Paste) -> None:
+        await self.edit_prompt(event.text)
+
+    async def action_command(self, name: str) -> None:
+        was_playing = self.controller.playing
+        self.controller.interrupt()
+        if name in ("quit", "live") or not was_playing:
+            try:
+                await self._carry_out(COMMANDS[name])
+            except TinySQLError as error:
+                self.controller.notice = str(error)
+        self.redraw()
+
+    async def _carry_out(self, command: Command) -> None:
+        if command.name == "enter":
+            command = COMMANDS[VIEWS[self.controller.subject.view].on_enter]
+        if not isinstance(command.action, str):
+            command.action(self.controller)
+        elif opening := getattr(self, command.action)():
+            await opening
+
+    def redraw(self) -> None:
+        app, self._behind = self.app, False
+        palette = palette_for(app.current_theme.dark, app.console.color_system, app.no_color)
+        canvas = Canvas(*app.size, palette)
+        with self.controller.frame() as state:
+            draw_screen(canvas, state)
+        self.controller.show(lambda s: s.but(scroll=min(s.scroll, canvas.most_scroll)))
+        self._spelling = state.ready and state.lm.task.tokenizer.slides
+        self.board.show(canvas)
+        self._set_timers()
+
+    def edit_prompt(self, text: str | None = None) -> Awaitable[object]:
+        from tinysql_tui.screen.dialogs.prompt import PromptDialog
+
+        state = self.controller.update()
+        if text is None and state.ready:
+            text = state.lm.task.tokenizer.decode(state.subject.tokens)
+        return self._open(PromptDialog(self.controller, "Prompt", text or "", actions.set_prompt))
+
+    def edit_other_prompt(self) -> Awaitable[object]:
+        from tinysql_tui.screen.dialogs.prompt import PromptDialog
+
+        self.controller.show(lambda subject: subject.showing(INSIDE, "patching"))
+        state, text = self.controller.update(), ""
+        with suppress(Pending):
+            decode = state.lm.task.tokenizer.decode
+            text = decode(state.prediction.prompt)
+            text = decode(other_prompt(state))
+        title = "The other prompt: it must differ in one token"
+        return self._open(
+            PromptDialog(self.controller, title, text, actions.set_other_prompt, select=False)
+        )
+
+    def find_token(self) -> Awaitable[object]:
+        from tinysql_tui.screen.dialogs.find import FindDialog
+
+        if not VIEWS[self.controller.subject.view].follows_highlight:
+            self.controller.show(partial(Subject.focused, pane=NEXT_TOKEN))
+        return self._open(FindDialog(self.controller))
+
+    def new_run(self) -> Awaitable[object]:
+        from tinysql_tui.screen.dialogs.new_run import NewRunDialog
+
+        return self._open(NewRunDialog(self.controller))
+
+    def pin_model(self) -> Awaitable[object]:
+        return self.open_model(pin=True)
+
+    def open_model(self, pin: bool = False) -> Awaitable[object]:
+        from tinysql_tui.screen.dialogs.open_model import OpenDialog
+
+        return self._open(OpenDialog(self.controller, pin))
+
+    def show_help(self) -> Awaitable[object]:
+        from tinysql_tui.screen.dialogs.help import HelpDialog
+
+        return self._open(HelpDialog(self.controller))
+
+    def show_palette(self) -> Awaitable[object]:
+        from tinysql_tui.screen.dialogs.palette import PaletteDialog
+
+        return self._open(PaletteDialog(self.controller, self.action_command))
+
+    def export_view(self) -> None:
+        from tinysql_tui.screen.export import export
+
+        def action(state: ViewState) -> Subject:
+            palette = DARK if self.app.current_theme.dark else LIGHT
+            canvas = Canvas(max(80, self.size.width), max(24, self.size.height), palette)
+            self.controller.notice = "Saved {} and {}".format(*export(state, canvas))
+            return state.subject
+
+        self.controller.act(action)
+
+    def leave(self) -> None:
+        self.app.exit()
+
+    def switch_theme(self) -> None:
+        family = "ansi" if self.app.current_theme.ansi else "textual"
+        self.app.theme = f"{family}-{'light' if self.app.current_theme.dark else 'dark'}"
+
+    def _open(self, dialog: Screen[None]) -> Awaitable[object]:
+        return self.app.push_screen(dialog, lambda _: self.redraw())
+
+    def _set_timers(self) -> None:
+        """Idle, the app wakes once a second and draws nothing."""
+        if self._look_timer is None or self._looking_closely != self.controller.training:
+            self._looking_closely = self.controller.training
+            seconds = LIVE_SECONDS if self._looking_closely else IDLE_SECONDS
+            self._look_timer = self._restart(self._look_timer, seconds, self._look)
+        if self.controller.playing and not self._play_timer:
+            quick = self._spelling and self.controller.playing is actions.sample_until_the_end
+            self._play_timer = self._restart(None, 0.07 if quick else 0.3, self._play)
+        elif self._play_timer and not self.controller.playing:
+            self._play_timer.stop()
+            self._play_timer = None
+
+    def _restart(self, timer: Timer | None, seconds: float, tick: Callable[[], None]) -> Timer:
+        if timer:
+            timer.stop()
+        return self.set_interval(seconds, tick)
+
+    def _wake(self) -> None:
+        self._behind = True
+        self.post_message(self.Woken())
+
+    def _catch_up(self) -> None:
+        if self._behind:
+            self.redraw()
+
+    def _look(self) -> None:
+        if self.controller.poll():
+            self._wake()
+
+    def _play(self) -> None:
+        self.controller.play()
+        self._wake()

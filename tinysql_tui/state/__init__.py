@@ -1,0 +1,1 @@
+"""What the app is showing, and the actions that change it."""

@@ -1,0 +1,150 @@
+"""The owner of the subject. Keys queue actions here, and each frame begins by making them."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from core.errors import TinySQLError
+from core.runs.folder import Control
+from core.runs.settings import Settings
+from tinysql_tui.inference.jobs import Jobs, Pending
+from tinysql_tui.inference.request import ModelRef
+from tinysql_tui.state import actions
+from tinysql_tui.state.followed_run import FollowedRun
+from tinysql_tui.state.predictor import Predictor
+from tinysql_tui.state.runs import Runs
+from tinysql_tui.state.subject import NEXT_TOKEN, TRAINING, Subject
+from tinysql_tui.state.view_state import Footer, ViewState
+
+Action = Callable[[ViewState], Subject]
+MOST_WAITING_ACTIONS = 64
+
+
+class Controller:
+    def __init__(self, subject: Subject, jobs: Jobs) -> None:
+        self.subject, self.jobs, self.runs = subject, jobs, Runs()
+        self.notice = ""  # shown until the next key
+        self.playing: Action | None = None  # repeated on a timer, until it changes nothing
+        self.tour_step: int | None = None
+        self.offering_tour = False
+        self._predictor = Predictor(jobs, self.runs)
+        self._actions: deque[Action] = deque()
+
+    @property
+    def run(self) -> FollowedRun:
+        return self.runs.follow(self.subject.model.checkpoint)
+
+    @property
+    def training(self) -> bool:
+        return any(run.status.alive for run in self._shown())
+
+    @property
+    def settled(self) -> bool:
+        return not self._actions and not self.jobs.busy
+
+    @property
+    def moving(self) -> bool:
+        """Whether the subject has changed, or is about to, since the model last read it."""
+        last = self._predictor.last
+        return bool(self._actions or (last and last.request[:3] != self.subject.request[:3]))
+
+    def poll(self) -> bool:
+        """Whether there is anything new to draw."""
+        return sum(run.poll() for run in self._shown()) > 0
+
+    def open(self, checkpoint: str, prompt: str | None = None) -> None:
+        """The prompt on screen is kept, if the new model has the same vocabulary."""
+        last, self._predictor.last = self._predictor.last, None
+        carried = {last.lm.vocabulary: self.subject.tokens} if last else {}
+        self.subject = self.subject.on_model(checkpoint)
+        self.playing = self.tour_step = None
+        self._actions.clear()
+        self.run.poll()
+        if not self.run.is_run and self.subject.pane == TRAINING:
+            self.subject = self.subject.focused(NEXT_TOKEN)
+        self.act(partial(actions.opening_prompt, carried=carried))
+        if prompt is not None:
+            self.act(partial(actions.set_prompt, text=prompt))
+
+    def new_run(self, settings: Settings, control: Control) -> None:
+        earlier = self.runs.trainers
+        self.open(self.runs.train(settings, control))
+        self.subject = self.subject.showing(TRAINING, "loss")
+        for trainer in earlier:  # they would halve its speed, and can be resumed
+            trainer.ask_to_stop()
+
+    def pin(self, checkpoint: str) -> None:
+        self.subject = self.subject.but(pinned=ModelRef(checkpoint))
+
+    def show(self, change: Callable[[Subject], Subject]) -> None:
+        self.subject = change(self.subject)
+
+    def interrupt(self) -> None:
+        """What any key does first."""
+        self.notice, self.playing, self.offering_tour = "", None, False
+
+    def act(self, action: Action) -> None:
+        """Make an action once the model has read the subject, in its turn after earlier ones."""
+        if len(self._actions) < MOST_WAITING_ACTIONS:
+            self._actions.append(action)
+
+    def act_now(self, action: Action) -> None:
+        """For one that needs the model's shape, but not its prediction for the latest tokens."""
+        if self._predictor.last and self.subject.tokens and not self._actions:
+            self._make(action, self._state())
+        else:
+            self.act(action)
+
+    def play(self) -> None:
+        def action(state: ViewState) -> Subject:
+            repeated, self.playing = self.playing, None  # one that fails ends the playing too
+            subject = repeated(state) if repeated else state.subject
+            self.playing = None if subject == state.subject else repeated
+            return subject
+
+        if not self._actions:
+            self.act(action)
+
+    def update(self) -> ViewState:
+        """Make the actions that can be made, and return what there is to draw."""
+        state = self._state()
+        broken = isinstance(state.latest, TinySQLError) and bool(self.subject.tokens)
+        while self._actions and (state.ready or broken) and not state.waiting:
+            action = self._actions.popleft()
+            if not self._make(action, state):
+                self._actions.appendleft(action)
+                break
+            state = self._state()
+        return state
+
+    @contextmanager
+    def frame(self) -> Iterator[ViewState]:
+        """Work that nothing asks for within a frame is dropped at its end."""
+        self.jobs.begin_frame()
+        yield self.update()
+        self.jobs.end_frame()
+
+    def close(self) -> None:
+        self.jobs.close()
+        self.runs.close()
+
+    def _shown(self) -> list[FollowedRun]:
+        refs = (self.subject.model, self.subject.pinned)
+        return [self.runs.follow(name) for name in {ref.checkpoint for ref in refs if ref}]
+
+    def _make(self, action: Action, state: ViewState) -> bool:
+        try:
+            self.subject = action(state)
+        except Pending:
+            return False
+        except TinySQLError as error:
+            self.notice = str(error)
+        return True
+
+    def _state(self) -> ViewState:
+        subject = self.subject
+        pinned = self.runs.follow(subject.pinned.checkpoint) if subject.pinned else None
+        footer = Footer(self.notice, bool(self.playing), self.tour_step, self.offering_tour)
+        latest, waiting = self._predictor.predict(subject.request)
+        return ViewState(subject, self.run, pinned, self.jobs, footer, latest, waiting)

@@ -1,0 +1,192 @@
+"""Following a run folder, whoever is training it."""
+
+import time
+from collections.abc import Hashable
+from dataclasses import replace
+from pathlib import Path
+
+from core.checkpoints.header import HUB_PREFIX
+from core.errors import TinySQLError
+from core.runs.folder import Control, Record, RunFolder, Status
+from core.runs.metrics import History, MetricsReader
+from core.runs.process import TrainerProcess
+from core.runs.settings import Settings
+
+PACES = (0.5, 1.0, 2.0, 5.0, 10.0, None)  # steps a second
+
+
+class FollowedRun:
+    """A model file is followed too, as a run of which nothing is known and nothing changes."""
+
+    def __init__(self, checkpoint: str) -> None:
+        self.checkpoint = checkpoint
+        self.folder = RunFolder.named(checkpoint)
+        self.trainer: TrainerProcess | None = None  # only one that this app started
+        self.record: Record | None = None
+        self.history = History()
+        self.status = Status("finished")
+        self.control = Control()
+        self.snapshots: list[int] = []
+        self.revision: Hashable = None  # changes whenever the newest weights do
+        self.identity: Hashable = None  # changes when another run or model takes this name
+        self.problem: str | None = None
+        self._metrics = MetricsReader(self.folder.metrics)
+        self._marked = 0.0
+        self._written: Hashable = None  # of run.json
+
+    @property
+    def name(self) -> str:
+        return (
+            self.checkpoint
+            if self.checkpoint.startswith(HUB_PREFIX)
+            else self.folder.path.resolve().name
+        )
+
+    @property
+    def is_run(self) -> bool:
+        return bool(self.record or self.trainer)
+
+    @property
+    def seconds_left(self) -> float | None:
+        recent = self.history.steps[-40:]
+        if not self.record or len(recent) < 2:
+            return None
+        a_step = (recent[-1]["seconds"] - recent[0]["seconds"]) / (
+            recent[-1]["step"] - recent[0]["step"]
+        )
+        return float(
+            max(a_step, 1 / (self.control.pace or 1e9)) * (self.record.steps - self.history.step)
+        )
+
+    @property
+    def tokens_a_second(self) -> float | None:
+        recent = self.history.steps[-40:]
+        if len(recent) < 2 or (seconds := recent[-1]["seconds"] - recent[0]["seconds"]) <= 0:
+            return None
+        a_step = sum(point["tokens"] for point in recent) / len(recent)
+        return float(a_step * (recent[-1]["step"] - recent[0]["step"]) / seconds)
+
+    @property
+    def horizon(self) -> int:
+        """Where a plot ends: at the last step or, early in a long run, somewhat ahead."""
+        ahead = 500 << (self.history.step // 500).bit_length()
+        return min(ahead, self.record.steps) if self.record else 0
+
+    @property
+    def best_step(self) -> int | None:
+        """The snapshot with the lowest validation loss."""
+        losses = self._snapshot_losses()
+        return min(losses, key=losses.__getitem__, default=None)
+
+    @property
+    def overfitted_after(self) -> int | None:
+        """The best snapshot, if validation loss has since risen while training loss fell."""
+        best, losses, steps = self.best_step, self._snapshot_losses(), self.history.steps
+        if best is None or not steps:
+            return None
+        latest = losses[max(losses)]
+        return (
+            best
+            if latest > losses[best] * 1.02 and steps[-1]["loss"] < 0.8 * losses[best]
+            else None
+        )
+
+    def poll(self) -> bool:
+        """Whether anything has changed."""
+        before = self._seen()
+        try:
+            self._look()
+        except (TinySQLError, OSError) as error:
+            self.problem, self.status = str(error), Status("failed", str(error))
+        return self._seen() != before
+
+    def start(self, settings: Settings | None, control: Control) -> None:
+        """With no settings, carry on the run that is there."""
+        if self.trainer:
+            self.trainer.stop()
+        self.trainer = TrainerProcess(self.folder, settings, control)
+        self.control, self.status = control, Status("running")
+
+    def toggle_pause(self) -> None:
+        self.ask(
+            replace(self.control, paused=self.status.alive and not self.control.paused, until=0)
+        )
+
+    def single_step(self) -> None:
+        until = max(self.control.until, self.history.step) + 1
+        self.ask(replace(self.control, paused=True, until=until))
+
+    def change_pace(self, notches: int) -> None:
+        pace = self.control.pace or float("inf")
+        at = sum(1 for notch in PACES if notch and notch < pace) + notches
+        control = replace(self.control, pace=PACES[max(0, min(at, len(PACES) - 1))])
+        if not self.status.alive:
+            raise TinySQLError("Nothing is training, so there is no pace to set.")
+        self.ask(control)
+
+    def ask(self, control: Control) -> None:
+        if not self.is_run:
+            raise TinySQLError("This is a model file, not a run: there is no training to control.")
+        if self.status.state == "finished":
+            raise TinySQLError("This run has finished. Press n to start another.")
+        if not self.status.alive:
+            self.start(None, control)
+            return
+        try:
+            self.folder.write_control(control)
+        except OSError as error:
+            raise TinySQLError(f"cannot write to {self.folder.path}: {error.strerror}") from None
+        self.control = control
+
+    def _snapshot_losses(self) -> dict[int, float]:
+        kept = set(self.snapshots)
+        return {p["step"]: p["val_loss"] for p in self.history.scores if p["step"] in kept}
+
+    def _seen(self) -> tuple[object, ...]:
+        return (
+            self._metrics.offset,
+            self.record,
+            self.status,
+            self.control,
+            self.revision,
+            self.identity,
+            self.problem,
+        )
+
+    def _look(self) -> None:
+        folder = self.folder
+        starting = bool(self.trainer and self.trainer.running)
+        if not folder.exists:
+            if self.record:
+                raise TinySQLError(f"{folder.path} was deleted. Press n to start a new run.")
+            if self.trainer and not starting:
+                raise TinySQLError(f"Training could not start: {self.trainer.failure}")
+            weights = folder.path / "model.safetensors" if folder.path.is_dir() else folder.path
+            self.identity = _stamp(weights) or self.identity  # a deleted model stays in memory
+            return
+        if (written := _stamp(folder.record_file)) != self._written:
+            self.record, self._written = folder.read_record(), written
+            self._metrics, self.identity = MetricsReader(folder.metrics), self.record.created
+        self.problem, status = None, folder.read_status()
+        if self.trainer and not starting and status.alive:  # somebody else has taken it over
+            self.trainer.stop()
+            self.trainer = None
+        if starting and not status.alive and status.state != "finished":
+            status = Status("running")  # our trainer has yet to take the folder over
+        elif self.trainer and status.state != "finished" and (failure := self.trainer.failure):
+            status = Status("failed", failure)
+        self.status, self.history = status, self._metrics.read()
+        self.snapshots, self.control = folder.snapshot_steps(), folder.read_control()
+        self.revision = _stamp(folder.live), max(self.snapshots, default=None)
+        if status.alive and time.monotonic() - self._marked > 1:
+            folder.mark_watched()
+            self._marked = time.monotonic()
+
+
+def _stamp(path: Path) -> Hashable:
+    """Changes when the file is replaced."""
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return found.st_mtime_ns, found.st_size, found.st_ino

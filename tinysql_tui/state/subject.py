@@ -1,0 +1,114 @@
+"""The one thing that every pane is a view of. A key makes a new subject from the old."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from core.model.config import ModelConfig
+from core.model.parts import Knockout, Mode
+from core.model.sampling_options import Sampling
+from tinysql_tui.inference.request import ModelRef, Request
+
+TRAINING, NEXT_TOKEN, ATTENTION, INSIDE = range(4)
+NOTCHES: dict[str, Sequence[Any]] = {
+    "temperature": (0.0, 0.2, 0.4, 0.6, 0.8, 1.0, 1.2, 1.5, 2.0, 3.0, 5.0),
+    "top_k": (1, 2, 3, 5, 10, 20, 50, 0),
+    "top_p": (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99, 1.0),
+}
+
+
+@dataclass(frozen=True)
+class Subject:
+    model: ModelRef
+    tokens: tuple[int, ...] = ()  # empty until the model's tokenizer has loaded
+    cursor: int = 0
+    highlight: int | None = None  # a candidate for the next token; None is the obvious one
+    key: int | None = None  # a position the cursor attends to; None is the strongest
+    layer: int = 0
+    head: int = 0
+    mean: bool = False
+    sampling: Sampling = Sampling(temperature=1.0)  # noqa: RUF009 (frozen)
+    seed: int = 0
+    draws: int = 0
+    knockouts: tuple[Knockout, ...] = ()
+    knockout_mode: Mode = "zero"
+    pinned: ModelRef | None = None
+    swap: tuple[int, int] | None = None  # (position, token): the other prompt, for patching
+    # How it is shown.
+    pane: int = TRAINING
+    lower_pane: int = ATTENTION  # Attention and Inside share a place on a wide screen
+    views: tuple[str, ...] = ("loss", "bars", "tokens", "lens")
+    rescaled: frozenset[int] = frozenset()  # panes on their other scale
+    zoomed: bool = False
+    scroll: int = 0
+
+    @property
+    def request(self) -> Request:
+        return Request(
+            self.model, self.tokens, self.cursor, self.sampling, self.knockouts, self.pinned
+        )
+
+    @property
+    def view(self) -> str:
+        return self.views[self.pane]
+
+    def but(self, **changes: Any) -> "Subject":
+        return replace(self, **changes)
+
+    def with_tokens(self, tokens: Sequence[int]) -> "Subject":
+        return replace(self, tokens=tuple(tokens), swap=None).at(len(tokens) - 1)
+
+    def at(self, cursor: int) -> "Subject":
+        cursor = max(0, min(cursor, len(self.tokens) - 1))
+        return replace(self, cursor=cursor, highlight=None, key=None, scroll=0)
+
+    def written(self, token: int) -> "Subject":
+        """In mid-sequence this branches: what came after the cursor goes."""
+        return self.with_tokens((*self.tokens[: self.cursor + 1], token))
+
+    def taken_back(self) -> "Subject":
+        return self.with_tokens(self.tokens[: max(1, self.cursor)])
+
+    def on_head(self, layer: int, head: int) -> "Subject":
+        return replace(self, layer=layer, head=head, mean=False)
+
+    def moved_head(self, config: ModelConfig, layers: int, heads: int) -> "Subject":
+        layer = (self.layer + layers) % (config.layers + config.copy_head)
+        mean = self.mean and not heads
+        return replace(self, layer=layer, head=(self.head + heads) % config.heads, mean=mean)
+
+    def tuned(self, name: str, notches: int) -> "Subject":
+        """Move one sampling setting along its notches."""
+        values = NOTCHES[name]
+        at = values.index(getattr(self.sampling, name)) + notches
+        changed = {name: values[max(0, min(at, len(values) - 1))]}
+        return replace(self, sampling=replace(self.sampling, **changed))
+
+    def toggled(self, heads: Sequence[tuple[int, int]]) -> "Subject":
+        """Switch these heads off or, if they all are, on again."""
+        others = tuple(off for off in self.knockouts if (off.layer, off.head) not in heads)
+        if len(others) + len(heads) == len(self.knockouts):
+            return replace(self, knockouts=others)
+        added = (Knockout(layer, head, self.knockout_mode) for layer, head in heads)
+        return replace(self, knockouts=(*others, *added))
+
+    def with_other_mode(self) -> "Subject":
+        mode: Mode = "even" if self.knockout_mode == "zero" else "zero"
+        knockouts = tuple(off._replace(mode=mode) for off in self.knockouts)
+        return replace(self, knockout_mode=mode, knockouts=knockouts)
+
+    def at_snapshot(self, step: int | None) -> "Subject":
+        return replace(self, model=self.model._replace(step=step))
+
+    def on_model(self, checkpoint: str) -> "Subject":
+        """Another model: its tokens and heads are not this one's."""
+        fresh = replace(self, model=ModelRef(checkpoint), knockouts=())
+        return fresh.on_head(0, 0).with_tokens(())
+
+    def focused(self, pane: int) -> "Subject":
+        lower = pane if pane >= ATTENTION else self.lower_pane
+        return replace(self, pane=pane, lower_pane=lower, scroll=self.scroll * (pane == self.pane))
+
+    def showing(self, pane: int, view: str) -> "Subject":
+        views = (*self.views[:pane], view, *self.views[pane + 1 :])
+        return replace(self.focused(pane), views=views, scroll=0)

@@ -1,0 +1,196 @@
+"""What a view may look at: the subject, the run, and the model's answers about them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from core.errors import TinySQLError
+from core.progress import Progress
+from tinysql_tui.inference.jobs import Jobs, Pending
+from tinysql_tui.state.followed_run import FollowedRun
+from tinysql_tui.state.subject import Subject
+from tinysql_tui.text.printable import token_label
+from tinysql_tui.text.wording import head_name, in_prose
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from core.evaluation.scores import Scores
+    from core.language_model import LanguageModel
+    from tinysql_tui.inference.prediction import Prediction
+
+Answer = TypeVar("Answer")
+LOADING = "Loading the model"
+
+
+class Unavailable(TinySQLError):
+    """Nothing is wrong: this view does not apply here, for the reason given."""
+
+
+class Footer(NamedTuple):
+    notice: str
+    playing: bool
+    tour_step: int | None
+    offering_tour: bool
+
+
+class _Measured(NamedTuple):
+    answer: Any
+    step: int | None
+
+    @property
+    def nbytes(self) -> int:
+        return getattr(self.answer, "nbytes", 0)
+
+
+@dataclass
+class ViewState:
+    subject: Subject
+    run: FollowedRun
+    pinned: FollowedRun | None
+    jobs: Jobs
+    footer: Footer
+    latest: (
+        Prediction | Pending | TinySQLError
+    )  # perhaps for an earlier subject, while a model runs
+    waiting: Pending | None = None  # set while `latest` is behind the subject
+    measured_at: int | None = None  # the step of an answer that training has since passed
+
+    @property
+    def ready(self) -> bool:
+        return not isinstance(self.latest, Exception)
+
+    @property
+    def prediction(self) -> Prediction:
+        if isinstance(self.latest, Exception):
+            raise self.latest.with_traceback(None)
+        return self.latest
+
+    @property
+    def lm(self) -> LanguageModel:
+        return self.prediction.lm
+
+    def require_model(self) -> None:
+        """Raises unless the model, and with it torch, has loaded."""
+        if isinstance(self.latest, Exception):
+            raise self.latest.with_traceback(None)
+
+    def label(self, token: int) -> str:
+        return token_label(self.lm.vocabulary[token])
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """Of the trace's tokens."""
+        return [token_label(token) for token in self.prediction.trace.tokens]
+
+    @property
+    def written_next(self) -> int | None:
+        request = self.prediction.request
+        return (
+            request.tokens[request.cursor + 1] if request.cursor + 1 < len(request.tokens) else None
+        )
+
+    @cached_property
+    def highlight(self) -> int:
+        """The token chosen, or else the one written next, or else the likeliest."""
+        candidates = (
+            self.subject.highlight,
+            self.written_next,
+            int(self.prediction.choices.order[0]),
+        )
+        return next(token for token in candidates if token is not None)
+
+    @property
+    def head(self) -> tuple[int, int | None]:
+        """(layer, head), where a head of None is the layer's mean."""
+        layer = self.subject.layer
+        if layer == self.lm.config.layers:
+            return layer, 0
+        return layer, None if self.subject.mean else self.subject.head
+
+    @property
+    def head_name(self) -> str:
+        return head_name(self.lm.config, *self.head)
+
+    def is_off(self, layer: int, head: int | None) -> bool:
+        heads = range(self.lm.config.heads) if head is None else [head]
+        off = {(off.layer, off.head) for off in self.prediction.request.knockouts}
+        return all((layer, head) in off for head in heads)
+
+    def attention(self, rows: range, columns: range) -> Tensor:
+        """Part of the selected head's matrix, without averaging the rest of it."""
+        trace, (layer, head) = self.prediction.trace, self.head
+        part = slice(rows.start, rows.stop), slice(columns.start, columns.stop)
+        if head is None:
+            return trace.attention[layer][:, part[0], part[1]].mean(0)
+        return trace.head(layer, head)[part]
+
+    @cached_property
+    def weights(self) -> list[float]:
+        """What the cursor's token attends to."""
+        at = self.prediction.at
+        return self.attention(range(at, at + 1), range(at + 1))[0].tolist()
+
+    @property
+    def key(self) -> int:
+        """The position chosen, or else the one attended to most."""
+        if self.subject.key is None:
+            return self.weights.index(max(self.weights))
+        return min(self.subject.key, self.prediction.at)
+
+    @property
+    def here(self) -> str:
+        """The cursor's token, to go in a sentence."""
+        return in_prose(self.labels[self.prediction.at])
+
+    @property
+    def standpoint(self) -> str:
+        """Which row of attention this is, in words."""
+        after = "the next token" if self.written_next is None else self.label(self.written_next)
+        return f"at {self.here}, predicting {in_prose(after)}"
+
+    def rescored(self) -> tuple[Scores, Scores] | None:
+        """Samples from the intact model and the altered one, if there is a way to judge them."""
+        if not (self.ready and self.subject.knockouts and self.prediction.request.knockouts):
+            return None
+        if not self.lm.task.grammar and self.lm.task.cannot_execute:
+            return None
+        from tinysql_tui.inference.prediction import before_and_after
+
+        return self.ask("scoring it again", before_and_after, slow=True)
+
+    def ask(
+        self,
+        doing: str,
+        analysis: Callable[..., Answer],
+        *arguments: Hashable,
+        slow: bool = False,
+        whole_run: bool = False,
+    ) -> Answer:
+        """`analysis(lm, *arguments)`, off this thread. A `slow` one is given `progress` too."""
+        if self.waiting and self.waiting.doing == LOADING:  # `lm` may be another run's
+            raise Pending(LOADING)
+        lm, request, run = self.lm, self.prediction.request, self.run
+        model = request.model.checkpoint if whole_run else request.model
+        # At full speed, redo slow work only at each snapshot, or it would starve the trainer.
+        racing = (
+            request.model.step is None and run.status.state == "running" and not run.control.pace
+        )
+        version = len(run.snapshots) if whole_run or (slow and racing) else (lm.step,)
+
+        def work(progress: Progress) -> _Measured:
+            from tinysql_tui.inference.prediction import use_threads_for
+
+            use_threads_for(lm)
+            reporting = {"progress": progress} if slow else {}
+            return _Measured(analysis(lm, *arguments, **reporting), lm.step)
+
+        question = analysis, model, run.identity, request.knockouts, arguments
+        measured = self.jobs.ask("slow" if slow else "quick", doing, question, version, work)
+        if measured.step != lm.step and slow and not whole_run:
+            self.measured_at = measured.step
+        answer: Answer = measured.answer
+        return answer

@@ -1,0 +1,1 @@
+"""Words and numbers, spelled alike on the screen and the command line."""

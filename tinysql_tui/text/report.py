@@ -1,0 +1,65 @@
+"""An evaluation in words, the same on the command line and in the app."""
+
+from __future__ import annotations
+
+import textwrap
+from typing import TYPE_CHECKING, NamedTuple
+
+from tinysql_tui.text.wording import SCORE_NAMES, aligned, counted, figure, probability
+
+if TYPE_CHECKING:
+    from core.evaluation.report import Report
+
+
+class Line(NamedTuple):
+    text: str
+    heading: bool = False
+
+
+def report_lines(report: Report, width: int) -> list[Line]:
+    both = report.model, report.bigram
+    rows = [
+        [title, *(counted(measures.scores.shares[name]) for measures in both)]
+        for name, title in SCORE_NAMES.items()
+    ]
+    rows += [
+        ["validation loss", *(figure(measures.val_loss, 4) for measures in both)],
+        ["perplexity", *(figure(measures.perplexity) for measures in both)],
+        ["KL from the truth", *(figure(measures.kl, 4) for measures in both)],
+        ["floor", figure(report.floor, 4), "–"],
+        ["window loss", figure(report.window_loss, 4), "–"],
+    ]
+    rows = [row for row in rows if row[1] != "–" or row[2] != "–"]
+    lines = _table([["", "model", "bigram"], *rows]) if rows else []
+    if pairs := report.heldout:
+        right = sum(pair.predicted == pair.column for pair in pairs)
+        lines += [
+            Line(""),
+            Line(f"Held out of every GROUP BY in training: {right} of {len(pairs)} right"),
+        ]
+        lines += _table(
+            [["table", "column", "predicted", "p", "rank", "lift"]]
+            + [
+                [
+                    p.table,
+                    p.column,
+                    p.predicted,
+                    probability(p.p),
+                    str(p.rank),
+                    f"{p.lift:.1f}×" if p.lift < 1000 else ">1,000×",
+                ]
+                for p in pairs
+            ]
+        )
+    notes = [f"{note[0].upper()}{note[1:]}." for note in report.notes]
+    if report.step is not None and report.model.val_loss is not None:
+        notes.append("The training curve has a smaller validation sample, so its losses differ.")
+    if pairs:
+        notes.append("Lift is how much likelier a column becomes for having been selected.")
+    if report.window_loss is not None:
+        notes.append("Window loss is Tiny SQL GPT's measure; the floor does not apply to it.")
+    return lines + [Line(row) for note in notes for row in textwrap.wrap(note, max(width, 20))]
+
+
+def _table(rows: list[list[str]]) -> list[Line]:
+    return [Line(text, heading=index == 0) for index, text in enumerate(aligned(rows))]

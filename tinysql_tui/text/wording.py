@@ -1,0 +1,104 @@
+"""Numbers and names as both the screen and the command line spell them."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rich.cells import cell_len, set_cell_size
+
+from core.model.config import ModelConfig
+from core.model.parts import Part
+from core.tasks.sql.database import Result
+from tinysql_tui.text.printable import printable
+
+if TYPE_CHECKING:
+    from core.language_model import LanguageModel
+
+SCORE_NAMES = {"executes": "runs in SQLite", "groupby_agrees": "GROUP BY agrees", "novel": "novel"}
+MODE_NAMES = {"zero": "zeroed", "mean": "held at its mean", "even": "made even"}
+WIDEST_COLUMN = 32
+
+
+def fit(text: str, width: int) -> str:
+    """Exactly `width` cells: padded, or cut short with …"""
+    text = printable(text)
+    if cell_len(text) > width > 1:
+        return set_cell_size(text, width - 1) + "…"
+    return set_cell_size(text, max(width, 0))
+
+
+def in_prose(label: str) -> str:
+    """A token that would read as the sentence's own punctuation gets quotation marks."""
+    return f"“{label}”" if label in tuple(",.:;") else label
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """A table, as lines."""
+    columns = zip(*rows, strict=True)
+    widths = [min(WIDEST_COLUMN, max(cell_len(printable(cell)) for cell in c)) for c in columns]
+    return ["  ".join(map(fit, row, widths)).rstrip() for row in rows]
+
+
+def row_count(result: Result) -> str:
+    count = f"{len(result.rows)} row{'s' * (len(result.rows) != 1)}"
+    return f"{count}, {result.stopped}" if result.stopped else count
+
+
+def probability(p: float) -> str:
+    """Five characters."""
+    return (
+        f"{p:.3f}"
+        if p == 0 or p >= 0.0005
+        else f"{max(p, 1e-99):.0e}".replace("e-0", "e-").rjust(5)
+    )
+
+
+def weight(share: float) -> str:
+    """Three characters."""
+    return "1.0" if share >= 0.995 else f"{share:.2f}"[1:]
+
+
+def percent(share: Sequence[int]) -> str:
+    """Of (passed, total). It is never rounded up to 100%."""
+    passed, total = share
+    if not total:
+        return "–"
+    return "100%" if passed == total else f"{min(passed / total, 0.999):.1%}"
+
+
+def counted(share: Sequence[int]) -> str:
+    return f"{percent(share)} ({share[0]:,}/{share[1]:,})" if share[1] else "–"
+
+
+def figure(value: float | None, digits: int = 3) -> str:
+    if value is None:
+        return "–"
+    return f"{value:.{digits}f}" if abs(value) < 1e5 else f"{value:.2g}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def head_name(config: ModelConfig, layer: int, head: int | None) -> str:
+    return f"L{layer} mean" if head is None else Part(layer, head).name(config)
+
+
+def layer_names(config: ModelConfig) -> list[str]:
+    """The places where the residual stream can be read."""
+    return ["embedding", *(f"after L{layer}" for layer in range(config.layers))]
+
+
+def describe(name: str, lm: "LanguageModel") -> str:
+    step = "" if lm.step is None else f" at step {lm.step:,}"
+    off = "".join(f", {k.part.name(lm.config)} {MODE_NAMES[k.mode]}" for k in lm.knockouts)
+    return f"{name}{step}{off}\n{shape(lm.config)} · {len(lm.vocabulary):,} tokens"
+
+
+def shape(config: ModelConfig) -> str:
+    extra = " · copy head" if config.copy_head else ""
+    return (
+        f"{config.parameters:,} parameters · {config.layers} × {config.heads} heads"
+        f" · width {config.width} · context {config.context}{extra}"
+    )
