@@ -128,3 +128,9 @@ async def driving(checkpoint=None, size=(80, 24), controller=None):
             yield driver
     finally:
         controller.close()
+
+
+def inside(screen):
+    """The focused pane's text, without the borders, which name every view whatever is drawn."""
+    rows = [row.split("┃")[1] for row in screen.splitlines() if row.count("┃") == 2]
+    return " ".join(" ".join(rows).split())

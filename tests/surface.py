@@ -86,8 +86,9 @@ def surface(run, views=VIEWS):
 def _parameters(name, function):
     for place, parameter in enumerate(inspect.signature(function).parameters.values()):
         where = "keyword" if parameter.kind == parameter.KEYWORD_ONLY else place
-        default = "" if parameter.default is parameter.empty else f" = {parameter.default!r}"
-        yield f"{name}({where}: {parameter.name}{default})"
+        yield f"{name}({where}: {parameter.name})"
+        if parameter.default is not parameter.empty:
+            yield f"{name}({where}: {parameter.name} = {parameter.default!r})"
 
 
 def _fields(path, value):

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -131,6 +132,7 @@ def test_explain_with_no_run_says_the_model_is_untrained(cli):
     out = cli("explain")
     assert "untrained" in out and out.count("The causal mask") == 2
     assert out.count("'northeast'") == 2 and "T=0.2" in out and "L3 H3" in out
+    assert re.search(r"L0 mlp-up +12×128 → 12×512 +66,048", out)
 
 
 def test_the_ladder_trains_once_and_then_reuses(cli):

@@ -1,4 +1,5 @@
 import _thread
+import signal
 import sqlite3
 import threading
 from contextlib import closing
@@ -245,6 +246,7 @@ def test_another_programs_lock_pauses_only_execution():
 
 def test_ctrl_c_in_a_query_is_not_the_time_limit(database):
     endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT max(i) FROM n"
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     threading.Timer(0.3, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         database.run_all([endless], 60, 1)

@@ -9,15 +9,19 @@ import pytest
 from rich.cells import cell_len
 
 import core
+from core.runs.folder import RunFolder
 from core.runs.metrics import MetricsReader
-from tests.helpers import HOSTILE, PROMPT, controller_on, screen_of, showing
+from core.runs.next_step import next_step
+from tests.helpers import HOSTILE, PROMPT, controller_on, inside, screen_of, showing
 from tinysql_tui.panes import VIEWS
 from tinysql_tui.state import actions
+from tinysql_tui.text.printable import token_label
 from tinysql_tui.text.wording import probability, weight
 
 SIZES = [(80, 24), (140, 42), (200, 55), (40, 12), (20, 5)]
 ONLY_FOR_RUNS = {
     "loss": "no training history",
+    "step": "no corpus or recipe",
     "timeline": "no earlier snapshots",
     "gradients": "holds none",
 }
@@ -88,9 +92,12 @@ class Expected:
         parts = core.attribute(self.lm, self.ids, self.token).parts
         return [f"L0 MLP {parts['L0 MLP']:+.2f}", f"up to {sum(parts.values()):+.2f}"]
 
-    def query_key(self):
-        cell = core.query_key(self.lm, self.ids, self.layer, 0, self.row.index(max(self.row)))
-        return [f"score of {cell.score:.2f}", f"weight of {max(self.row):.3f}"]
+    def forward(self):
+        return [f" {self.ids[-1]} ", "If it stopped here"]
+
+    def step(self):
+        ids = next_step(self.lm, RunFolder(self.run)).examples[0].ids
+        return ["target " + token_label(self.lm.vocabulary[ids[1]])]
 
     def patching(self):
         return [f"has {self.p:.3f}", weight(self.p)]
@@ -100,12 +107,6 @@ class Expected:
 
     def gradients(self):
         return [f"{norm:.3g}" for norm in self.history.steps[-1]["layer_grad_norms"]]
-
-
-def inside(screen):
-    """The focused pane's text, without the borders, which name every view whatever is drawn."""
-    rows = [row.split("┃")[1] for row in screen.splitlines() if row.count("┃") == 2]
-    return " ".join(" ".join(rows).split())
 
 
 def check(controller, expected, sizes):

@@ -1,9 +1,13 @@
 import re
 import threading
+import weakref
+from contextlib import suppress
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
+import core
 from core.errors import TinySQLError
 from core.runs import runner
 from core.runs.folder import Status, list_runs
@@ -243,3 +247,47 @@ def test_the_tours_twin_differs_only_by_its_copy_head(few_queries, monkeypatch):
     monkeypatch.setattr(FollowedRun, "start", lambda _, settings, __: started.append(settings))
     _, state = _tour_page(run, "its fix")
     assert started == [replace(state.run.record.settings, copy_head=True)]
+
+
+def test_drawing_changes_no_subject_and_makes_no_action(run):
+    controller, made = showing(controller_on(run), "about"), []
+    controller.subject = subject = controller.subject.but(scroll=99)
+    state = controller.update()
+    controller.act(made.append)
+    draw_screen(Canvas(140, 42, DARK), state)
+    assert controller.subject == subject and not made
+
+
+def test_a_quick_analysis_does_not_wait_behind_a_slow_one(run):
+    controller, freed = controller_on(run, background=True), threading.Event()
+    wait_for(lambda: "surprise at BY" in screen_of(controller))
+
+    def slow(lm, progress):
+        freed.wait(60)
+
+    def quick_answer():
+        with suppress(Pending):
+            controller.update().ask("Waiting", slow, slow=True)
+        with suppress(Pending):
+            return controller.update().ask("Comparing", core.neighbours, 0)
+
+    assert wait_for(quick_answer) and controller.jobs.busy
+    freed.set()
+    controller.close()
+
+
+def test_what_is_kept_is_weighed(lm, monkeypatch):
+    jobs = Jobs(background=False)
+    for size in (150_000_000, 140_000_000, 10):
+        jobs.begin_frame()
+        jobs.ask("slow", "", size, None, lambda _, size=size: SimpleNamespace(nbytes=size))
+    jobs.begin_frame()
+    jobs.end_frame()
+    kept = [
+        jobs.ask("slow", "", size, None, lambda _: None) for size in (150_000_000, 140_000_000, 10)
+    ]
+    assert list(map(bool, kept)) == [False, True, True]
+    monkeypatch.setattr(prediction, "SPARE_BYTES", 10)
+    first = weakref.ref(prediction._trace(lm, (1, 2)))
+    prediction._trace(lm, (1, 3))
+    assert first() is None

@@ -4,7 +4,7 @@ import random
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import numpy as np
@@ -27,6 +27,7 @@ class Batch:
     places: Tensor  # indexes into the B * T tokens
     targets: Tensor
     weights: Tensor
+    records: Sequence[Ids] = ()  # those that were packed into it; windows have none
 
     @property
     def tokens(self) -> int:
@@ -38,7 +39,26 @@ class Batch:
         return -(log_probs[self.places, self.targets] * self.weights).sum() / self.weights.sum()
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(*(None if part is None else part.to(device) for part in vars(self).values()))  # type: ignore[arg-type]
+        tensors = {name: part for name, part in vars(self).items() if isinstance(part, Tensor)}
+        return replace(self, **{name: tensor.to(device) for name, tensor in tensors.items()})  # type: ignore[arg-type]
+
+    def unpacked(self) -> list[tuple[Ids, list[int]]]:
+        """Each record or window, with the place of each of its inputs."""
+        rows, width = self.ids.tolist(), self.ids.shape[1]
+        if self.positions is None:
+            ends = self.targets[width - 1 :: width].tolist()
+            return [
+                ((*row, ends[i]), [*range(i * width, (i + 1) * width)])
+                for i, row in enumerate(rows)
+            ]
+        place_of: dict[Ids, int] = {}
+        prefix: Ids = ()
+        for place, (token, position) in enumerate(
+            zip(self.ids.flatten().tolist(), self.positions.flatten().tolist(), strict=True)
+        ):
+            prefix = (*prefix[:position], token)
+            place_of.setdefault(prefix, place)
+        return [(ids, [place_of[ids[:end]] for end in range(1, len(ids))]) for ids in self.records]
 
 
 def windows(stream: Stream, starts: Sequence[int], length: int) -> Batch:
@@ -129,7 +149,7 @@ def pack(queries: Sequence[Ids], next_tokens: NextTokens | None = None) -> Batch
     query, key = np.ogrid[:width, :width]
     visible = (key <= query) & (query <= last[:, None, None, :])
     arrays = ids, positions, visible, np.array(places), np.array(targets), np.array(weights, "f4")
-    return Batch(*map(torch.from_numpy, arrays))
+    return replace(Batch(*map(torch.from_numpy, arrays)), records=queries)  # type: ignore[arg-type]
 
 
 def _grow_trees(ordered: Sequence[Ids]) -> list[list[_Node]]:

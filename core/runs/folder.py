@@ -160,9 +160,9 @@ class RunFolder:
         )
         return sorted(int(name[1]) for name in names if name)
 
-    def live_step(self) -> int | None:
+    def step_of(self, file: Path) -> int | None:
         try:
-            return header.read_step(self.live)
+            return header.read_step(file)
         except (OSError, TinySQLError):
             return None
 

@@ -53,7 +53,7 @@ def _load_run(run: RunFolder, step: int | None) -> LanguageModel:
         raise TinySQLError(f"{run.path} has snapshots at steps {steps}, not at {step}")
     if not steps:
         raise TinySQLError(f"{run.path} has no snapshot yet")
-    if step is None and (run.live_step() or 0) > steps[-1]:
+    if step is None and (run.step_of(run.live) or 0) > steps[-1]:
         try:
             return read_snapshot(run.live)
         except FileNotFoundError:  # the run has just finished

@@ -196,7 +196,7 @@ class _Run:
         now = time.monotonic()
         if closely or (now >= self.live_due and self.folder.is_watched()):
             self.live_due = _next_due(self._save_live, LIVE_SECONDS)
-        if now >= self.resume_due and step < self.steps:
+        if (closely or now >= self.resume_due) and step < self.steps:
             self.resume_due = _next_due(self._save_resume, RESUME_SECONDS)
 
     def _log(self, point: Point, started: float | None = None) -> None:

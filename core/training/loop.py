@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from core.data.batches import Batch
 from core.data.corpus import Corpus
 from core.errors import Diverged
+from core.model.sites import UNTOUCHED, Sites
 from core.model.transformer import Transformer
 from core.training.optimizers import gradient_of
 from core.training.plan import Plan
@@ -40,18 +42,21 @@ class Trainer:
         self.step = 0
         self._layers = _weights_by_layer(self.model)
 
-    def advance(self) -> StepReport:
+    def next_batch(self) -> tuple[Batch, Batch]:
+        """The next step's batch, and the same with the targets that it is taught against."""
         step = self.step + 1
         rng = random.Random(f"{self.plan.seed}/{step}")
         batch = self.recipe.batch(rng)
-        lesson = self.recipe.lesson(batch, step)
         if self.plan.config.dropout:
             torch.manual_seed(rng.getrandbits(63))
+        return batch, self.recipe.lesson(batch, step)
 
+    def advance(self, sites: Sites = UNTOUCHED) -> StepReport:
+        step, (batch, lesson) = self.step + 1, self.next_batch()
         self.model.train()
         self.model.zero_grad()
         taught = lesson.to(self.device)
-        logits = self.model(taught.ids, taught.positions, taught.visible)
+        logits = self.model(taught.ids, taught.positions, taught.visible, site=sites)
         loss = taught.cross_entropy(logits)
         loss.backward()  # type: ignore[no-untyped-call]
         if lesson is not batch:  # the loss shown is against the batch's own targets

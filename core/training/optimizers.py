@@ -12,11 +12,24 @@ from torch import Tensor
 
 
 class Optimizer(ABC):
+    weights: Sequence[Tensor]
     state: list[Tensor]  # all it remembers between steps, and so all that resuming needs
 
     @abstractmethod
     def step(self, step: int, scale: float) -> None:
         """Apply the gradients of step 1, 2, 3..., at `scale` times the peak rate."""
+
+
+class GradientDescent(Optimizer):
+    """What the others improve on. It needs no memory, so it can show a step from any snapshot."""
+
+    def __init__(self, weights: Sequence[Tensor], rate: float) -> None:
+        self.weights, self.rate, self.state = weights, rate, []
+
+    @torch.no_grad()
+    def step(self, step: int, scale: float) -> None:
+        for weight in self.weights:  # at one rate, since the schedule ends at zero
+            weight.sub_(gradient_of(weight), alpha=self.rate)
 
 
 class AdamW(Optimizer):
@@ -60,6 +73,7 @@ class Muon(Optimizer):
         dtype: torch.dtype = torch.float32,
     ) -> None:
         self.rate, self.momentum, self.decay, self.dtype = rate, momentum, decay, dtype
+        self.weights = matrices
         shapes = dict.fromkeys(matrix.shape for matrix in matrices)
         # Matrices of one shape are stacked, so that one product serves them all.
         self.groups = [[matrix for matrix in matrices if matrix.shape == shape] for shape in shapes]

@@ -37,7 +37,7 @@ def explain(
     step: Step = None,
     off: Off = None,
 ) -> None:
-    """Show a prompt's tokens, its mask, the next token's probabilities and where heads look."""
+    """Follow a prompt through the model, to the next token's probabilities."""
     if checkpoint := checkpoint or newest_run():
         lm = open_model(checkpoint, step, off)
     elif step is not None:

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from torch import Tensor
 
 from core.analysis.choices import choices
+from core.analysis.stages import stages_of
+from core.analysis.walk import Walk
 from core.language_model import LanguageModel
 from core.model.sampling_options import Sampling
 from core.tasks.sql.truth import Standing
 from tinysql_tui.drawing.bars import bar
 from tinysql_tui.text.printable import token_label
-from tinysql_tui.text.wording import aligned, fit, head_name, probability
+from tinysql_tui.text.wording import aligned, fit, head_name, probability, shapes
 
 TEMPERATURES = (0.2, 1.0, 2.0)
 IN_FULL = 10  # tokens with a row of their own; the others follow, several to a line
@@ -30,6 +32,7 @@ def explain(lm: LanguageModel, ids: list[int], token: int | None) -> Iterator[st
     for at, label in enumerate(shown):
         yield f"  {fit(label, 12)} {'# ' * (at + 1)}{'. ' * (len(shown) - at - 1)}".rstrip()
 
+    yield from _walk(lm, ids, labels[-1])
     yield from _distribution(lm, ids, labels[-1], trace.logits[-1])
     if token is not None:
         probs = trace.logits[-1].softmax(-1)
@@ -46,6 +49,27 @@ def explain(lm: LanguageModel, ids: list[int], token: int | None) -> Iterator[st
                 head_name(lm.config, layer, head),
                 *(f"{weights[at]:.3f} {labels[at]} @{at}" for at in top),
             ]
+        )
+    yield from (f"  {line}" for line in aligned(rows))
+
+
+def _walk(lm: LanguageModel, ids: list[int], last: str) -> Iterator[str]:
+    walk, stages = Walk(lm, ids, len(ids) - 1, layer=0), stages_of(lm.config)
+    yield f"\nThe forward pass of {last}. Layer 0 is in full, and the others work alike"
+    rows = [["stage", "shapes", "parameters", "if it stopped here"]]
+    for stage in stages:
+        name, sizes, count = f"L{stage.layer}", "", ""
+        if stage.layer and stage.site not in lm.stream_sites:
+            continue
+        if not stage.layer:
+            working = walk.working(stage, head=0)
+            name = stage.kind if stage.layer is None else f"L0 {stage.kind}"
+            sizes = shapes([vector.shape for vector in working.inputs], working.output.shape)
+            count = f"{working.parameters:,}" if working.parameters else ""
+        p, token = walk.guess(stage).max(-1)
+        guess = f"{token_label(lm.vocabulary[int(token)])} {probability(p.item()).strip()}"
+        rows.append(
+            [name, sizes, count, guess * (stage.site in walk.guesses or stage == stages[-1])]
         )
     yield from (f"  {line}" for line in aligned(rows))
 

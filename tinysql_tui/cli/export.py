@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from core.analysis.stages import KINDS
 from core.errors import TinySQLError
 from core.model.sampling_options import Sampling
 from tinysql_tui.cli.options import Checkpoint, Off, Step, checkpoint_or_newest, parse_knockouts
@@ -26,6 +27,10 @@ def export(
     token: Annotated[
         str | None, Option(help="The highlighted token. [default: the likeliest]")
     ] = None,
+    stage: Annotated[
+        str | None,
+        Option(help="For forward, a stage such as scores; for step, a phase such as backward."),
+    ] = None,
     other: Annotated[str | None, Option(help="For patching: a prompt one token apart.")] = None,
     temperature: Annotated[float, Option(help="Of the bars.")] = 1.0,
     pin: Annotated[
@@ -42,14 +47,21 @@ def export(
     from tinysql_tui.drawing.palette import DARK, LIGHT
     from tinysql_tui.inference.jobs import Jobs
     from tinysql_tui.inference.request import ModelRef
-    from tinysql_tui.panes import VIEWS
+    from tinysql_tui.panes import FOLDED, VIEWS, showing
     from tinysql_tui.screen.export import export as save
     from tinysql_tui.state import actions
     from tinysql_tui.state.controller import Controller
-    from tinysql_tui.state.subject import Subject
+    from tinysql_tui.state.subject import PHASES, Subject
 
-    if view not in VIEWS:
+    if view not in (*VIEWS, *FOLDED):
         raise TinySQLError(f"--view must be one of {', '.join(VIEWS)}")
+    stages = {"forward": KINDS, "step": PHASES}.get(view, ())
+    if stage is not None and stage not in stages:
+        raise TinySQLError(
+            f"--stage must be one of {', '.join(stages)}"
+            if stages
+            else "--stage is for the views forward and step"
+        )
     if out and out.suffix.lower() in (".png", ".jpg", ".pdf"):
         raise TinySQLError(f"--out {out}: pictures are saved as SVG, so name it .svg")
     if out and out.is_dir():
@@ -58,7 +70,9 @@ def export(
     model = ModelRef(checkpoint_or_newest(checkpoint), step)
     pinned = ModelRef(checkpoint_or_newest(pin)) if pin else None
     subject = Subject(model, sampling=Sampling(temperature), pinned=pinned)
-    controller = Controller(subject.showing(VIEWS[view].pane, view), Jobs(background=False))
+    if stage:
+        subject = subject.but(**{"stage" if view == "forward" else "phase": stage})
+    controller = Controller(showing(subject, view), Jobs(background=False))
     if controller.run.is_run and not controller.run.snapshots:
         raise TinySQLError(f"{model.checkpoint} has no snapshot yet")
     lm = controller.update().lm
@@ -76,5 +90,7 @@ def export(
     if other is not None:
         controller.subject = actions.set_other_prompt(controller.update(), other)
     stem = out.with_suffix("") if out and out.suffix in (".svg", ".json") else out
-    for path in save(controller.update(), Canvas(width, height, LIGHT if light else DARK), stem):
+    for path in save(
+        controller.update(), Canvas(width, height, LIGHT if light else DARK), stem, view
+    ):
         say(str(path))

@@ -60,20 +60,5 @@ def signed_bar(canvas: Canvas, y: int, value: float, low: float, high: float) ->
         canvas.put(zero - whole - half, y, "▐" * half + "█" * whole, canvas.palette.warning)
 
 
-def signed_columns(canvas: Canvas, values: Sequence[float]) -> None:
-    """Values from -1 to 1, up and down from the middle."""
-    half, pitch = canvas.height // 2, max(1, min(4, canvas.width // len(values)))
-    thick = max(1, pitch - 1)
-    for index, value in enumerate(values[: canvas.width]):
-        if value >= 0:
-            glyphs, top, ink = column(value, half), 0, canvas.palette.model
-        else:
-            whole, rest = divmod(-value * half, 1)
-            glyphs = "█" * int(whole) + "▔▀▀█"[int(rest * 4)] * (rest > 0)
-            top, ink = half, canvas.palette.warning
-        for y, glyph in enumerate(glyphs, top):
-            canvas.put(index * pitch, y, glyph * thick, ink)
-
-
 def _clamp(fraction: float) -> float:
     return min(1.0, max(0.0, fraction))

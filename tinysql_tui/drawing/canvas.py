@@ -56,6 +56,12 @@ class Canvas:
             self.inks[self._top + y][left:right] = [ink] * (stop - start)
         return end
 
+    def paint(self, y: int, cells: Sequence[tuple[str, Ink]]) -> None:
+        """A row of our own glyphs, each with its ink, from the left edge."""
+        if 0 <= y < self.height and (cells := cells[: self.width]):
+            row, columns = self._top + y, slice(self._left, self._left + len(cells))
+            self.cells[row][columns], self.inks[row][columns] = zip(*cells, strict=True)
+
     def line(self, y: int, *spans: Span, x: int = 0) -> int:
         """Spans side by side, ending in … if they are cut short."""
         for span in spans:

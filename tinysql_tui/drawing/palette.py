@@ -28,7 +28,7 @@ class Ink(NamedTuple):
 PLAIN = Ink()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Palette:
     page: Ink = PLAIN
     dim: Ink = PLAIN

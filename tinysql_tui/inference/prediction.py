@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 import core
+import core.analysis.source_lines
+import core.analysis.walk
 from core.analysis.choices import Choices, choices
 from core.errors import TinySQLError
 from core.evaluation.scores import Scores, score_model

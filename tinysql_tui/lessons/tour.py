@@ -117,8 +117,8 @@ def _mask(state: ViewState) -> str:
     return (
         "Each row is a token looking back at the columns. The ╱ half is masked, since no token may"
         " see what comes after it: the first token sees only itself, and"
-        f" {state.labels[state.prediction.at]} sees {state.prediction.at + 1}. Move over the cells with"
-        " the arrows."
+        f" {state.labels[state.prediction.at]} sees {state.prediction.at + 1}."
+        " Move over the cells with the arrows."
     )
 
 
@@ -148,7 +148,7 @@ def _open_and_certain(state: ViewState) -> str:
         f", and the grammar allows {len(choices.truth)} (each marked │)" if choices.truth else ""
     )
     return (
-        f"After {state.labels[state.prediction.at]} the model's doubt is {choices.bits:.2f} bits, as"
+        f"After {state.here} the model's doubt is {choices.bits:.2f} bits, as"
         f" if picking among {2**choices.bits:.0f} tokens{truth}. After {state.labels[surest]} it is"
         f" {bits[surest]:.2f} bits. Use ← and → to visit certain positions and open ones."
     )

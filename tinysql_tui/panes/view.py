@@ -21,6 +21,7 @@ class View(ABC):
     hint = "←→ token · ↑↓ candidate · enter writes it"
     needs_model = True
     follows_highlight = False  # whether finding a token changes what it shows
+    fills = False  # whether it takes the whole screen when it has the focus
     on_enter = "force"  # the name of a command
     other_scale: str | None = None  # what the scale key does here
 
@@ -39,6 +40,9 @@ class View(ABC):
 
     def down(self, state: ViewState, places: int) -> Subject:
         return actions.move_highlight(state, places)
+
+    def pick(self, state: ViewState, places: int) -> Subject:
+        return actions.move_key(state, places)
 
     def rescaled(self, state: ViewState) -> bool:
         return self.pane in state.subject.rescaled

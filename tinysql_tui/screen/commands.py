@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from tinysql_tui.lessons import tour
-from tinysql_tui.panes import PANE_NAMES, VIEWS, views_of
+from tinysql_tui.panes import PANE_NAMES, VIEWS, showing, views_of
 from tinysql_tui.state import actions
 from tinysql_tui.state.controller import Action, Controller
 from tinysql_tui.state.subject import Subject
@@ -85,7 +85,7 @@ def _replay(controller: Controller) -> None:
 
 def _leave(controller: Controller) -> None:
     controller.tour_step = None
-    controller.show(lambda subject: subject.but(zoomed=False))
+    controller.show(lambda subject: subject.but(zoomed=False, unfolded=False))
 
 
 GROUPS: dict[str, list[Command]] = {
@@ -124,6 +124,20 @@ GROUPS: dict[str, list[Command]] = {
         Command("page-down", "pagedown", "ten down", _arrow("down", PAGE)),
         Command("top", "home", "to the top", _arrow("down", -FAR)),
         Command("bottom", "end", "to the bottom", _arrow("down", FAR)),
+        Command("last-number", "[", "the number before, in a walk", _arrow("pick", -1)),
+        Command("next-number", "]", "the number after", _arrow("pick", 1)),
+        Command(
+            "unfold",
+            "",
+            "list every term of a sum, or fold them",
+            _show(lambda s: s.but(unfolded=not s.unfolded, scroll=0)),
+        ),
+        Command(
+            "query-key",
+            "",
+            "the query·key products behind one attention cell",
+            _show(partial(showing, name="query-key")),
+        ),
         Command("enter", "enter", "write the highlighted token (or as the border says)", "enter"),
     ],
     "Sampling": [
@@ -156,7 +170,7 @@ GROUPS: dict[str, list[Command]] = {
     ],
     "Training": [
         Command("pause", "s", "pause or resume training", (lambda c: c.run.toggle_pause())),
-        Command("step", "S", "one training step", (lambda c: c.run.single_step())),
+        Command("single-step", "S", "one training step", (lambda c: c.run.single_step())),
         Command("faster", "+ =", "a faster pace", (lambda c: c.run.change_pace(1))),
         Command("slower", "-", "a slower pace", (lambda c: c.run.change_pace(-1))),
         Command("new", "n", "start a new run", "new_run"),

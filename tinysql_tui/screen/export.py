@@ -23,11 +23,13 @@ _OUR_NUMBERS = re.compile(rb'{"view": "[\w-]+", "checkpoint": ".*", "step": \w+,
 _CHECKSUM = re.compile(rb'(?<="export_crc32": ")[0-9a-f]{8}')
 
 
-def export(state: ViewState, canvas: Canvas, stem: Path | None = None) -> tuple[Path, Path]:
+def export(
+    state: ViewState, canvas: Canvas, stem: Path | None = None, name: str | None = None
+) -> tuple[Path, Path]:
     """Writes STEM.svg and STEM.json; by default under a new name in `exports`."""
     subject, prediction, view = state.subject, state.prediction, VIEWS[state.subject.view]
     numbers = {
-        "view": view.name,
+        "view": name or view.name,
         "checkpoint": subject.model.checkpoint,
         "step": state.lm.step,
         "tokens": prediction.trace.tokens,
@@ -40,7 +42,7 @@ def export(state: ViewState, canvas: Canvas, stem: Path | None = None) -> tuple[
     }
     draw_subject(canvas, state, alone=True)
     try:
-        picture, data = _files(stem or _unused_stem(view.name))
+        picture, data = _files(stem or _unused_stem(name or view.name))
         check_ours(picture, partial(_ours, _OUR_PICTURE))
         check_ours(data, partial(_ours, _OUR_NUMBERS))
         picture.parent.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,7 @@
 """Where everything goes on the screen."""
 
 from tinysql_tui.drawing.canvas import Canvas
+from tinysql_tui.panes import VIEWS
 from tinysql_tui.screen.banners import draw_banners
 from tinysql_tui.screen.footer import draw_footer
 from tinysql_tui.screen.header import draw_header
@@ -20,7 +21,8 @@ def draw_screen(canvas: Canvas, state: ViewState) -> None:
         )
     else:
         footer = draw_footer(canvas.part(1, 0, canvas.width - 2), state)
-        alone = state.subject.zoomed or canvas.width < WIDE or canvas.height < TALL
+        small = canvas.width < WIDE or canvas.height < TALL
+        alone = small or state.subject.zoomed or VIEWS[state.subject.view].fills
         draw_subject(canvas.part(0, 0, height=canvas.height - footer), state, alone)
 
 

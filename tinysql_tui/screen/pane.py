@@ -47,7 +47,9 @@ def draw_pane(canvas: Canvas, state: ViewState, pane: int) -> None:
 
     foot = canvas.part(1, canvas.height - 1, canvas.width - 2)
     x = foot.put(0, 0, " v " if focused else " ", palette.warning)
-    for name in views_of(pane):
+    for name in _that_fit(
+        views_of(pane), view.name, foot.width - x - 42 * (focused and view.fills)
+    ):
         foot.on_click(x, 0, len(name), 1, partial(Subject.showing, pane=pane, view=name))
         x = foot.put(
             foot.put(x, 0, name, palette.page.marked if name == view.name else palette.dim), 0, " "
@@ -57,3 +59,10 @@ def draw_pane(canvas: Canvas, state: ViewState, pane: int) -> None:
         hints.pop()
     if hints:
         foot.right(0, (hint, palette.dim))
+
+
+def _that_fit(names: list[str], current: str, room: int) -> list[str]:
+    """All of a pane's views or, to leave room for the keys, this one and the next."""
+    if len(" ".join(names)) + 3 <= room:
+        return names
+    return [current, names[(names.index(current) + 1) % len(names)]]

@@ -29,6 +29,7 @@ class FollowedRun:
         self.snapshots: list[int] = []
         self.revision: Hashable = None  # changes whenever the newest weights do
         self.identity: Hashable = None  # changes when another run or model takes this name
+        self.resume_step: int | None = None  # at which the optimizer's memory is stored
         self.problem: str | None = None
         self._metrics = MetricsReader(self.folder.metrics)
         self._marked = 0.0
@@ -150,6 +151,7 @@ class FollowedRun:
             self.control,
             self.revision,
             self.identity,
+            self.resume_step,
             self.problem,
         )
 
@@ -177,6 +179,7 @@ class FollowedRun:
             status = Status("failed", failure)
         self.status, self.history = status, self._metrics.read()
         self.snapshots, self.control = folder.snapshot_steps(), folder.read_control()
+        self.resume_step = folder.step_of(folder.resume)
         self.revision = _stamp(folder.live), max(self.snapshots, default=None)
         if status.alive and time.monotonic() - self._marked > 1:
             folder.mark_watched()

@@ -10,6 +10,7 @@ from core.model.sampling_options import Sampling
 from tinysql_tui.inference.request import ModelRef, Request
 
 TRAINING, NEXT_TOKEN, ATTENTION, INSIDE = range(4)
+PHASES = ("batch", "loss", "error", "backward", "update", "result")
 NOTCHES: dict[str, Sequence[Any]] = {
     "temperature": (0.0, 0.2, 0.4, 0.6, 0.8, 1.0, 1.2, 1.5, 2.0, 3.0, 5.0),
     "top_k": (1, 2, 3, 5, 10, 20, 50, 0),
@@ -34,10 +35,17 @@ class Subject:
     knockout_mode: Mode = "zero"
     pinned: ModelRef | None = None
     swap: tuple[int, int] | None = None  # (position, token): the other prompt, for patching
+    # The walk through the forward pass, and through a training step.
+    stage: str = "id"
+    number: int | None = None  # of the stage's output; None is the largest
+    unfolded: bool = False  # whether every term of its sum is listed
+    phase: str = PHASES[0]
+    in_batch: tuple[int, int] = (0, 1)  # (example, position)
+    weight: int = 0
     # How it is shown.
     pane: int = TRAINING
     lower_pane: int = ATTENTION  # Attention and Inside share a place on a wide screen
-    views: tuple[str, ...] = ("loss", "bars", "tokens", "lens")
+    views: tuple[str, ...] = ("loss", "bars", "tokens", "forward")
     rescaled: frozenset[int] = frozenset()  # panes on their other scale
     zoomed: bool = False
     scroll: int = 0

@@ -152,6 +152,12 @@ class ViewState:
         after = "the next token" if self.written_next is None else self.label(self.written_next)
         return f"at {self.here}, predicting {in_prose(after)}"
 
+    @property
+    def racing(self) -> bool:
+        """Whether the model on screen is being trained at full speed."""
+        running = self.run.status.state == "running" and not self.run.control.pace
+        return running and self.prediction.request.model.step is None
+
     def rescored(self) -> tuple[Scores, Scores] | None:
         """Samples from the intact model and the altered one, if there is a way to judge them."""
         if not (self.ready and self.subject.knockouts and self.prediction.request.knockouts):
@@ -176,10 +182,7 @@ class ViewState:
         lm, request, run = self.lm, self.prediction.request, self.run
         model = request.model.checkpoint if whole_run else request.model
         # At full speed, redo slow work only at each snapshot, or it would starve the trainer.
-        racing = (
-            request.model.step is None and run.status.state == "running" and not run.control.pace
-        )
-        version = len(run.snapshots) if whole_run or (slow and racing) else (lm.step,)
+        version = len(run.snapshots) if whole_run or (slow and self.racing) else (lm.step,)
 
         def work(progress: Progress) -> _Measured:
             from tinysql_tui.inference.prediction import use_threads_for

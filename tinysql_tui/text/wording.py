@@ -1,5 +1,6 @@
 """Numbers and names as both the screen and the command line spell them."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -102,3 +103,23 @@ def shape(config: ModelConfig) -> str:
         f"{config.parameters:,} parameters · {config.layers} × {config.heads} heads"
         f" · width {config.width} · context {config.context}{extra}"
     )
+
+
+def signed(value: float) -> str:
+    """With its sign, in about seven characters."""
+    if math.isinf(value):
+        return "-∞"
+    if value == 0 or (value.is_integer() and abs(value) > 1):
+        return f"{value + 0:,.0f}"
+    return (
+        f"{value:+.3f}"
+        if 0.0005 <= abs(value) < 1000
+        else f"{value:+.0e}"
+        if abs(value) < 1
+        else f"{value:+.0f}"
+    )
+
+
+def shapes(inputs: Sequence[Sequence[int]], output: Sequence[int]) -> str:
+    spelled = ["×".join(map(str, shape)) for shape in (*inputs, output)]
+    return f"{', '.join(spelled[:-1]) or 'text'} → {spelled[-1]}"

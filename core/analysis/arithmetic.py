@@ -1,0 +1,104 @@
+"""How one number was made: terms that add up, and what was then done to their total."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+
+class Term(NamedTuple):
+    label: str
+    factors: tuple[float, ...]  # empty, unless the value is a product
+    value: float
+
+
+@dataclass(frozen=True, eq=False)
+class Arithmetic:
+    """There can be a term for each token of a vocabulary, so they are kept as tensors."""
+
+    formula: str
+    label: Callable[[int], str]
+    left: Tensor  # [terms]
+    right: Tensor | None = None  # each term is left × right, or just left
+    bias: float | None = None
+    then: tuple[tuple[str, float], ...] = ()  # each operation, and what it gives
+
+    @property
+    def values(self) -> Tensor:
+        return self.left.double() if self.right is None else self.left.double() * self.right
+
+    @property
+    def total(self) -> float:
+        return self.values.sum().item() + (self.bias or 0.0)
+
+    @property
+    def result(self) -> float:
+        return self.then[-1][1] if self.then else self.total
+
+    def followed_by(self, operation: str, result: float) -> "Arithmetic":
+        return replace(self, then=(*self.then, (operation, result)))
+
+    def terms(self, most: int | None = None) -> list[Term]:
+        """They add up to `total`. Past `most`, the smallest are given as one."""
+        values, count = self.values, len(self.left)
+        bias = [] if self.bias is None else [Term("bias", (), self.bias)]
+        room = count if most is None else most - len(bias)
+        if count <= room:
+            return [*self._terms(list(range(count))), *bias]
+        largest = values.abs().topk(max(0, room - 1)).indices
+        rest = (values.sum() - values[largest].sum()).item()
+        others = Term(f"{count - len(largest):,} smaller terms", (), rest)
+        return [*self._terms(largest.tolist()), others, *bias]
+
+    def _terms(self, chosen: list[int]) -> list[Term]:
+        sides = [] if self.right is None else [self.left[chosen], self.right[chosen]]
+        factors = (
+            zip(*(side.tolist() for side in sides), strict=True) if sides else [()] * len(chosen)
+        )
+        return list(map(Term, map(self.label, chosen), factors, self.values[chosen].tolist()))
+
+
+def added(formula: str, terms: dict[str, Tensor]) -> Arithmetic:
+    return Arithmetic(formula, list(terms).__getitem__, torch.stack(list(terms.values())))
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None, row: int, noun: str) -> Arithmetic:
+    """One output of a matrix: its row, times the input."""
+    formula = f"each {noun} × its weight" + ("" if bias is None else ", plus a bias")
+    constant = None if bias is None else bias[row].item()
+    return Arithmetic(formula, lambda index: f"{noun} {index}", x, weight[row], constant)
+
+
+def normed(x: Tensor, norm: nn.LayerNorm, channel: int) -> Arithmetic:
+    mean, spread = x.mean(), (x.var(correction=0) + norm.eps).sqrt()
+    centred = added(
+        "centred, scaled, then adjusted", {"input": x[channel], "minus the mean": -mean}
+    )
+    standard, gain, bias = (
+        centred.total / spread.item(),
+        norm.weight[channel].item(),
+        norm.bias[channel].item(),
+    )
+    steps = (
+        (f"÷ the spread, {spread:.3g}", standard),
+        (f"× its gain, {gain:.3g}", standard * gain),
+        (f"+ its bias, {bias:.2g}", standard * gain + bias),
+    )
+    return replace(centred, then=steps)
+
+
+def scored(query: Tensor, key: Tensor) -> Arithmetic:
+    products = Arithmetic("query × key, channel by channel", "channel {}".format, query, key)
+    return products.followed_by(f"÷ √{len(query)}", products.total / math.sqrt(len(query)))
+
+
+def softmaxed(scores: Tensor, noun: str, labels: Sequence[str], index: int) -> Arithmetic:
+    """Taking the top score from all changes no share, and keeps the powers small."""
+    powers = (scores.double() - scores.max()).exp()
+    summed = Arithmetic(f"e^({noun} − the top {noun}), as a share", labels.__getitem__, powers)
+    return summed.followed_by(
+        f"its {powers[index]:.3g} ÷ total", powers[index].item() / summed.total
+    )

@@ -1,0 +1,60 @@
+"""The lines of our own source that compute each stage, read from the code that is running."""
+
+import inspect
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+from core.data.tokenizers import Tokenizer
+from core.model.copy_head import CopyHead
+from core.model.layers import attention_weights
+from core.model.transformer import Attention, Block, Transformer
+from core.trace import Trace
+
+_QKV = Attention.forward, ("self.qkv(", "qkv.unbind")
+_SCORES = attention_weights, ("math.sqrt",)
+_SOFTMAX = attention_weights, ("softmax",)
+# A stage's kind: the function, and something that each of its lines there holds.
+_WHERE: dict[str, tuple[Callable[..., Any], tuple[str, ...]]] = {
+    "id": (Tokenizer.find, ("return",)),
+    "embed": (Transformer.forward, ('"embed.token"',)),
+    "position": (Transformer.forward, ('"embed.position"',)),
+    "attn-norm": (Block.forward, ("self.attention_norm(",)),
+    **dict.fromkeys("qkv", _QKV),
+    "scores": _SCORES,
+    "mask": (attention_weights, ("hidden",)),
+    "softmax": _SOFTMAX,
+    "values": (Attention.forward, ("weights @ v",)),
+    "attn-out": (Attention.forward, ("self.out(",)),
+    "attn-add": (Block.forward, ('"mid"',)),
+    "mlp-norm": (Block.forward, ("self.mlp_norm(",)),
+    "mlp-up": (Block.mlp, ('"pre"',)),
+    "neurons": (Block.mlp, ('"neurons"',)),
+    "mlp-down": (Block.mlp, ('"out"',)),
+    "mlp-add": (Block.forward, ('"out"',)),
+    "final-norm": (Transformer.forward, ('"final.norm"',)),
+    "logits": (Transformer.unembed, ("F.linear",)),
+    "copy-scores": _SCORES,
+    "copy-softmax": _SOFTMAX,
+    "copy-gate": (CopyHead.forward, ('"gate"',)),
+    "probs": (vars(Trace)["probs"].func, ("softmax",)),
+    "copy-probs": (CopyHead.forward, ("mixed =",)),
+}
+
+
+class SourceLine(NamedTuple):
+    file: str
+    number: int
+    text: str
+
+
+@cache
+def source_lines(kind: str, copy_head: bool = False) -> list[SourceLine]:
+    function, marks = _WHERE["copy-probs" if copy_head and kind == "probs" else kind]
+    lines, first = inspect.getsourcelines(function)
+    file = function.__module__.replace(".", "/") + ".py"
+    return [
+        SourceLine(file, number, line.strip())
+        for number, line in enumerate(lines, first)
+        if any(mark in line for mark in marks)
+    ]

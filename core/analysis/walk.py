@@ -1,0 +1,280 @@
+"""One token's way through the model: each stage's real input and output, and the sum between."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from core.analysis.arithmetic import Arithmetic, added, linear, normed, scored, softmaxed
+from core.analysis.lens import read_out
+from core.analysis.stages import Stage
+from core.language_model import LanguageModel
+from core.model.layers import ACTIVATIONS
+
+Axis = Literal["channel", "neuron", "position", "token"]
+BEHIND, AHEAD = 23, 8  # tokens around the cursor's whose rows are kept
+
+
+@dataclass(frozen=True, eq=False)
+class Vector:
+    """A tensor as one token meets it."""
+
+    name: str
+    shape: tuple[int, ...]  # of the whole tensor
+    rows: Tensor  # [tokens, numbers]: up to and including the cursor's token, which is last
+    axis: Axis = "channel"
+
+    @property
+    def values(self) -> Tensor:
+        return self.rows[-1]
+
+
+@dataclass(frozen=True, eq=False)
+class Working:
+    inputs: list[Vector]
+    output: Vector
+    parameters: int
+    arithmetic: Callable[[int], Arithmetic]  # of one of the output's numbers
+
+
+class Walk:
+    """One forward pass, in which one layer is kept in full. A few later tokens show the mask."""
+
+    @torch.no_grad()
+    def __init__(self, lm: LanguageModel, ids: Sequence[int], at: int, layer: int) -> None:
+        self.lm, self.at, self.ids = lm, at, list(ids[: at + 1 + AHEAD])
+        self.tokens = [lm.vocabulary[index] for index in self.ids]
+        wanted = f"L{layer}.*", "embed.*", "final.*", "copy.*", "logits", *lm.stream_sites
+        self._seen = lm.read(self.ids, *wanted, last=len(self.ids) - max(0, at - BEHIND))
+        streams = [*lm.stream_sites, "embed.token", f"L{layer}.in", f"L{layer}.mid"]
+        streams = [name for name in streams if name in self._seen]
+        guesses = read_out(lm, torch.stack([self._seen[name][at] for name in streams]))
+        self.guesses: dict[str, Tensor] = dict(zip(streams, guesses, strict=True))
+        self.nbytes = guesses.nbytes + sum(value.nbytes for value in self._seen.values())
+
+    def guess(self, stage: Stage) -> Tensor:
+        """[V]: what the model would predict from the residual stream as this stage leaves it."""
+        if stage.kind == "probs":
+            return self._vector("", "logits").values.softmax(-1)
+        if stage.site in self.guesses:
+            return self.guesses[stage.site]
+        if stage.layer is None:
+            return self.guesses["embed.token" if stage.kind == "id" else self.lm.stream_sites[-1]]
+        return self.guesses[stage.local("mid" if stage.output.startswith("mlp") else "in")]
+
+    @torch.no_grad()
+    def working(self, stage: Stage, head: int, key: int | None = None) -> Working:
+        """`key` is the position whose key, or value, is shown beside the cursor's query."""
+        if stage.layer is None and not stage.kind.startswith("copy"):
+            plain = self._at_either_end(stage)
+        elif stage.by_head or stage.kind.startswith("copy"):
+            plain = self._in_a_head(stage, head * stage.by_head, self.at if key is None else key)
+        else:
+            plain = self._in_a_layer(stage)
+        edits = [*map(self.lm.edit_for, self.lm.knockouts), *self.lm.edits]
+        units = {edit.unit for edit in edits if edit.site == stage.site and stage.kind != "scores"}
+
+        def arithmetic(index: int) -> Arithmetic:
+            found = plain.arithmetic(index)
+            if units & {None, head * stage.by_head if len(plain.output.shape) == 3 else index}:
+                return found.followed_by("switched off", plain.output.values[index].item())
+            return found
+
+        return Working(plain.inputs, plain.output, plain.parameters, arithmetic)
+
+    def _at_either_end(self, stage: Stage) -> Working:
+        model, token, vector = self.lm.model, self.ids[self.at], self._vector
+        ids = Vector("id", (len(self.ids),), torch.tensor([[float(token)]]))
+        match stage.kind:
+            case "id":
+                terms = {f"the number of {self.tokens[self.at]}": ids.values[0]}
+                return Working([], ids, 0, lambda _: added("looked up in the vocabulary", terms))
+            case "embed":
+                row, table = f"row {token} of the table", model.token_embedding
+
+                def looked_up(i: int) -> Arithmetic:
+                    return added("looked up, not worked out", {row: table[token, i]})
+
+                return Working([ids], vector("token", "embed.token"), table.numel(), looked_up)
+            case "position":
+                parts = vector("token", "embed.token"), vector("position", "embed.position")
+                return _sum(*parts, vector("stream", "L0.in"), model.position_embedding.numel())
+            case "final-norm":
+                stream = vector("stream", self.lm.stream_sites[-1])
+                return _norm(stream, model.final_norm, vector("normed", "final.norm"))
+            case "logits":
+                x, output = vector("normed", "final.norm"), vector("logits", stage.site, "token")
+                own = (
+                    model.output_weight,
+                    model.output_bias,
+                )  # tied weights were counted at the start
+                count = sum(weights.numel() for weights in own if weights is not None)
+                return Working(
+                    [x],
+                    output,
+                    count,
+                    lambda i: linear(x.values, model.unembedding, own[1], i, "channel"),
+                )
+        return self._probabilities()
+
+    def _probabilities(self) -> Working:
+        logits, names = self._vector("logits", "logits", "token"), self.lm.vocabulary
+        output = Vector("chances", logits.shape, logits.rows.softmax(-1), "token")
+        if not self.lm.config.copy_head:
+            return Working(
+                [logits], output, 0, lambda i: softmaxed(logits.values, "logit", names, i)
+            )
+        logits, copied = (
+            self._vector(n, f"copy.{site}", "token")
+            for n, site in (("logits", "logits"), ("copied", "out"))
+        )
+        gate = self._vector("gate", "copy.gate").values
+
+        def mixed(i: int) -> Arithmetic:
+            guesses = torch.stack([copied.values[i], logits.values.softmax(-1)[i]])
+            labels = ("by copying", "by the logits").__getitem__
+            return Arithmetic(
+                "each guess × its share", labels, guesses, torch.cat([gate, 1 - gate])
+            )
+
+        return Working([logits, copied], output, 0, mixed)
+
+    def _in_a_layer(self, stage: Stage) -> Working:
+        block = self.lm.model.block(stage.layer or 0)
+
+        def vector(name: str, site: str = stage.output) -> Vector:
+            axis: Axis = "neuron" if site in ("mlp.pre", "mlp.neurons") else "channel"
+            return self._vector(name, stage.local(site), axis)
+
+        match stage.kind:
+            case "attn-norm":
+                return _norm(vector("stream", "in"), block.attention_norm, vector("normed"))
+            case "attn-out":
+                heads = self._seen[stage.local("attn.heads")]
+                joined = Vector("heads", tuple(heads.shape), heads[:, self.at].flatten()[None])
+                return _linear(joined, block.attention.out, vector("change"))
+            case "attn-add":
+                return _sum(vector("stream", "in"), vector("change", "attn.out"), vector("stream"))
+            case "mlp-norm":
+                return _norm(vector("stream", "mid"), block.mlp_norm, vector("normed"))
+            case "mlp-up":
+                return _linear(vector("normed", "mlp.norm"), block.mlp_up, vector("matches"))
+            case "neurons":
+                return _activated(
+                    vector("matches", "mlp.pre"), self.lm.config.activation, vector("neurons")
+                )
+            case "mlp-down":
+                return _linear(vector("neurons", "mlp.neurons"), block.mlp_down, vector("change"))
+        return _sum(vector("stream", "mid"), vector("change", "mlp.out"), vector("stream"))
+
+    def _in_a_head(self, stage: Stage, head: int, key: int) -> Working:
+        prefix, model = stage.site.rpartition(".")[0], self.lm.model
+
+        def vector(name: str, site: str, axis: Axis = "channel", at: int | None = None) -> Vector:
+            return self._vector(name, f"{prefix}.{site}", axis, head, at)
+
+        if stage.kind in ("q", "k", "v"):
+            x, qkv = (
+                self._vector("normed", f"{prefix}.norm"),
+                model.block(stage.layer or 0).attention.qkv,
+            )
+            output = vector({"q": "query", "k": "key", "v": "value"}[stage.kind], stage.kind)
+            first = "qkv".index(stage.kind) * self.lm.config.width + head * len(output.values)
+            return Working(
+                [x],
+                output,
+                _count(qkv) // 3,
+                lambda i: linear(x.values, qkv.weight, qkv.bias, first + i, "channel"),
+            )
+        if stage.kind == "copy-gate":
+            assert model.copy_head
+            x, gate = self._vector("normed", "final.norm"), model.copy_head.gate
+            summed = linear(x.values, gate.weight, gate.bias, 0, "channel")
+            squashed = summed.followed_by("sigmoid", torch.tensor(summed.total).sigmoid().item())
+            return Working([x], self._vector("gate", stage.site), _count(gate), lambda _: squashed)
+
+        query, keys = vector("query", "q"), self._seen[f"{prefix}.k"][head]
+        masked, weights = (
+            vector("masked", "scores", "position"),
+            vector("weights", "weights", "position"),
+        )
+        raw = Vector(
+            "scores", masked.shape, query.rows @ keys.T / math.sqrt(keys.shape[-1]), "position"
+        )
+        match stage.kind:
+            case "scores" | "copy-scores":
+                copier = model.copy_head if stage.layer is None else None
+                count = _count(copier.query) + _count(copier.key) if copier else 0
+                inputs = [query, vector("key", "k", at=key)]
+                return Working(inputs, raw, count, lambda i: scored(query.values, keys[i]))
+            case "mask":
+
+                def hidden(i: int) -> Arithmetic:
+                    mask = torch.tensor(-math.inf if i > self.at else 0.0)
+                    return added("score + mask", {"score": raw.values[i], "mask": mask})
+
+                return Working([raw], masked, 0, hidden)
+            case "softmax" | "copy-softmax":
+                return Working(
+                    [masked],
+                    weights,
+                    0,
+                    lambda i: softmaxed(masked.values, "score", self.tokens, i),
+                )
+        values, seen = self._seen[f"{prefix}.v"][head], slice(self.at + 1)
+
+        def averaged(i: int) -> Arithmetic:
+            formula = "each token's weight × its value"
+            return Arithmetic(
+                formula, self.tokens.__getitem__, weights.values[seen], values[seen, i]
+            )
+
+        return Working(
+            [weights, vector("value", "v", at=key)], vector("average", "heads"), 0, averaged
+        )
+
+    def _vector(
+        self, name: str, site: str, axis: Axis = "channel", head: int = 0, at: int | None = None
+    ) -> Vector:
+        whole, at = self._seen[site], self.at if at is None else at
+        rows = whole[head] if whole.ndim == 3 else whole
+        end = at + 1 - (len(self.ids) - len(rows))  # logits are kept only for the last tokens
+        shape = (*whole.shape[:-2], len(self.ids), whole.shape[-1])
+        return Vector(name, shape, rows[max(0, end - 1 - BEHIND) : end], axis)
+
+
+def _count(module: nn.Module) -> int:
+    return sum(weights.numel() for weights in module.parameters())
+
+
+def _sum(one: Vector, other: Vector, output: Vector, parameters: int = 0) -> Working:
+    def arithmetic(i: int) -> Arithmetic:
+        terms = {one.name: one.values[i], other.name: other.values[i]}
+        return added(f"{one.name} + {other.name}", terms)
+
+    return Working([one, other], output, parameters, arithmetic)
+
+
+def _norm(x: Vector, norm: nn.LayerNorm, output: Vector) -> Working:
+    return Working([x], output, _count(norm), lambda i: normed(x.values, norm, i))
+
+
+def _linear(x: Vector, layer: nn.Linear, output: Vector) -> Working:
+    return Working(
+        [x], output, _count(layer), lambda i: linear(x.values, layer.weight, layer.bias, i, x.axis)
+    )
+
+
+def _activated(x: Vector, activation: str, output: Vector) -> Working:
+    def arithmetic(i: int) -> Arithmetic:
+        match = x.values[i, None]
+        share = (ACTIVATIONS[activation](match) / match).nan_to_num().abs()
+        name = activation.removesuffix("_tanh").upper().replace("RE", "Re")
+        return Arithmetic(
+            f"match × the share that {name} lets through", lambda _: "match", match, share
+        )
+
+    return Working([x], output, 0, arithmetic)
