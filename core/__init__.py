@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from core.analysis.attribution import attribute
+    from core.analysis.circuits import circuit
     from core.analysis.heads import name_heads
     from core.analysis.lens import logit_lens
+    from core.analysis.neurons import describe_neuron, neuron_effects
     from core.analysis.patching import patch, sweep_heads
     from core.analysis.vectors import neighbours, query_key
     from core.errors import TinySQLError
@@ -29,12 +31,15 @@ __all__ = [
     "Trace",
     "across_training",
     "attribute",
+    "circuit",
+    "describe_neuron",
     "evaluate",
     "gradient_norms",
     "load",
     "logit_lens",
     "name_heads",
     "neighbours",
+    "neuron_effects",
     "patch",
     "query_key",
     "snapshots",
@@ -54,6 +59,8 @@ _HOMES = (
     "analysis.attribution",
     "analysis.vectors",
     "analysis.patching",
+    "analysis.circuits",
+    "analysis.neurons",
     "evaluation.report",
 )
 

@@ -19,6 +19,7 @@ from core.model.sampling import Step, collect, generate
 from core.model.sampling_options import Sampling
 from core.model.sites import Edit, Sites
 from core.model.transformer import Transformer
+from core.progress import Progress, reporting
 from core.tasks.task import Task
 from core.trace import Trace
 
@@ -198,19 +199,26 @@ class LanguageModel:
         """[V]: the distribution of the token after the prompt."""
         return self.run(torch.tensor([self.window(prompt)]), last=1)[0, 0].softmax(-1)
 
-    def ordinary_inputs(self) -> list[list[int]]:
+    def ordinary_inputs(self, times: int = 1, progress: Progress | None = None) -> list[list[int]]:
         """Fresh records from the grammar or, without one, the intact model's own writing."""
-        memory = _MEMORY.setdefault(self.model, {})
-        if "inputs" not in memory:
-            if grammar := self.task.grammar:
-                records = encode_records(self.task.tokenizer, grammar.sample(ORDINARY_RECORDS, 1))
-                memory["inputs"] = [list(record[:-1]) for record in records]
-            else:
-                length = min(ORDINARY_LENGTH, self.config.context - 1)
-                memory["inputs"] = list(
-                    self.intact.sample("", ORDINARY_TEXTS, length, Sampling(1.0), 0)
-                )
-        inputs: list[list[int]] = memory["inputs"]
+        memory, key = _MEMORY.setdefault(self.model, {}), f"inputs × {times}"
+        if key not in memory and (grammar := self.task.grammar):
+            records = encode_records(
+                self.task.tokenizer, grammar.sample(times * ORDINARY_RECORDS, 1)
+            )
+            memory[key] = [list(record[:-1]) for record in records]
+        elif key not in memory:
+            start, count = self.encode(""), times * ORDINARY_TEXTS
+            length = min(ORDINARY_LENGTH, self.config.context - 1)
+            steps = self.intact.steps(
+                start, count, length, Sampling(1.0), torch.Generator().manual_seed(0)
+            )
+            written = collect(
+                (step for _, step in zip(reporting(range(length), progress), steps, strict=False)),
+                count,
+            )
+            memory[key] = [start + sample for sample in written]
+        inputs: list[list[int]] = memory[key]
         return inputs
 
     @property
@@ -237,24 +245,25 @@ class LanguageModel:
         return logits
 
     def _with_its_mean(self, edit: Edit) -> Edit:
-        """A site's mean is over the intact model's ordinary inputs, less each one's first token."""
-        if edit.how != "mean" or edit.value is not None:
-            return edit
-        if edit.site.endswith(("scores", "weights")):
-            raise TinySQLError(f"{edit.site} has no mean, since its shape depends on the prompt")
+        needs_it = edit.how == "mean" and edit.value is None
+        return replace(edit, value=self.mean_of(edit.site)) if needs_it else edit
+
+    def mean_of(self, site: str) -> Tensor:
+        """Over the intact model's ordinary inputs, less each one's first token."""
+        if site.endswith(("scores", "weights")):
+            raise TinySQLError(f"{site} has no mean, since its shape depends on the prompt")
         memory = _MEMORY.setdefault(self.model, {})
-        if edit.site not in memory:
+        if site not in memory:
             inputs = self.ordinary_inputs()
             ids, real = padded(inputs)
             real[:, 0] = real.shape[1] == 1  # the first token's numbers are like no other's
-            sites = Sites([re.sub(r"^L\d+", "L*", edit.site)])  # every layer's, while at it
-            self.intact.run(
-                ids, sites, last=int(edit.site not in ("logits", "copy.logits", "copy.out"))
-            )
+            sites = Sites([re.sub(r"^L\d+", "L*", site)])  # every layer's, while at it
+            self.intact.run(ids, sites, last=int(site not in ("logits", "copy.logits", "copy.out")))
             for name, value in sites.seen.items():
                 by_token = value.expand(len(ids), *value.shape[1:]).movedim(-2, 1)[real]
                 memory[name] = by_token.mean(0).unsqueeze(-2)
-        return replace(edit, value=memory[edit.site])
+        mean: Tensor = memory[site]
+        return mean
 
     def _room(self, ids: list[int], tokens: int | None) -> int:
         """The most tokens that a sample adds to `ids`."""

@@ -6,7 +6,8 @@ import pytest
 import torch
 
 import core
-from core.analysis.patching import Patcher
+from core.analysis.contrast import Contrast
+from core.analysis.patching import patch_stream
 from core.errors import TinySQLError
 from core.evaluation.losses import Divergence, model_logits
 from core.evaluation.scores import groupby_agrees
@@ -45,10 +46,11 @@ def test_what_changes_no_probability_changes_no_attribution(lm):
 
 @pytest.mark.parametrize("layer", range(3))
 def test_patching_everything_gives_the_other_prompts_output(model, layer):
-    patcher = Patcher(model, model.encode(PROMPT), model.encode(OTHER))
-    everywhere = torch.ones(1, 12, dtype=torch.bool)
-    torch.testing.assert_close(patcher.next_probs(layer, everywhere)[0], model.next_probs(OTHER))
-    torch.testing.assert_close(patcher.next_probs(layer, ~everywhere)[0], model.next_probs(PROMPT))
+    contrast = Contrast(model, model.encode(PROMPT), 0, 1, model.encode(OTHER))
+    places = torch.tensor([[True], [False]]).expand(2, 10)  # from the first change on
+    everywhere, nowhere = patch_stream(contrast, layer, places).softmax(-1)
+    torch.testing.assert_close(everywhere, model.next_probs(OTHER))
+    torch.testing.assert_close(nowhere, model.next_probs(PROMPT))
 
 
 def test_a_change_enters_at_its_token_and_leaves_at_the_last(lm):

@@ -89,7 +89,7 @@ async def test_help_palette_export_resizing_and_the_mouse(run):
         listed = {str(cell) for cell in table.columns[1].cells}
         assert {command.help for command in COMMANDS.values()} <= listed
         await app.press("escape", "colon", *"sweep", "enter")
-        await app.until("which heads does region need?")
+        await app.until("which parts does region need?")
         await app.press("w")
         assert len(json.loads(Path("exports/sweep-1.json").read_text())["numbers"]["sweep"]) == 8
         await app.pilot.resize_terminal(200, 55)

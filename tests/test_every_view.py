@@ -9,6 +9,7 @@ import pytest
 from rich.cells import cell_len
 
 import core
+from core.model.parts import parts_of
 from core.runs.folder import RunFolder
 from core.runs.metrics import MetricsReader
 from core.runs.next_step import next_step
@@ -81,8 +82,22 @@ class Expected:
         return [weight(max(self.row))]
 
     def sweep(self):
-        after = self.lm.without(self.layer, 0).next_probs(self.ids)[self.token].item()
-        return [f"has {self.p:.3f}", f"{probability(after).strip()} {after - self.p:+.3f}"]
+        after = min(
+            self.lm.without(*part[:2]).next_probs(self.ids)[self.token]
+            for part in parts_of(self.lm.config)
+        )
+        return [f"has {self.p:.3f}", f"{probability(after.item()).strip()} {after - self.p:+.3f}"]
+
+    @cached_property
+    def circuit(self):
+        return core.circuit(self.lm, self.ids, self.token)
+
+    def why(self):
+        return [f"{self.circuit.recovered:.2f}", f"by {self.circuit.score:+.1f} in logits"]
+
+    def neurons(self):
+        top = core.neuron_effects(self.lm, self.ids, self.token, against=self.circuit.against)[0]
+        return [f"L{top.layer} MLP {top.neuron} {top.activation:.2f} {top.effect:+.2f}"]
 
     def lens(self):
         by_layer = core.logit_lens(self.lm, self.ids).probs[:, -1, self.token]
@@ -100,7 +115,9 @@ class Expected:
         return ["target " + token_label(self.lm.vocabulary[ids[1]])]
 
     def patching(self):
-        return [f"has {self.p:.3f}", weight(self.p)]
+        if not self.circuit.other:
+            return ["No prompt one word away"]
+        return [f"leads by {self.circuit.score:+.2f}, and {self.circuit.other_score:+.2f}", "1.0"]
 
     def neighbours(self):
         return [f"{core.neighbours(self.lm, self.token)[0][1]:+.2f}"]
@@ -143,7 +160,8 @@ def test_every_view_follows_a_cursor_short_of_the_end(request, model, cursor):
 def test_every_view_exports_its_numbers_without_a_terminal(cli, run, lm, view):
     cli("export", "--checkpoint", run, "--view", view, "--out", "a.b/picture.svg")
     pieces = ElementTree.parse("a.b/picture.svg").getroot().itertext()
-    picture = " ".join("".join(pieces).split())
-    assert all(text in picture for text in Expected(run, lm.encode(PROMPT), 11).of(view))
+    picture = "".join("".join(pieces).split())
+    for text in Expected(run, lm.encode(PROMPT), 11).of(view):
+        assert "".join(text.split()) in picture
     exported = json.loads(Path("a.b/picture.json").read_text())
     assert exported["view"] == view and exported["numbers"] and exported["token"] == "region"

@@ -165,7 +165,7 @@ def test_a_run_replaced_under_its_name_shows_its_own_numbers(few_queries):
 
 
 def test_an_analysis_that_breaks_leaves_the_app_running(run, monkeypatch):
-    def broken(*_):
+    def broken(*_, **__):
         raise IndexError("no such row")
 
     monkeypatch.setattr(core, "attribute", broken, raising=False)

@@ -81,6 +81,7 @@ async def test_no_input_raises_before_during_or_after_training(request, corpus, 
                 handled = asyncio.Event()
                 assert app.app.call_later(handled.set)
                 await asyncio.wait_for(handled.wait(), 30)
+                assert "went wrong" not in app.text
                 await asyncio.sleep(rng.choice([0, 0, 0.01]))
 
         def finished():

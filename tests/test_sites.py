@@ -59,6 +59,7 @@ def test_every_site_can_be_edited_out_of_place(copy_run):
     before = lm.activations(PROMPT)
     for name, value in before.items():
         noise = torch.rand(value.shape, generator=torch.Generator().manual_seed(0))
+        noise *= -value * 0.5 if name.startswith("copy.g") else 1  # a gate cannot pass 1
         after = lm.edited(core.Edit(name, "add", value=noise)).activations(PROMPT)
         torch.testing.assert_close(after[name], value + noise)
         assert not torch.allclose(after["logits"], before["logits"], atol=1e-6), name

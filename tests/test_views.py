@@ -9,6 +9,7 @@ import pytest
 
 import core
 from core.errors import TinySQLError
+from core.model.parts import Part
 from core.runs import runner
 from core.runs.folder import Status, list_runs
 from tests.helpers import HOSTILE, PROMPT, controller_on, screen_of, showing, train, wait_for
@@ -135,11 +136,9 @@ def test_slow_work_reports_progress_and_is_dropped_when_nobody_wants_it():
     assert ended.wait(30) and not jobs.busy
 
 
-def test_patching_refuses_more_than_one_change(run):
-    with pytest.raises(TinySQLError, match="this changes 2"):
-        actions.set_other_prompt(
-            controller_on(run).update(), PROMPT.replace("region , SUM", "city , MAX")
-        )
+def test_the_other_prompt_must_be_as_long(run):
+    with pytest.raises(TinySQLError, match="not of 12 and 2"):
+        actions.set_other_prompt(controller_on(run).update(), "select")
 
 
 def test_wide_characters_never_spill_over():
@@ -182,7 +181,7 @@ def test_a_model_that_would_not_open_is_tried_again(run, tmp_path):
 
 def test_with_a_head_off_the_training_pane_shows_what_broke(run, lm):
     controller = showing(controller_on(run), "loss")
-    controller.act(lambda state: state.subject.toggled(lm.heads))
+    controller.act(lambda state: state.subject.toggled([Part(*head) for head in lm.heads]))
     screen = screen_of(controller)
     before, after = controller.update().rescored()
     assert after.executes.passed < before.executes.passed

@@ -1,9 +1,10 @@
 """Splitting a logit among the parts that add to the residual stream."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from core.analysis.lens import copy_head_note
 from core.language_model import LanguageModel, Prompt, Token
@@ -16,15 +17,20 @@ class Attribution:
     parts: dict[str, float]  # in the order they join the stream; they sum to logit - mean_logit
     note: str | None
     mean_logit: float  # over the vocabulary
+    against: str | None = None
+    against_logit: float | None = None  # with a rival, the parts sum to logit - against_logit
 
 
 @torch.no_grad()
-def attribute(lm: LanguageModel, prompt: Prompt, token: Token) -> Attribution:
+def attribute(
+    lm: LanguageModel, prompt: Prompt, token: Token, *, against: Token | None = None
+) -> Attribution:
     """How much each part of the model adds directly to the token's logit after the prompt.
 
     The final stream is a sum of parts. Once the last norm's scale is known, everything after the
     sum is linear, so the logit splits the same way. What a part adds to every logit alike changes
-    no probability, so each share is measured from its mean over the vocabulary.
+    no probability, so each share is measured from its mean over the vocabulary, or from
+    what it adds to the token that this one is set `against`.
     """
     model, index, final = lm.model, lm.token_id(token), lm.stream_sites[-1]
     seen = lm.read(prompt, "L0.in", "*.attn.heads", "*.mlp.out", final)
@@ -38,13 +44,21 @@ def attribute(lm: LanguageModel, prompt: Prompt, token: Token) -> Attribution:
     vectors["biases"] = biases
 
     norm, stream = model.final_norm, seen[final][-1]
-    centred = model.unembedding[index] - model.unembedding.mean(0)
-    direction = centred * norm.weight / (stream.var(correction=0) + norm.eps).sqrt()
-    parts = {name: float((vector - vector.mean()) @ direction) for name, vector in vectors.items()}
-    constant, logits = model.unembed(norm.bias), model.unembed(norm(stream))
-    parts["biases"] += (constant[index] - constant.mean()).item()
-    logit, mean = logits[index].item(), logits.mean().item()
-    return Attribution(lm.vocabulary[index], logit, parts, copy_head_note(lm), mean)
+    baseline = torch.full((len(lm.vocabulary),), 1 / len(lm.vocabulary))
+    if against is not None:
+        baseline = F.one_hot(torch.tensor(lm.token_id(against)), len(baseline)).float()
+    direction = (model.unembedding[index] - baseline @ model.unembedding) / norm.spread(stream)
+    parts = {name: float(norm.gain_on(vector) @ direction) for name, vector in vectors.items()}
+    constant, logits = model.unembed(norm(torch.zeros_like(stream))), model.unembed(norm(stream))
+    parts["biases"] += (constant[index] - baseline @ constant).item()
+    found = Attribution(
+        lm.vocabulary[index], logits[index].item(), parts, copy_head_note(lm), logits.mean().item()
+    )
+    if against is None:
+        return found
+    return replace(
+        found, against=lm.vocabulary[lm.token_id(against)], against_logit=(baseline @ logits).item()
+    )
 
 
 def written_by_heads(lm: LanguageModel, layer: int, seen: dict[str, Tensor]) -> Tensor:

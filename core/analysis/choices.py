@@ -50,8 +50,7 @@ def choices(task: Task, ids: Sequence[int], logits: Tensor, sampling: Sampling) 
     if task.truth:
         tokenizer = task.tokenizer
         prefix = tuple(tokenizer.vocabulary[index] for index in ids[1:])
-        standing, words = task.truth.standing(prefix), task.truth.next(prefix)
-        truth = None if words is None else {tokenizer.ids[word]: p for word, p in words.items()}
+        standing, truth = task.truth.standing(prefix), task.true_next(ids)
         held_out = {tokenizer.ids[word] for word in task.truth.held_out_next(prefix)}
     bits = torch.special.entr(probs).sum().item() / math.log(2)
     sampled = distribution(logits, sampling).numpy()

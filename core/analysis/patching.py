@@ -3,29 +3,30 @@
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor
 
-from core.analysis.vectors import neighbours
+from core.analysis.contrast import Contrast, changes, settle
+from core.analysis.rerun import Rerun
 from core.errors import TinySQLError
 from core.language_model import LanguageModel, Prompt, Token
-from core.model.parts import Mode
+from core.model.parts import MLP, MODES, Mode, parts_of
 from core.model.sites import Edit
-from core.progress import Progress, reporting
-
-TOKENS_AT_ONCE = 512
-FARTHEST_CHANGE = 12  # tokens from the end: each one after the change costs a pass for every layer
+from core.progress import Progress, part, reporting
 
 
 @dataclass(frozen=True)
 class HeadEffect:
     layer: int
-    head: int
+    head: int | str  # or "mlp"
     before: float  # the token's probability
-    after: float  # the same, with this head switched off
+    after: float  # the same, with this part switched off
+    difference_before: float | None = None  # its logit less its rival's, if it was given one
+    difference_after: float | None = None
 
 
 @dataclass(frozen=True)
 class Patching:
-    """What happens to `token` when one place in the residual stream is taken from `other`."""
+    """What happens to `token` when one place, or one part's output, is taken from `other`."""
 
     tokens: list[str]
     other: list[str]
@@ -33,6 +34,13 @@ class Patching:
     p: float  # on the prompt as it is
     p_other: float  # on the other prompt
     patched: list[list[float]]  # [the embedding, then after each layer][position]
+    parts: dict[str, float]
+    # The same four, as the token's logit less its rival's.
+    against: str
+    difference: float
+    difference_other: float
+    differences: list[list[float]]
+    part_differences: dict[str, float]
 
 
 def sweep_heads(
@@ -41,16 +49,28 @@ def sweep_heads(
     token: Token,
     mode: Mode = "zero",
     *,
+    against: Token | None = None,
+    mlps: bool = False,
     progress: Progress | None = None,
 ) -> list[HeadEffect]:
-    """Switch off each head in turn. The head that the token needs most comes first."""
-    ids, index = lm.window(prompt), lm.token_id(token)
-    before = lm.next_probs(ids)[index].item()
+    """Switch off each head in turn, and with `mlps` each MLP. What is needed most comes first."""
+    if mode not in MODES:
+        raise TinySQLError(f"a part is switched off by 'zero', 'mean' or 'even', not {mode!r}")
+    index, rerun = lm.token_id(token), Rerun(lm, lm.window(prompt))
+    parts = [one for one in parts_of(lm.config) if mlps or one.head != MLP]
+    after = rerun.each([[one] for one in parts], lambda one: [lm.edit_for(one.off(mode))], progress)
+    logits = torch.cat([rerun.logits[None], after])
+    probs = logits.softmax(-1)[:, index].tolist()
+    gaps = (
+        [None] * len(probs)
+        if against is None
+        else (logits[:, index] - logits[:, lm.token_id(against)]).tolist()
+    )
     effects = [
-        HeadEffect(layer, head, before, lm.without(layer, head, mode).next_probs(ids)[index].item())
-        for layer, head in reporting(lm.heads, progress)
+        HeadEffect(*one[:2], probs[0], probs[row], gaps[0], gaps[row])
+        for row, one in enumerate(parts, 1)
     ]
-    return sorted(effects, key=lambda effect: effect.after)
+    return sorted(effects, key=lambda effect: (effect.difference_after or 0, effect.after))
 
 
 def patch(
@@ -59,57 +79,57 @@ def patch(
     other: Prompt,
     token: Token,
     *,
+    against: Token | None = None,
     progress: Progress | None = None,
 ) -> Patching:
-    """Patch each (layer, position) in turn, between two prompts that differ in one token."""
-    ids, other_ids, index = lm.window(prompt), lm.window(other), lm.token_id(token)
-    if len(ids) != len(other_ids):
-        raise TinySQLError(
-            f"patching needs prompts of one length, not of {len(ids)} and {len(other_ids)} tokens"
-        )
-    changed = [at for at, pair in enumerate(zip(ids, other_ids, strict=True)) if pair[0] != pair[1]]
-    if len(changed) != 1:
-        raise TinySQLError(
-            f"the prompts must differ in one token, and these differ in {len(changed)}"
-        )
+    """Patch each (layer, position) in turn, and each part, between two prompts of one length."""
+    ids, index, rival, theirs = settle(lm, prompt, token, against, other)
+    contrast = Contrast(lm, ids, index, rival, theirs)
+    rerun, names = contrast.rerun, [one.name(lm.config) for one in contrast.parts]
 
-    patcher = Patcher(lm, ids, other_ids)
-    p = lm.next_probs(ids)[index].item()
-    # Before the changed token the two streams are the same, so patching there does nothing.
-    places = torch.eye(len(ids), dtype=torch.bool)[changed[0] :]
-    chunks = torch.split(places, max(1, TOKENS_AT_ONCE // len(ids)))
-    patched = [[p] * changed[0] for _ in range(lm.config.layers + 1)]
-    jobs = [(layer, chunk) for layer in range(len(patched)) for chunk in chunks]
-    for layer, chunk in reporting(jobs, progress):
-        patched[layer] += patcher.next_probs(layer, chunk)[:, index].tolist()
-    words, other_words = ([lm.vocabulary[i] for i in some] for some in (ids, other_ids))
-    p_other = lm.next_probs(other_ids)[index].item()
-    return Patching(words, other_words, lm.vocabulary[index], p, p_other, patched)
+    def measured(logits: Tensor) -> Tensor:
+        return torch.stack([logits.softmax(-1)[..., index], contrast.score(logits)])
 
-
-def similar_prompt(lm: LanguageModel, prompt: Prompt) -> list[int]:
-    """One token apart: in a query, another first column; in a text, an early token's neighbour."""
-    ids, truth = lm.window(prompt), lm.task.truth
-    first = 1 if lm.task.tokenizer.stop is None else 2
-    at = min(len(ids) - 1, first if truth else max(first, len(ids) - 1 - FARTHEST_CHANGE))
-    words = [lm.vocabulary[index] for index in ids]
-    candidates = [word for word, _ in neighbours(lm, ids[at], 1)] or [words[at]]
-    if truth and at:
-        options = truth.next(tuple(words[1:at])) or {}
-        fitting = (w for w in options if truth.next((*words[1:at], w, *words[at + 1 :])))
-        candidates = [word for word in fitting if word != words[at]] + candidates
-    return [*ids[:at], lm.token_id(candidates[0]), *ids[at + 1 :]]
+    # Before the first change the two streams are the same, so patching there does nothing.
+    layers, ours = len(lm.stream_sites), measured(rerun.logits)
+    grid = ours[:, None, None].repeat(1, layers, len(ids))
+    positions = torch.split(torch.arange(changes(ids, theirs or ())[0], len(ids)), rerun.at_once)
+    jobs = [(layer, some) for layer in range(layers) for some in positions]
+    for layer, some in reporting(jobs, part(progress, 0, 0.5)):
+        places = some[:, None] == torch.arange(rerun.first, len(ids))
+        grid[:, layer, some] = measured(patch_stream(contrast, layer, places))
+    by_part = measured(contrast.replaced([[one] for one in contrast.parts], part(progress, 0.5, 1)))
+    (p, difference), (p_other, difference_other) = (
+        ours.tolist(),
+        measured(contrast.other_logits).tolist(),
+    )
+    return Patching(
+        [lm.vocabulary[i] for i in ids],
+        [lm.vocabulary[i] for i in theirs or ()],
+        lm.vocabulary[index],
+        p,
+        p_other,
+        grid[0].tolist(),
+        dict(zip(names, by_part[0].tolist(), strict=True)),
+        lm.vocabulary[rival],
+        difference,
+        difference_other,
+        grid[1].tolist(),
+        dict(zip(names, by_part[1].tolist(), strict=True)),
+    )
 
 
-class Patcher:
-    def __init__(self, lm: LanguageModel, ids: list[int], other: list[int]) -> None:
-        self._lm, self._ids = lm, torch.tensor([ids, other])
-        self._theirs = lm.read(other, *lm.stream_sites)
-
-    def next_probs(self, layer: int, places: torch.Tensor) -> torch.Tensor:
-        """[B, V], with the stream into `layer` taken from the other prompt at `places` [B, T]."""
-        lm, site = self._lm, self._lm.stream_sites[layer]
-        own = Edit("embed.token", "replace", value=lm.model.token_embedding[self._ids[0]])
-        patch = Edit(site, "replace", value=self._theirs[site], where=places[..., None])
-        ids = torch.where(places, self._ids[1], self._ids[0])  # what a copy head finds there
-        return lm.run(ids, lm.sites(edits=[own, patch]), last=1)[:, 0].softmax(-1)
+def patch_stream(contrast: Contrast, layer: int, places: Tensor) -> Tensor:
+    """Logits [B, V], with the stream into `layer` from the other prompt at `places` [B, T]."""
+    rerun, site = contrast.rerun, contrast.lm.stream_sites[layer]
+    edits = [Edit("L0.in", "replace", value=rerun.seen["L0.in"])]
+    edits.append(Edit(site, "replace", value=contrast.theirs[site], where=places[..., None]))
+    if (
+        0 < layer < contrast.lm.config.layers
+    ):  # that is the next layer's input, so it can start there
+        edits = [
+            Edit(f"L{layer}.in", "replace", value=contrast.theirs[site], where=places[..., None])
+        ]
+    theirs = torch.tensor(contrast.other)[rerun.first :]
+    ids = theirs.where(places, rerun.ids)  # what a copy head finds there
+    return rerun.run(layer, edits, ids)["logits"][:, 0]

@@ -77,13 +77,9 @@ class Divergence:
         truth, tokenizer = task.truth, task.tokenizer
         assert truth
 
-        def true_next(prefix: Ids) -> dict[int, float]:
-            words = truth.next(tuple(tokenizer.vocabulary[index] for index in prefix[1:])) or {}
-            return {tokenizer.ids[word]: probability for word, probability in words.items()}
-
         self.count = count
         queries = encode_records(tokenizer, truth.grammar.sample(count, KL_SEED))
-        self._batches = query_batches(queries, true_next)
+        self._batches = query_batches(queries, lambda prefix: task.true_next(prefix) or {})
         self._entropy = sum(map(_entropy, self._batches)) / sum(b.tokens for b in self._batches)
 
     def of(self, logits: Logits, progress: Progress | None = None) -> float:

@@ -50,3 +50,12 @@ class Linear(nn.Linear):
 
     def reset_parameters(self) -> None:
         """Skip torch's random start, which would only be overwritten."""
+
+
+class Norm(nn.LayerNorm):
+    def gain_on(self, change: Tensor) -> Tensor:
+        """What a change to the input does to the output, but for the scale, which is held still."""
+        return (change - change.mean(-1, keepdim=True)) * self.weight
+
+    def spread(self, x: Tensor) -> Tensor:
+        return (x.var(-1, correction=0) + self.eps).sqrt()

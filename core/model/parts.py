@@ -49,6 +49,8 @@ class Part(NamedTuple):
             )
 
     def off(self, mode: Mode) -> "Knockout":
+        """An MLP has no attention to make even, so it is held at its mean instead."""
+        mode = "mean" if (self.head, mode) == (MLP, "even") else mode
         return Knockout(self.layer, self.head, mode, self.neuron)
 
 

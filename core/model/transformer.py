@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from core.model.cache import KVCache
 from core.model.config import ModelConfig
 from core.model.copy_head import CopyHead
-from core.model.layers import ACTIVATIONS, Linear, attention_weights, fused_attention
+from core.model.layers import ACTIVATIONS, Linear, Norm, attention_weights, fused_attention
 from core.model.sites import UNTOUCHED, Sites
 
 
@@ -27,7 +27,7 @@ class Transformer(nn.Module):
         self.token_embedding = nn.Parameter(torch.empty(vocabulary, width))
         self.position_embedding = nn.Parameter(torch.empty(config.context, width))
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
-        self.final_norm = nn.LayerNorm(width)
+        self.final_norm = Norm(width)
         self.output_weight = None if config.tied else nn.Parameter(torch.empty(vocabulary, width))
         self.output_bias = nn.Parameter(torch.empty(vocabulary)) if config.output_bias else None
         self.copy_head = CopyHead(config) if config.copy_head else None
@@ -76,9 +76,9 @@ class Block(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.config = config
-        self.attention_norm = nn.LayerNorm(config.width)
+        self.attention_norm = Norm(config.width)
         self.attention = Attention(config)
-        self.mlp_norm = nn.LayerNorm(config.width)
+        self.mlp_norm = Norm(config.width)
         self.mlp_up = Linear(config.width, config.hidden)
         self.mlp_down = Linear(config.hidden, config.width)
 

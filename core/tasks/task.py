@@ -1,5 +1,6 @@
 """What a model's tokens mean, and what there is to judge it by."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property
 from typing import Any
@@ -31,6 +32,38 @@ class Task:
     @cached_property
     def truth(self) -> Truth | None:
         return Truth(self.grammar) if self.grammar else None
+
+    def true_next(self, ids: Sequence[int]) -> dict[int, float] | None:
+        """The truth after a prompt, by token id. None without a grammar, or off it."""
+        words, tokenizer = None, self.tokenizer
+        if self.truth:
+            words = self.truth.next(tuple(tokenizer.vocabulary[index] for index in ids[1:]))
+        return None if words is None else {tokenizer.ids[word]: p for word, p in words.items()}
+
+    def prefixes_like(
+        self, ids: Sequence[int], token: int, count: int, seed: int
+    ) -> Iterator[tuple[list[int], int]]:
+        """From fresh records: prefixes that end as `ids` does, each with an answer like `token`."""
+        if not self.grammar:
+            return
+        kinds, tokenizer, seen = self.grammar.kinds, self.tokenizer, {tuple(ids)}
+
+        def form(some: Sequence[int]) -> list[str]:
+            words = (tokenizer.vocabulary[index] for index in some)
+            return [
+                word if kinds[word] in ("keywords", "symbols") else kinds[word] for word in words
+            ]
+
+        wanted = form([*ids[-2:], token])
+        for record in self.grammar.sample(count, seed):
+            whole = [*tokenizer.blank_prompt(), *map(tokenizer.ids.__getitem__, record)]
+            for end in range(1, len(whole)):
+                if (
+                    form(whole[max(0, end - 2) : end + 1]) == wanted
+                    and tuple(whole[:end]) not in seen
+                ):
+                    seen.add(tuple(whole[:end]))
+                    yield whole[:end], whole[end]
 
     @property
     def cannot_execute(self) -> str | None:

@@ -4,13 +4,14 @@ from typing import Annotated
 
 from typer import Option
 
-import core
 from core.errors import TinySQLError
 from core.startup import import_torch
 from tinysql_tui.cli.options import (
+    Against,
     AsJson,
     Checkpoint,
     Off,
+    Other,
     Step,
     newest_run,
     open_model,
@@ -31,9 +32,8 @@ def explain(
     token: Annotated[
         str | None, Option(help="The token to analyse. [default: the likeliest]")
     ] = None,
-    other: Annotated[
-        str | None, Option(help="For --json: a prompt one token apart, to patch from.")
-    ] = None,
+    other: Other = None,
+    against: Against = None,
     step: Step = None,
     off: Off = None,
 ) -> None:
@@ -50,16 +50,20 @@ def explain(
         for knockout in parse_knockouts(off):
             lm = lm.without(*knockout)
         (warn if as_json else say)(UNTRAINED)
+    from core.analysis.contrast import changes
     from tinysql_tui.cli import explanation_json, explanation_text
 
     prompts = lm.task.examples[: 2 if lm.task.grammar else 1] if prompt is None else [prompt]
     encoded = [lm.window(text) for text in prompts]
     chosen = None if token is None else lm.token_id(token)
-    if other is not None and not as_json:
-        core.patch(lm, encoded[0], other, 0)  # only --json shows the result, but a mistake is named
+    rival = None if against is None else lm.token_id(against)
+    if other is not None:
+        changes(encoded[0], lm.window(other))  # only --json uses it, but a mistake is named
     if as_json:
         with progress_bar("Analysing") as progress:
-            found = explanation_json.explain(lm, checkpoint, encoded[0], token, other, progress)
+            found = explanation_json.explain(
+                lm, checkpoint, encoded[0], token, other, rival, progress
+            )
         say_json(found)
         return
     say(describe(checkpoint or "untrained", lm))

@@ -5,7 +5,7 @@ from typing import Any
 
 import core
 from core.analysis.choices import choices
-from core.analysis.patching import similar_prompt
+from core.analysis.contrast import other_prompt
 from core.language_model import LanguageModel
 from core.model.sampling_options import Sampling
 from core.progress import Progress, part
@@ -21,6 +21,7 @@ def explain(
     ids: list[int],
     token: str | None,
     other: str | None,
+    rival: int | None,
     progress: Progress | None,
 ) -> dict[str, Any]:
     trace, vocabulary = lm.trace(ids), lm.vocabulary
@@ -30,12 +31,13 @@ def explain(
     patching = core.patch(
         lm,
         ids,
-        similar_prompt(lm, ids) if other is None else other,
+        other_prompt(lm, ids, chosen, rival, insist=True) or ids if other is None else other,
         chosen,
+        against=rival,
         progress=part(progress, 0, 0.3),
     )
-    sweep = core.sweep_heads(lm, ids, chosen, progress=part(progress, 0.3, 0.6))
-    layer, head = sweep[0].layer, sweep[0].head  # the head that the token needs most
+    sweep = core.sweep_heads(lm, ids, chosen, against=rival, progress=part(progress, 0.3, 0.6))
+    layer, head = sweep[0].layer, int(sweep[0].head)  # the head that the token needs most
     key = int(trace.head(layer, head)[-1].argmax())
     lens = core.logit_lens(lm, ids, LENS_POSITIONS)
     top_p, top = lens.probs.max(-1)
@@ -61,7 +63,7 @@ def explain(
             "p": lens.probs[:, -1, chosen].tolist(),
             "note": lens.note,
         },
-        "attribution": asdict(core.attribute(lm, ids, chosen)),
+        "attribution": asdict(core.attribute(lm, ids, chosen, against=rival)),
         "sweep": [asdict(effect) for effect in sweep],
         "query_key": {
             "layer": layer,

@@ -8,8 +8,16 @@ from typer import Option
 from core.analysis.stages import KINDS
 from core.errors import TinySQLError
 from core.model.sampling_options import Sampling
-from tinysql_tui.cli.options import Checkpoint, Off, Step, checkpoint_or_newest, parse_knockouts
-from tinysql_tui.cli.output import say
+from tinysql_tui.cli.options import (
+    Against,
+    Checkpoint,
+    Off,
+    Other,
+    Step,
+    checkpoint_or_newest,
+    parse_knockouts,
+)
+from tinysql_tui.cli.output import say, warn
 
 
 def export(
@@ -31,7 +39,8 @@ def export(
         str | None,
         Option(help="For forward, a stage such as scores; for step, a phase such as backward."),
     ] = None,
-    other: Annotated[str | None, Option(help="For patching: a prompt one token apart.")] = None,
+    against: Against = None,
+    other: Other = None,
     temperature: Annotated[float, Option(help="Of the bars.")] = 1.0,
     pin: Annotated[
         str | None, Option(metavar="PATH", help="A second model to compare with.")
@@ -87,6 +96,15 @@ def export(
     )
     if pin and not (prediction := controller.update().prediction).pinned:
         raise TinySQLError(f"--pin: {prediction.pin_problem or f'{pin} has no snapshot yet'}")
+    controller.subject = controller.subject.but(
+        rival=None if against is None else lm.token_id(against)
+    )
+    if other is None and view == "patching" and not (state := controller.update()).other:
+        from core.analysis.contrast import other_prompt
+
+        nearest = other_prompt(lm, state.prediction.prompt, state.highlight, insist=True)
+        controller.subject = controller.subject.but(other=tuple(nearest or ()))
+        warn("No prompt one word away has another answer, so this one is only the nearest.")
     if other is not None:
         controller.subject = actions.set_other_prompt(controller.update(), other)
     stem = out.with_suffix("") if out and out.suffix in (".svg", ".json") else out

@@ -8,7 +8,7 @@ from contextlib import suppress
 import typer
 
 from core.errors import explained
-from tinysql_tui.cli import data, evaluate, explain, export, generate, ladder, train, view
+from tinysql_tui.cli import data, evaluate, explain, export, generate, ladder, train, view, why
 from tinysql_tui.cli.output import ReaderLeft, warn
 
 INTERRUPTED = 130
@@ -23,6 +23,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "train": train.train,
     "generate": generate.generate,
     "explain": explain.explain,
+    "why": why.why,
     "eval": evaluate.evaluate,
     "ladder": ladder.ladder,
     "export": export.export,

@@ -37,7 +37,17 @@ Seed = Annotated[
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Off = Annotated[
     list[str] | None,
-    Option(metavar="LAYER.HEAD", help="Switch a head off, as 1.2, or 1.2.even. Repeatable."),
+    Option(
+        metavar="PART",
+        help="Switch off a head (1.2), an MLP (1.mlp) or a neuron (1.mlp.37);"
+        " add .mean or .even to do other than zero it. Repeatable.",
+    ),
+]
+Against = Annotated[
+    str | None, Option(metavar="TOKEN", help="A rival token. [default: the other prompt's answer]")
+]
+Other = Annotated[
+    str | None, Option(metavar="PROMPT", help="Another prompt of the same length, to patch from.")
 ]
 
 

@@ -16,6 +16,7 @@ PROGRESS_SECONDS = 0.15
 # Answers kept beyond those on screen, by lane. One with an `nbytes` is also weighed.
 SPARE_ANSWERS = {"weights": 2, "prediction": 0, "quick": 24, "slow": 24, "sql": 4}
 SPARE_BYTES = 200_000_000
+CANCELLED = "Cancelled. Leave this view and come back to start it again."
 
 
 class Pending(Exception):
@@ -26,6 +27,10 @@ class Pending(Exception):
 
     def __str__(self) -> str:
         return f"{self.doing}…" if self.done is None else f"{self.doing}… {self.done:.0%}"
+
+
+class Cancelled(TinySQLError):
+    pass
 
 
 class _Dropped(BaseException):
@@ -105,6 +110,15 @@ class Jobs:
             raise job.error.with_traceback(None)
         answer: Answer = job.answer
         return answer
+
+    def cancel(self, lane: str) -> bool:
+        """Whether the lane had work. It stays stopped until the screen has moved on from it."""
+        stopped = [question for question, job in self._running.items() if job.lane == lane]
+        for question in stopped:
+            job = self._running.pop(question)
+            job.dropped = True
+            self._answered[question] = _Job(lane, None, job.version, error=Cancelled(CANCELLED))
+        return bool(stopped)
 
     def close(self) -> None:
         for job in self._running.values():

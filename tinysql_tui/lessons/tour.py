@@ -13,13 +13,14 @@ from core.runs.folder import RUNS, Control, RunFolder, list_runs
 from core.runs.settings import Settings
 from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.panes import VIEWS
-from tinysql_tui.panes.attention.sweep import effects
+from tinysql_tui.panes.attention.sweep import Sweep
 from tinysql_tui.state import actions
 from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import ViewState
 from tinysql_tui.text.wording import head_name, probability
 
 if TYPE_CHECKING:
+    from core.analysis.patching import HeadEffect
     from core.language_model import LanguageModel
     from tinysql_tui.state.controller import Controller
 
@@ -189,9 +190,17 @@ def _floor(state: ViewState) -> str:
     )
 
 
+def effects(state: ViewState) -> list[HeadEffect]:
+    return [effect for effect in Sweep().effects(state) if effect.head != "mlp"]
+
+
 def _to_the_head(controller: Controller, state: ViewState) -> Subject:
     most = effects(state)[0]
-    return actions.holding(state).on_head(most.layer, most.head)
+    return (
+        actions.holding(state)
+        .on_head(most.layer, int(most.head))
+        .but(row=Sweep().effects(state).index(most))
+    )
 
 
 def _head(state: ViewState) -> str:
@@ -211,8 +220,8 @@ def _head(state: ViewState) -> str:
         )
     return (
         "Where a head looks is not the same as what matters, so each was switched off in turn."
-        f" Without {head_name(state.lm.config, most.layer, most.head)}, {token} goes from"
-        f" {most.before:.3f} to {most.after:.3f}, the most of any. Press x to leave it off."
+        f" Without {head_name(state.lm.config, most.layer, int(most.head))}, {token} goes from"
+        f" {most.before:.3f} to {most.after:.3f}, the most of any head. Press x to leave it off."
     )
 
 

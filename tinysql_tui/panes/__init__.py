@@ -11,7 +11,9 @@ from tinysql_tui.panes.inside.forward import Forward, at_scores
 from tinysql_tui.panes.inside.gradients import Gradients
 from tinysql_tui.panes.inside.lens import Lens
 from tinysql_tui.panes.inside.neighbours import Neighbours
+from tinysql_tui.panes.inside.neurons import Neurons
 from tinysql_tui.panes.inside.patching import Patching
+from tinysql_tui.panes.inside.why import Why
 from tinysql_tui.panes.next_token.bars import Bars
 from tinysql_tui.panes.next_token.map import Map
 from tinysql_tui.panes.next_token.text import Text
@@ -30,7 +32,16 @@ VIEWS: dict[str, View] = {
         *(Loss(), Step(), Timeline(), Report(), About()),
         *(Bars(), Map(), Text()),
         *(Tokens(), Matrix(), Heads(), Sweep()),
-        *(Forward(), Lens(), Attribution(), Patching(), Neighbours(), Gradients()),
+        *(
+            Forward(),
+            Why(),
+            Neurons(),
+            Lens(),
+            Attribution(),
+            Patching(),
+            Neighbours(),
+            Gradients(),
+        ),
     )
 }
 # Names that were once views of their own, and still lead to what they showed.

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
+from core.model.parts import MLP, Part
 from tinysql_tui.drawing.canvas import Canvas, Span
 from tinysql_tui.state import actions
 from tinysql_tui.state.subject import Subject
@@ -45,7 +46,43 @@ class View(ABC):
         return actions.move_key(state, places)
 
     def rescaled(self, state: ViewState) -> bool:
-        return self.pane in state.subject.rescaled
+        return self.scale_name in state.subject.rescaled
+
+    @property
+    def scale_name(self) -> str:
+        """Views that have the same one change scale together."""
+        return self.name
+
+    def versus(self, state: ViewState) -> bool:
+        """Whether to measure against the rival: choosing one asks for that, as does `a`."""
+        return self.rescaled(state) != (state.subject.rival is not None)
+
+    def chosen_parts(self, state: ViewState) -> list[Part]:
+        """What the switch-off key acts on."""
+        layer, head = state.head
+        return [
+            Part(layer, one) for one in (range(state.lm.config.heads) if head is None else [head])
+        ]
+
+    @staticmethod
+    def show_scrolling(canvas: Canvas, shown: range, count: int) -> None:
+        """A scroll bar at the right edge, unless all `count` rows are shown."""
+        height, palette = min(canvas.height, len(shown)), canvas.palette
+        for y in range(height if len(shown) < count else 0):
+            more = (
+                "▲"
+                if y == 0 and shown.start
+                else "▼"
+                if y == height - 1 and shown.stop < count
+                else ""
+            )
+            on_thumb = shown.start <= (y + 0.5) * count / height < shown.stop + 1
+            canvas.put(
+                canvas.width - 1,
+                y,
+                more or ("▐" if on_thumb else "┊"),
+                palette.warning if more else palette.dim,
+            )
 
     def scrolled(self, canvas: Canvas, state: ViewState, rows: int, room: int) -> int:
         """The first of `rows` to show. Only the focused view scrolls."""
@@ -53,6 +90,34 @@ class View(ABC):
             return 0
         canvas.scrolls_by(most := max(0, rows - room))
         return min(state.subject.scroll, most)
+
+
+class Listing(View):
+    """A list of parts, which opens on its answer."""
+
+    @abstractmethod
+    def parts(self, state: ViewState) -> list[Part]: ...
+
+    def first_row(self, state: ViewState) -> int:
+        return 0
+
+    def row(self, state: ViewState) -> int:
+        row = state.subject.row if state.subject.view == self.name else None
+        return self.first_row(state) if row is None else min(row, len(self.parts(state)) - 1)
+
+    def chosen_parts(self, state: ViewState) -> list[Part]:
+        return [self.parts(state)[self.row(state)]]
+
+    def down(self, state: ViewState, places: int) -> Subject:
+        parts = self.parts(state)
+        row = max(0, min(self.row(state) + places, len(parts) - 1))
+        return self.on_row(state.subject, row, parts[row])
+
+    def on_row(self, subject: Subject, row: int, part: Part) -> Subject:
+        """The other panes follow a head that is chosen here."""
+        return (subject if part.head == MLP else subject.on_head(part.layer, int(part.head))).but(
+            row=row
+        )
 
 
 class Page(View):

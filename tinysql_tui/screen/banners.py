@@ -1,5 +1,7 @@
 """Rows that appear whenever the model on screen is not simply the run's own, newest one."""
 
+from core.errors import TinySQLError
+from core.model.parts import MLP
 from tinysql_tui.drawing.canvas import Canvas, Span
 from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.state.view_state import ViewState
@@ -49,11 +51,13 @@ def _altered(state: ViewState, width: int) -> str:
     knockouts = state.subject.knockouts
     names = ", ".join(off.part.name(state.lm.config) for off in knockouts)
     if len(knockouts) > (HEADS_NAMED if width > 100 else 1):
-        names = f"{len(knockouts)} heads"
-    parts = [f"{names} {MODE_NAMES[state.subject.knockout_mode]}"]
+        names = (
+            f"{len(knockouts)} {'parts' if any(off.head == MLP for off in knockouts) else 'heads'}"
+        )
+    parts = [f"{names} {' or '.join(dict.fromkeys(MODE_NAMES[off.mode] for off in knockouts))}"]
     try:
         scores = state.rescored()
-    except Pending as pending:
+    except (Pending, TinySQLError) as pending:
         return f"{parts[0]} · {pending}"
     for name in ("groupby_agrees", "executes") if scores else ():
         was, now = (some.shares[name] for some in scores or ())

@@ -6,11 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from core.model.parts import MLP, Part
 from tinysql_tui.lessons import tour
 from tinysql_tui.panes import PANE_NAMES, VIEWS, showing, views_of
+from tinysql_tui.panes.inside.why import open_part
 from tinysql_tui.state import actions
 from tinysql_tui.state.controller import Action, Controller
 from tinysql_tui.state.subject import Subject
+from tinysql_tui.state.view_state import ViewState
 from tinysql_tui.text.wording import MODE_NAMES
 
 Handler = Callable[[Controller], None]
@@ -60,9 +63,17 @@ def _next_view(subject: Subject, places: int) -> Subject:
 
 def _rescale(controller: Controller) -> None:
     if VIEWS[controller.subject.view].other_scale:
-        controller.show(lambda subject: subject.but(rescaled=subject.rescaled ^ {subject.pane}))
+        controller.show(
+            lambda subject: subject.but(
+                rescaled=subject.rescaled ^ {VIEWS[subject.view].scale_name}
+            )
+        )
     else:
         controller.notice = "This view has only one scale."
+
+
+def _switch_off(state: ViewState) -> Subject:
+    return actions.switch_off(state, VIEWS[state.subject.view].chosen_parts(state))
 
 
 def _other_mode(controller: Controller) -> None:
@@ -84,6 +95,8 @@ def _replay(controller: Controller) -> None:
 
 
 def _leave(controller: Controller) -> None:
+    if controller.cancel():
+        return
     controller.tour_step = None
     controller.show(lambda subject: subject.but(zoomed=False, unfolded=False))
 
@@ -129,7 +142,7 @@ GROUPS: dict[str, list[Command]] = {
         Command(
             "unfold",
             "",
-            "list every term of a sum, or fold them",
+            "list every term of a sum, or patch by part",
             _show(lambda s: s.but(unfolded=not s.unfolded, scroll=0)),
         ),
         Command(
@@ -150,23 +163,50 @@ GROUPS: dict[str, list[Command]] = {
         Command("lower-p", "p", "lower top-p", _tune("top_p", -1)),
         Command("raise-p", "P", "raise top-p, until it is off", _tune("top_p", 1)),
     ],
-    "Heads": [
+    "Heads and other parts": [
         Command("next-layer", "l", "next layer", _head(1, 0)),
         Command("last-layer", "L", "previous layer", _head(-1, 0)),
         Command("next-head", "h", "next head", _head(0, 1)),
         Command("last-head", "H", "previous head", _head(0, -1)),
         Command("mean", "m", "the layer's mean", _show(lambda s: s.but(mean=not s.mean))),
+        Command("switch-off", "x", "switch the selected part off, or on again", _act(_switch_off)),
         Command(
-            "switch-off", "x", "switch the selected head off, or on again", _act(actions.switch_off)
+            "mlp-off",
+            "M",
+            "switch this layer's MLP off, or on again",
+            _act(lambda s: actions.switch_off(s, [Part(s.subject.layer, MLP)])),
         ),
-        Command("restore", "X", "restore every head", _act(lambda s: s.subject.but(knockouts=()))),
+        Command("restore", "X", "restore every part", _act(lambda s: s.subject.but(knockouts=()))),
         Command(
             "mode",
             "u",
-            "switch off by zeroing, or by making attention even",
+            "switch off by zeroing, by the mean, or by making attention even",
             _other_mode,
         ),
-        Command("patch", "", "patch from another prompt", "edit_other_prompt"),
+    ],
+    "Why this token?": [
+        Command(
+            "explain-why",
+            "y",
+            "find the circuit behind the highlighted token",
+            _show(partial(showing, name="why")),
+        ),
+        Command("rival", "R", "choose the rival token that it is measured against", "find_rival"),
+        Command(
+            "patch", "d", "type the other prompt, which parts are patched from", "edit_other_prompt"
+        ),
+        Command(
+            "open-part",
+            "",
+            "go to the chosen part",
+            _act(lambda s: open_part(s, VIEWS[s.subject.view].chosen_parts(s)[0])),
+        ),
+        Command(
+            "one-layer",
+            "",
+            "list one layer's neurons, or every layer's",
+            _show(lambda s: s.but(one_layer=not s.one_layer, row=None)),
+        ),
     ],
     "Training": [
         Command("pause", "s", "pause or resume training", (lambda c: c.run.toggle_pause())),
@@ -205,7 +245,7 @@ GROUPS: dict[str, list[Command]] = {
             (partial(tour.go, places=1)),
         ),
         Command("tour-back", "I", "the tour's previous stop", (partial(tour.go, places=-1))),
-        Command("leave", "escape", "leave the tour or the zoom", (_leave)),
+        Command("leave", "escape", "cancel long work, or leave the tour or the zoom", (_leave)),
         Command(
             "theme",
             "",

@@ -9,6 +9,7 @@ KEYS = (  # as many as fit
     ("space", "sample"),
     ("⌫", "back"),
     ("e", "edit"),
+    ("y", "why?"),
     ("1-4", "pane"),
     ("v", "view"),
     ("l/h", "head"),

@@ -16,7 +16,6 @@ from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.drawing.palette import DARK, LIGHT, palette_for
 from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.panes import VIEWS
-from tinysql_tui.panes.inside.patching import other_prompt
 from tinysql_tui.screen.board import Board
 from tinysql_tui.screen.commands import COMMANDS, Command
 from tinysql_tui.screen.layout import draw_screen
@@ -129,13 +128,14 @@ class MainScreen(Screen[None]):
     def edit_other_prompt(self) -> Awaitable[object]:
         from tinysql_tui.screen.dialogs.prompt import PromptDialog
 
-        self.controller.show(lambda subject: subject.showing(INSIDE, "patching"))
+        if self.controller.subject.view not in ("why", "sweep", "neurons", "attribution"):
+            self.controller.show(lambda subject: subject.showing(INSIDE, "patching"))
         state, text = self.controller.update(), ""
-        with suppress(Pending):
+        with suppress(Pending, TinySQLError):
             decode = state.lm.task.tokenizer.decode
             text = decode(state.prediction.prompt)
-            text = decode(other_prompt(state))
-        title = "The other prompt: it must differ in one token"
+            text = decode(state.other or state.prediction.prompt)
+        title = "The other prompt: as many tokens, some of them changed"
         return self._open(
             PromptDialog(self.controller, title, text, actions.set_other_prompt, select=False)
         )
@@ -146,6 +146,11 @@ class MainScreen(Screen[None]):
         if not VIEWS[self.controller.subject.view].follows_highlight:
             self.controller.show(partial(Subject.focused, pane=NEXT_TOKEN))
         return self._open(FindDialog(self.controller))
+
+    def find_rival(self) -> Awaitable[object]:
+        from tinysql_tui.screen.dialogs.find import FindDialog
+
+        return self._open(FindDialog(self.controller, "rival"))
 
     def new_run(self) -> Awaitable[object]:
         from tinysql_tui.screen.dialogs.new_run import NewRunDialog

@@ -6,7 +6,7 @@ from functools import partial
 from core.errors import TinySQLError
 from tinysql_tui.drawing.bars import progress_bar
 from tinysql_tui.drawing.canvas import Canvas, width_of
-from tinysql_tui.inference.jobs import Pending
+from tinysql_tui.inference.jobs import Cancelled, Pending
 from tinysql_tui.panes import PANE_NAMES, VIEWS, views_of
 from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import Unavailable, ViewState
@@ -29,13 +29,15 @@ def draw_pane(canvas: Canvas, state: ViewState, pane: int) -> None:
     except (Pending, TinySQLError) as reason:
         inside.clear()
         inside.message(
-            str(reason), palette.dim if isinstance(reason, Pending | Unavailable) else palette.bad
+            str(reason),
+            palette.dim if isinstance(reason, Pending | Unavailable | Cancelled) else palette.bad,
         )
         if isinstance(reason, Pending) and reason.done is not None:
             width = min(40, inside.width)
             progress_bar(
                 inside, (inside.width - width) // 2, inside.height // 2 + 1, width, reason.done
             )
+            inside.put(inside.width // 2 - 6, inside.height // 2 + 2, "esc cancels", palette.dim)
     if state.measured_at is not None:
         title += f" · as of step {state.measured_at:,}"
     canvas.put(

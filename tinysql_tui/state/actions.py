@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from core.errors import TinySQLError
+from core.model.parts import Part
 from core.tasks.sql.lexer import unquote
 from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import ViewState
@@ -93,10 +94,10 @@ def move_head(state: ViewState, layers: int = 0, heads: int = 0) -> Subject:
     return state.subject.moved_head(state.lm.config, layers, heads)
 
 
-def switch_off(state: ViewState) -> Subject:
-    layer, head = state.head
-    heads = range(state.lm.config.heads) if head is None else [head]
-    return holding(state).toggled([(layer, head) for head in heads])
+def switch_off(state: ViewState, parts: Sequence[Part]) -> Subject:
+    for part in parts:
+        part.check(state.lm.config)
+    return holding(state).toggled(parts)
 
 
 def holding(state: ViewState) -> Subject:
@@ -138,15 +139,12 @@ def toggle_pin(state: ViewState) -> Subject:
 
 
 def set_other_prompt(state: ViewState, text: str) -> Subject:
-    ours, theirs = state.prediction.prompt, state.lm.window(text)
-    if len(ours) != len(theirs):
-        raise TinySQLError(
-            f"Change just one token: this has {len(theirs)}, and the prompt {len(ours)}."
-        )
-    changed = [at for at in range(len(ours)) if ours[at] != theirs[at]]
-    if len(changed) != 1:
-        raise TinySQLError(f"Change just one token: this changes {len(changed)}.")
-    return state.subject.but(swap=(state.prediction.start + changed[0], theirs[changed[0]]))
+    from core.analysis.contrast import changes
+
+    if not text.strip():
+        return state.subject.but(other=None)
+    changes(state.prediction.prompt, other := state.lm.window(text))
+    return state.subject.but(other=tuple(other))
 
 
 def _snapshots(state: ViewState) -> list[int]:

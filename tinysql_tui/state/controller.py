@@ -84,6 +84,11 @@ class Controller:
         """What any key does first."""
         self.notice, self.playing, self.offering_tour = "", None, False
 
+    def cancel(self) -> bool:
+        """Whether there was any long work to stop."""
+        self._actions.clear()
+        return self.jobs.cancel("slow")
+
     def act(self, action: Action) -> None:
         """Make an action once the model has read the subject, in its turn after earlier ones."""
         if len(self._actions) < MOST_WAITING_ACTIONS:

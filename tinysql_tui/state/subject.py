@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from core.model.config import ModelConfig
-from core.model.parts import Knockout, Mode
+from core.model.parts import MODES, Knockout, Mode, Part
 from core.model.sampling_options import Sampling
 from tinysql_tui.inference.request import ModelRef, Request
 
@@ -34,11 +34,12 @@ class Subject:
     knockouts: tuple[Knockout, ...] = ()
     knockout_mode: Mode = "zero"
     pinned: ModelRef | None = None
-    swap: tuple[int, int] | None = None  # (position, token): the other prompt, for patching
+    rival: int | None = None  # None is the other prompt's answer, or else the runner-up
+    other: tuple[int, ...] | None = None  # a prompt to compare with; None has one suggested
     # The walk through the forward pass, and through a training step.
     stage: str = "id"
     number: int | None = None  # of the stage's output; None is the largest
-    unfolded: bool = False  # whether every term of its sum is listed
+    unfolded: bool = False  # whether a sum lists every term, and patching goes by part
     phase: str = PHASES[0]
     in_batch: tuple[int, int] = (0, 1)  # (example, position)
     weight: int = 0
@@ -46,9 +47,11 @@ class Subject:
     pane: int = TRAINING
     lower_pane: int = ATTENTION  # Attention and Inside share a place on a wide screen
     views: tuple[str, ...] = ("loss", "bars", "tokens", "forward")
-    rescaled: frozenset[int] = frozenset()  # panes on their other scale
+    rescaled: frozenset[str] = frozenset()  # views on their other scale
     zoomed: bool = False
     scroll: int = 0
+    row: int | None = None  # chosen in a list; None is its answer
+    one_layer: bool = False  # whether neurons are listed only for the selected layer
 
     @property
     def request(self) -> Request:
@@ -64,11 +67,11 @@ class Subject:
         return replace(self, **changes)
 
     def with_tokens(self, tokens: Sequence[int]) -> "Subject":
-        return replace(self, tokens=tuple(tokens), swap=None).at(len(tokens) - 1)
+        return replace(self, tokens=tuple(tokens), other=None, rival=None).at(len(tokens) - 1)
 
     def at(self, cursor: int) -> "Subject":
         cursor = max(0, min(cursor, len(self.tokens) - 1))
-        return replace(self, cursor=cursor, highlight=None, key=None, scroll=0)
+        return replace(self, cursor=cursor, highlight=None, key=None, scroll=0, row=None)
 
     def written(self, token: int) -> "Subject":
         """In mid-sequence this branches: what came after the cursor goes."""
@@ -92,17 +95,16 @@ class Subject:
         changed = {name: values[max(0, min(at, len(values) - 1))]}
         return replace(self, sampling=replace(self.sampling, **changed))
 
-    def toggled(self, heads: Sequence[tuple[int, int]]) -> "Subject":
-        """Switch these heads off or, if they all are, on again."""
-        others = tuple(off for off in self.knockouts if (off.layer, off.head) not in heads)
-        if len(others) + len(heads) == len(self.knockouts):
+    def toggled(self, parts: Sequence[Part]) -> "Subject":
+        """Switch these parts off or, if they all are, on again."""
+        others = tuple(off for off in self.knockouts if off.part not in parts)
+        if len(others) + len(parts) == len(self.knockouts):
             return replace(self, knockouts=others)
-        added = (Knockout(layer, head, self.knockout_mode) for layer, head in heads)
-        return replace(self, knockouts=(*others, *added))
+        return replace(self, knockouts=(*others, *(part.off(self.knockout_mode) for part in parts)))
 
     def with_other_mode(self) -> "Subject":
-        mode: Mode = "even" if self.knockout_mode == "zero" else "zero"
-        knockouts = tuple(off._replace(mode=mode) for off in self.knockouts)
+        mode = MODES[(MODES.index(self.knockout_mode) + 1) % len(MODES)]
+        knockouts = tuple(off.part.off(mode) for off in self.knockouts)
         return replace(self, knockout_mode=mode, knockouts=knockouts)
 
     def at_snapshot(self, step: int | None) -> "Subject":
@@ -115,8 +117,9 @@ class Subject:
 
     def focused(self, pane: int) -> "Subject":
         lower = pane if pane >= ATTENTION else self.lower_pane
-        return replace(self, pane=pane, lower_pane=lower, scroll=self.scroll * (pane == self.pane))
+        moved = replace(self, pane=pane, lower_pane=lower)
+        return moved if pane == self.pane else replace(moved, scroll=0, row=None)
 
     def showing(self, pane: int, view: str) -> "Subject":
         views = (*self.views[:pane], view, *self.views[pane + 1 :])
-        return replace(self.focused(pane), views=views, scroll=0)
+        return replace(self.focused(pane), views=views, scroll=0, row=None, unfolded=False)

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from core.errors import TinySQLError
+from core.model.parts import Part
 from core.progress import Progress
 from tinysql_tui.inference.jobs import Jobs, Pending
 from tinysql_tui.state.followed_run import FollowedRun
@@ -115,10 +116,35 @@ class ViewState:
     def head_name(self) -> str:
         return head_name(self.lm.config, *self.head)
 
+    @cached_property
+    def other(self) -> tuple[int, ...] | None:
+        """The user's other prompt if it fits, or else a telling one, if there is one."""
+        from core.analysis.contrast import other_prompt
+
+        prompt, other = self.prediction.prompt, self.subject.other
+        if other and len(other) == len(prompt) and other != prompt:
+            return other
+        arguments = prompt, self.highlight, self.subject.rival
+        found = self.ask(
+            "Choosing another prompt", other_prompt, *arguments, slow=True, intact=True
+        )
+        return tuple(found) if found else None
+
+    @cached_property
+    def rival(self) -> int:
+        from core.analysis.contrast import rival_for
+
+        if (rival := self.subject.rival) is not None and rival != self.highlight:
+            return rival
+        arguments = self.prediction.prompt, self.highlight, self.other
+        return self.ask("Choosing a rival", rival_for, *arguments, intact=True)
+
+    def is_part_off(self, part: Part) -> bool:
+        return any(off.part == part for off in self.prediction.request.knockouts)
+
     def is_off(self, layer: int, head: int | None) -> bool:
         heads = range(self.lm.config.heads) if head is None else [head]
-        off = {(off.layer, off.head) for off in self.prediction.request.knockouts}
-        return all((layer, head) in off for head in heads)
+        return all(self.is_part_off(Part(layer, head)) for head in heads)
 
     def attention(self, rows: range, columns: range) -> Tensor:
         """Part of the selected head's matrix, without averaging the rest of it."""
@@ -175,11 +201,14 @@ class ViewState:
         *arguments: Hashable,
         slow: bool = False,
         whole_run: bool = False,
+        intact: bool = False,
+        **options: Hashable,
     ) -> Answer:
         """`analysis(lm, *arguments)`, off this thread. A `slow` one is given `progress` too."""
         if self.waiting and self.waiting.doing == LOADING:  # `lm` may be another run's
             raise Pending(LOADING)
         lm, request, run = self.lm, self.prediction.request, self.run
+        lm, knockouts = (lm.intact, ()) if intact else (lm, request.knockouts)
         model = request.model.checkpoint if whole_run else request.model
         # At full speed, redo slow work only at each snapshot, or it would starve the trainer.
         version = len(run.snapshots) if whole_run or (slow and self.racing) else (lm.step,)
@@ -189,9 +218,9 @@ class ViewState:
 
             use_threads_for(lm)
             reporting = {"progress": progress} if slow else {}
-            return _Measured(analysis(lm, *arguments, **reporting), lm.step)
+            return _Measured(analysis(lm, *arguments, **options, **reporting), lm.step)
 
-        question = analysis, model, run.identity, request.knockouts, arguments
+        question = analysis, model, run.identity, knockouts, arguments, tuple(options.items())
         measured = self.jobs.ask("slow" if slow else "quick", doing, question, version, work)
         if measured.step != lm.step and slow and not whole_run:
             self.measured_at = measured.step

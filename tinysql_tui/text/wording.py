@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 
 SCORE_NAMES = {"executes": "runs in SQLite", "groupby_agrees": "GROUP BY agrees", "novel": "novel"}
 MODE_NAMES = {"zero": "zeroed", "mean": "held at its mean", "even": "made even"}
+SHORT_HABITS = {
+    "finds the SELECT column": "finds column",
+    "finds the table": "finds table",
+    "previous token": "prev. token",
+}
 WIDEST_COLUMN = 32
 
 

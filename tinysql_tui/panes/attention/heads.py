@@ -16,17 +16,12 @@ from tinysql_tui.panes.view import Numbers
 from tinysql_tui.state import actions
 from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import ViewState
-from tinysql_tui.text.wording import fit, head_name, weight
+from tinysql_tui.text.wording import SHORT_HABITS, fit, head_name, weight
 
 if TYPE_CHECKING:
     from core.analysis.heads import HeadRole
 
 NARROWEST, SHORTEST, THUMBNAIL = 18, 3, 16
-SHORT_LABELS = {
-    "finds the SELECT column": "finds column",
-    "finds the table": "finds table",
-    "previous token": "prev. token",
-}
 
 
 class Heads(AttentionView):
@@ -99,7 +94,7 @@ class Heads(AttentionView):
             canvas.put(0, y, "".join(glyph * stretch for glyph in glyphs), palette.model)
         if role and role.label:
             fits = len(role.label) + 4 <= canvas.width
-            label = role.label if fits else SHORT_LABELS.get(role.label, role.label)
+            label = role.label if fits else SHORT_HABITS.get(role.label, role.label)
             canvas.line(1 + tall, (f"{label} {weight(role.scores[role.label])}", palette.truth))
 
 

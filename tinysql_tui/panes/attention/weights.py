@@ -11,6 +11,10 @@ class AttentionView(View):
     pane = ATTENTION
     other_scale = "with or without the first token"
 
+    @property
+    def scale_name(self) -> str:
+        return "attention"
+
     def title(self, state: ViewState) -> str:
         off = " (off)" if state.is_off(*state.head) else ""
         without = " · without the first token" if self.rescaled(state) else ""

@@ -22,13 +22,16 @@ NARROWEST_COLUMN = 32
 class Attribution(View):
     name, pane = "attribution", INSIDE
     follows_highlight = True
+    hint = "←→ token · ↑↓ candidate · a against a rival · R which"
+    other_scale = "the logit, or its difference from a rival's"
     summary = "what the embedding, each head and each MLP add to the highlighted token's logit"
 
     def title(self, state: ViewState) -> str:
-        return f"what adds to the logit of {state.label(state.highlight)}"
+        versus = f", less that of {state.label(state.rival)}" if self.versus(state) else ""
+        return f"what adds to the logit of {state.label(state.highlight)}{versus}"
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:
-        palette, found = canvas.palette, _attribution(state)
+        palette, found = canvas.palette, self._attribution(state)
         canvas = canvas.above(found.note, palette.warning)
         rows = max(1, canvas.height - 1)
         parts = _at_most(found.parts, rows * max(1, canvas.width // NARROWEST_COLUMN))
@@ -45,19 +48,24 @@ class Attribution(View):
                 palette.page if abs(value) > (high - low) / 20 else palette.dim,
             )
             signed_bar(cell.part(18, 0), 0, value, low, high)
+        less = f"the mean logit, {found.mean_logit:+.2f}"
+        if found.against_logit is not None:
+            less = f"its rival's, {found.against_logit:+.2f}"
         total = (
-            f"They add up to {sum(parts.values()):+.2f}: the logit, {found.logit:+.2f}, less the"
-            f" mean logit, {found.mean_logit:+.2f}."
+            f"They add up to {sum(parts.values()):+.2f}: the logit,"
+            f" {found.logit:+.2f}, less {less}."
         )
         canvas.line(canvas.height - 1, total, (" Direct effects only.", palette.dim))
 
     def numbers(self, state: ViewState) -> Numbers:
-        return asdict(_attribution(state))
+        return asdict(self._attribution(state))
 
-
-def _attribution(state: ViewState) -> attribution.Attribution:
-    arguments = state.prediction.prompt, state.highlight
-    return state.ask("Splitting the logit", core.attribute, *arguments)
+    def _attribution(self, state: ViewState) -> attribution.Attribution:
+        arguments, rival = (
+            (state.prediction.prompt, state.highlight),
+            state.rival if self.versus(state) else None,
+        )
+        return state.ask("Splitting the logit", core.attribute, *arguments, against=rival)
 
 
 def _at_most(parts: dict[str, float], room: int) -> dict[str, float]:

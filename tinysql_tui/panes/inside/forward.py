@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import core
 from core.analysis.stages import Stage, find_stage, stages_of
+from core.model.parts import MLP, Part
 from tinysql_tui.drawing.canvas import Canvas, Span, width_of, wrap
 from tinysql_tui.panes import diagram
 from tinysql_tui.panes.inside.working import Pick, draw_arithmetic, draw_ids, draw_vectors
@@ -126,6 +127,14 @@ class Forward(View):
             state.subject,
             stages[max(0, min(stages.index(_stage(state)) + places, len(stages) - 1))],
         )
+
+    def chosen_parts(self, state: ViewState) -> list[Part]:
+        _, stage, working, index = _place(state)
+        if stage.kind.startswith("copy"):
+            return [Part(state.lm.config.layers, 0)]
+        if stage.layer is None or not stage.kind.startswith(("mlp", "neurons")):
+            return super().chosen_parts(state)
+        return [Part(stage.layer, MLP, index if working.output.axis == "neuron" else None)]
 
     def pick(self, state: ViewState, places: int) -> Subject:
         _, _, working, index = _place(state)

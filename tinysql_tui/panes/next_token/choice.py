@@ -29,6 +29,10 @@ class ChoiceView(View):
     hint = "↑↓ candidate · enter writes it · / find · t k p sampling"
     other_scale = "a linear or a log scale"
 
+    @property
+    def scale_name(self) -> str:
+        return "choices"
+
     @abstractmethod
     def draw_choices(self, canvas: Canvas, state: ViewState) -> None: ...
 

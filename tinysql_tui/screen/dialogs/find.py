@@ -12,10 +12,13 @@ from tinysql_tui.text.wording import fit, probability
 
 class FindDialog(Picker):
     heading = "Find a token"
-    keys = "↑↓ pick · enter highlights it · esc cancels"
+    keys = "↑↓ pick · enter chooses it · esc cancels"
 
-    def __init__(self, controller: Controller) -> None:
+    def __init__(self, controller: Controller, role: str = "highlight") -> None:
         super().__init__(controller, Line(escapes=True))
+        self._role = role
+        if role == "rival":
+            self.heading = "The rival: why not which token?"
 
     def rows(self) -> list[str]:
         if not (state := self.controller.update()).ready:
@@ -29,7 +32,7 @@ class FindDialog(Picker):
         def action(state: ViewState) -> Subject:
             if not (found := actions.matches(state, text, picked + 1)):
                 raise TinySQLError(f"No token holds {text}.")
-            return state.subject.but(highlight=found[-1])
+            return state.subject.but(row=None, **{self._role: found[-1]})
 
         if (state := self.controller.update()).ready:
             action(state)

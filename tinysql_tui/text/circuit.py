@@ -1,0 +1,65 @@
+"""A circuit in words, the same on the command line and in the app."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tinysql_tui.text.printable import token_label
+from tinysql_tui.text.wording import in_prose, weight
+
+if TYPE_CHECKING:
+    from core.analysis.circuits import Circuit
+
+FAINTEST_GAP = 0.5  # in logits: below this, shares of it are mostly noise
+
+
+def swapped(tokens: list[str], other: list[str], most: int = 2) -> str:
+    pairs = list(
+        dict.fromkeys(pair for pair in zip(tokens, other, strict=True) if pair[0] != pair[1])
+    )
+    words = ", ".join(f"{_word(theirs)} for {_word(ours)}" for ours, theirs in pairs[:most])
+    return words + f" and {len(pairs) - most} more" * (len(pairs) > most)
+
+
+def question(found: Circuit) -> str:
+    otherwise = (
+        f"With {swapped(found.tokens, found.other)}"
+        if found.other
+        else "With every part at its mean"
+    )
+    text = (
+        f"{_word(found.token)} leads {_word(found.against)} by {found.score:+.1f} in logits."
+        f" {otherwise}, by {found.other_score:+.1f}."
+    )
+    if abs(found.score - found.other_score) < FAINTEST_GAP:
+        return f"{text} So small a gap is mostly noise."
+    return f"{text} Each figure is a share of that gap."
+
+
+def proof(found: Circuit) -> str:
+    count = f"{len(found.parts)} of {len(found.effects)} parts"
+    if not found.explains:
+        return f"No small circuit was found. The nearest, {count}, recovers {found.recovered:.2f}."
+    text = (
+        f"Alone, these {count} recover {found.recovered:.2f}. Without them"
+        f" {round(found.without, 2) + 0:.2f} is left."
+    )
+    if fresh := found.fresh:
+        verdict = "It holds on" if fresh.held >= 0.8 * fresh.cases else "It holds on only"
+        text += (
+            f" {verdict} {fresh.held} of {fresh.cases} fresh prompts like this, recovering"
+            f" {fresh.recovered:.2f} on average."
+        )
+    return text
+
+
+def gaze(found: Circuit, part: str) -> str:
+    where = found.gazes[part]
+    at = f"at {_word(found.tokens[where.at])}"
+    if where.looks_at is None:
+        return at
+    return f"{at} reads {_word(found.tokens[where.looks_at])} {weight(where.weight or 0)}"
+
+
+def _word(token: str) -> str:
+    return in_prose(token_label(token))
