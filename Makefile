@@ -4,14 +4,14 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt $(PIP_FLAGS)
 LOWEST_TESTS := app cli hub limits promises terminal
 
-.PHONY: run install gpt2 test monkey lint wheel lowest benchmarks screenshot
+.PHONY: run install models gpt2 test monkey lint wheel lowest benchmarks screenshot
 
 run: install
 	@$(BIN)/tinysql-tui $(ARGS)
 
 install: .venv/has-app
 
-gpt2: .venv/has-gpt2
+models gpt2: .venv/has-models
 
 test: .venv/has-test
 	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 $(ARGS)
@@ -34,7 +34,7 @@ lowest: wheel
 	$(PYTHON) -m venv build/lowest
 	grep -oE '"[a-z_0-9]+>=[0-9.]+' pyproject.toml | grep -v setuptools | tr -d '"' | sed 's/>=/==/' > build/lowest.txt
 	build/lowest/bin/python -m pip install --quiet --constraint build/lowest.txt $(PIP_FLAGS) \
-		"$$(echo dist/*.whl)[gpt2]" hypothesis pyte pytest pytest-asyncio pytest-xdist
+		"$$(echo dist/*.whl)[models]" hypothesis pyte pytest pytest-asyncio pytest-xdist
 	cp -r tests data pyproject.toml build/lowest
 	cd build/lowest && bin/python -m pytest --quiet --numprocesses 2 $(LOWEST_TESTS:%=tests/test_%.py)
 

@@ -27,6 +27,7 @@ Prompt = str | Sequence[int]
 Token = str | int
 TEXT_TOKENS = 200  # how much a model with no stop token writes, unless told
 ORDINARY_RECORDS, ORDINARY_TEXTS, ORDINARY_LENGTH = 200, 12, 32
+MOST_ATTENTION_BYTES = 3e9
 SAMPLES_AT_ONCE = 500
 CACHE_BYTES = 400_000_000  # for the keys and values of those samples; if need be, there are fewer
 
@@ -116,6 +117,12 @@ class LanguageModel:
             raise TinySQLError(f"the prompt has {len(ids):,} tokens; this model reads {context:,}")
         return ids or tokenizer.blank_prompt()
 
+    def chat(self, message: str) -> str:
+        """The prompt in which an instruct model is to answer this message."""
+        if not (template := self.task.tokenizer.chat):
+            raise TinySQLError("this model has no chat template: only an instruct model does")
+        return template(message)
+
     def window(self, prompt: Prompt) -> list[int]:
         """The ids the model reads: the end of a text that outgrew the context."""
         return self.encode(prompt)[-self.config.context :]
@@ -132,8 +139,18 @@ class LanguageModel:
 
     def read(self, prompt: Prompt, *names: str, last: int = 1) -> dict[str, Tensor]:
         """Only these sites, where `*` stands for anything. Logits have `last` rows, or all."""
-        sites = self.sites(names)
-        self.run(torch.tensor([self.window(prompt)]), sites, last=last)
+        sites, ids, config = self.sites(names), self.window(prompt), self.config
+        matrices = sum(
+            sites.wants(f"L{n}.attn.{name}")
+            for n in range(config.layers)
+            for name in ("scores", "weights")
+        )
+        if (size := 4 * matrices * config.heads * len(ids) ** 2) > MOST_ATTENTION_BYTES:
+            raise TinySQLError(
+                f"the attention of {len(ids):,} tokens would take {size / 1e9:.1f} GB; the"
+                f" limit is {MOST_ATTENTION_BYTES / 1e9:g}"
+            )
+        self.run(torch.tensor([ids]), sites, last=last)
         return {name: value[0] for name, value in sites.seen.items()}
 
     def trace(self, prompt: Prompt) -> Trace:
@@ -190,7 +207,7 @@ class LanguageModel:
             count=count,
             length=self._room(ids, tokens),
             context=self.config.context,
-            stop=self.task.tokenizer.end,
+            ends=self.task.tokenizer.ends,
             sampling=sampling,
             generator=generator,
         )

@@ -23,6 +23,7 @@ SIZES = [(80, 24), (140, 42), (200, 55), (40, 12), (20, 5)]
 ONLY_FOR_RUNS = {
     "loss": "no training history",
     "step": "no corpus or recipe",
+    "compare": "has no curve",
     "timeline": "no earlier snapshots",
     "gradients": "holds none",
 }
@@ -54,6 +55,12 @@ class Expected:
     def timeline(self):
         first = core.load(self.run, 0).next_probs(self.ids)[self.token]
         return [f"{first:.3f} → {self.p:.3f}"]
+
+    def compare(self):
+        last = self.history.scores[-1]
+        return [
+            f"{loss:.4f}" if (loss := last.get("kl", last["val_loss"])) < 0.1 else f"{loss:.3f}"
+        ]
 
     def report(self):
         loss = core.evaluate(self.lm, 1).model.val_loss
@@ -96,6 +103,8 @@ class Expected:
         return [f"{self.circuit.recovered:.2f}", f"by {self.circuit.score:+.1f} in logits"]
 
     def neurons(self):
+        if not self.lm.config.neurons:
+            return ["no MLPs"]
         top = core.neuron_effects(self.lm, self.ids, self.token, against=self.circuit.against)[0]
         return [f"L{top.layer} MLP {top.neuron} {top.activation:.2f} {top.effect:+.2f}"]
 
@@ -105,7 +114,7 @@ class Expected:
 
     def attribution(self):
         parts = core.attribute(self.lm, self.ids, self.token).parts
-        return [f"L0 MLP {parts['L0 MLP']:+.2f}", f"up to {sum(parts.values()):+.2f}"]
+        return [f"L0 H1 {parts['L0 H1']:+.2f}", f"up to {sum(parts.values()):+.2f}"]
 
     def forward(self):
         return [f" {self.ids[-1]} ", "If it stopped here"]

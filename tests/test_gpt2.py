@@ -41,7 +41,7 @@ def test_another_architecture_is_named(gpt2_folder):
 @pytest.mark.parametrize("missing", ["tokenizers", "huggingface_hub"])
 def test_a_missing_extra_says_how_to_get_it(gpt2_folder, monkeypatch, missing):
     monkeypatch.setitem(sys.modules, missing, None)
-    with pytest.raises(TinySQLError, match="needs the gpt2 extra"):
+    with pytest.raises(TinySQLError, match="needs the models extra"):
         core.load(gpt2_folder if missing == "tokenizers" else "hf:someone/something")
 
 

@@ -1,9 +1,12 @@
 """The first download, from a stand-in hub on localhost."""
 
+import json
 import time
 from pathlib import Path
 
 import pytest
+import safetensors.torch
+import torch
 from huggingface_hub import constants
 
 import core
@@ -81,3 +84,26 @@ def test_progress_never_runs_backwards_between_two_bars():
         for bar, amount in ((transfer, 50), (writing, 10), (transfer, -50), (writing, 90)):
             bar.update(amount)
     assert shares == [0.5, 0.5, 0.5, 1]
+
+
+def test_a_revision_opens_even_from_an_older_kind_of_file(hub, gpt2_folder):
+    weights = safetensors.torch.load_file(gpt2_folder / "model.safetensors")
+    torch.save({name: 2 * weight for name, weight in weights.items()}, "older.bin")
+    del hub.commits[SECOND]["model.safetensors"]
+    hub.commits[SECOND]["pytorch_model.bin"], hub.branches["step8"] = (
+        Path("older.bin").read_bytes(),
+        SECOND,
+    )
+    assert core.load(f"{NAME}@step8").model.token_embedding.equal(
+        2 * core.load(NAME).model.token_embedding
+    )
+    with pytest.raises(core.TinySQLError, match="has no revision step9"):
+        core.load(f"{NAME}@step9")
+
+
+def test_a_model_too_large_for_memory_is_refused_before_it_downloads(hub):
+    shape = {"n_layer": 100, "n_head": 128, "n_embd": 16384, "n_positions": 64, "vocab_size": 9}
+    hub.commits[FIRST]["config.json"] = json.dumps({"model_type": "gpt2"} | shape).encode()
+    with pytest.raises(core.TinySQLError, match="GB of memory"):
+        core.load(NAME)
+    assert hub.fetched == ["config.json"]

@@ -17,6 +17,8 @@ from tests.helpers import PROMPT
 VARIANTS = [
     {},
     {"copy_head": True},
+    {"positions": "rotary", "norm": "rms", "mlp": "gated", "shared_heads": 2, "parallel": True},
+    {"positions": "none", "norm": "none", "mlp": "none", "residual": False, "biases": ()},
     {"tied": True, "activation": "relu"},
     {"output_bias": True, "activation": "gelu_tanh"},
 ]

@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -65,9 +66,13 @@ def test_the_guess_at_each_point_is_the_lenss(lm):
 
 
 def test_the_source_shown_is_the_source(copy_run):
-    for stage in stages_of(core.load(copy_run).config):
-        lines = source_lines(stage.kind, True) + source_lines(stage.kind)
-        assert len(lines) >= 2
+    plain = core.load(copy_run).config
+    other = replace(
+        plain, copy_head=False, positions="rotary", mlp="gated", parallel=True, residual=False
+    )
+    for stage, config in ((s, one) for one in (plain, other) for s in stages_of(one)):
+        lines = source_lines(stage.kind, config)
+        assert lines
         for file, number, text in lines:
             written = (Path(core.__file__).parents[1] / file).read_text("utf-8").splitlines()
             assert written[number - 1].strip() == text

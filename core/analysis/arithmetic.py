@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+
+from core.model.layers import Norm
 
 
 class Term(NamedTuple):
@@ -72,22 +74,29 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None, row: int, noun: str) 
     return Arithmetic(formula, lambda index: f"{noun} {index}", x, weight[row], constant)
 
 
-def normed(x: Tensor, norm: nn.LayerNorm, channel: int) -> Arithmetic:
-    mean, spread = x.mean(), (x.var(correction=0) + norm.eps).sqrt()
-    centred = added(
-        "centred, scaled, then adjusted", {"input": x[channel], "minus the mean": -mean}
-    )
-    standard, gain, bias = (
-        centred.total / spread.item(),
-        norm.weight[channel].item(),
-        norm.bias[channel].item(),
-    )
-    steps = (
-        (f"÷ the spread, {spread:.3g}", standard),
-        (f"× its gain, {gain:.3g}", standard * gain),
-        (f"+ its bias, {bias:.2g}", standard * gain + bias),
-    )
-    return replace(centred, then=steps)
+def normed(x: Tensor, norm: Norm, channel: int) -> Arithmetic:
+    terms, centred = {"input": x[channel]}, norm.centred(x)
+    if centred is not x:
+        terms["minus the mean"] = centred[channel] - x[channel]
+    found = added("scaled to a standard size, then adjusted", terms)
+    spread, gain = norm.spread(x).item(), norm.weight[channel].item()
+    found = found.followed_by(f"÷ the spread, {spread:.3g}", found.total / spread)
+    found = found.followed_by(f"× its gain, {gain:.3g}", found.result * gain)
+    if norm.bias is None:
+        return found
+    bias = norm.bias[channel].item()
+    return found.followed_by(f"+ its bias, {bias:.2g}", found.result + bias)
+
+
+def turned(x: Tensor, angles: Tensor, channel: int) -> Arithmetic:
+    """Each of the first channels is paired with the one half way further on."""
+    half = len(angles)
+    if channel >= 2 * half:
+        return added("this channel is not one of those turned", {"as it was": x[channel]})
+    angle, pair = angles[channel % half], [channel, (channel + half) % (2 * half)]
+    factors = torch.stack([angle.cos(), -angle.sin() if channel < half else angle.sin()])
+    formula = f"turned by {angle:.3g} radians: × cos, ± its pair × sin"
+    return Arithmetic(formula, lambda index: f"channel {pair[index]}", x[pair], factors)
 
 
 def scored(query: Tensor, key: Tensor) -> Arithmetic:

@@ -39,16 +39,24 @@ def attribute(
     for layer in range(lm.config.layers):
         for head, vector in enumerate(written_by_heads(lm, layer, seen)[:, -1]):
             vectors[f"L{layer} H{head}"] = vector
-        vectors[f"L{layer} MLP"] = seen[f"L{layer}.mlp.out"][-1]
-        biases += model.block(layer).attention.out.bias
+        if lm.config.neurons:
+            vectors[f"L{layer} MLP"] = seen[f"L{layer}.mlp.out"][-1]
+        if "out" in lm.config.biases:
+            biases = biases * lm.config.residual + model.block(layer).attention.out.bias
     vectors["biases"] = biases
+    if not lm.config.residual:  # each part's output replaces the stream, so only the last is in it
+        last = f"L{lm.config.layers - 1} "
+        kept = (f"{last}MLP",) if lm.config.neurons else (last, "biases")
+        vectors = {name: vector * name.startswith(kept) for name, vector in vectors.items()}
 
     norm, stream = model.final_norm, seen[final][-1]
     baseline = torch.full((len(lm.vocabulary),), 1 / len(lm.vocabulary))
     if against is not None:
         baseline = F.one_hot(torch.tensor(lm.token_id(against)), len(baseline)).float()
-    direction = (model.unembedding[index] - baseline @ model.unembedding) / norm.spread(stream)
-    parts = {name: float(norm.gain_on(vector) @ direction) for name, vector in vectors.items()}
+    direction = model.unembedding[index] - baseline @ model.unembedding
+    parts = {
+        name: float(norm.passes_on(vector, stream) @ direction) for name, vector in vectors.items()
+    }
     constant, logits = model.unembed(norm(torch.zeros_like(stream))), model.unembed(norm(stream))
     parts["biases"] += (constant[index] - baseline @ constant).item()
     found = Attribution(

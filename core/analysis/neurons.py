@@ -39,7 +39,7 @@ class Context:
 @dataclass(frozen=True)
 class NeuronProfile:
     contexts: list[Context]
-    promotes: list[tuple[str, float]]  # what one unit of it adds directly to each logit
+    promotes: list[tuple[str, float]]  # about what one unit of it adds directly to each logit
     suppresses: list[tuple[str, float]]
     label: str | None  # None unless it both fires mostly there, and mostly fires there
     precision: float  # of the likeliest label: the share of its strong firings that are there
@@ -57,7 +57,7 @@ def neuron_effects(
     progress: Progress | None = None,
 ) -> list[NeuronEffect]:
     """Those that fired most or mattered most, in all layers or one; the largest effect first."""
-    ids, index, hidden = lm.window(prompt), lm.token_id(token), lm.config.hidden
+    ids, index, hidden = lm.window(prompt), lm.token_id(token), lm.config.neurons
     rival = rival_for(lm, ids, index, None) if against is None else lm.token_id(against)
     if not hidden:
         return []
@@ -97,15 +97,16 @@ def describe_neuron(
     values = _on_ordinary_input(lm.intact, layer)[:, neuron]
     places = [(ids, at) for ids in inputs for at in range(1, len(ids))]
     contexts: dict[tuple[int, ...], float] = {}
-    for place in values.argsort(descending=True).tolist():
+    for place in values.abs().argsort(descending=True).tolist():
         ids, at = places[place]
         contexts.setdefault(
             tuple(ids[max(0, at + 1 - CONTEXT_LENGTH) : at + 1]), values[place].item()
         )
         if len(contexts) == CONTEXTS:
             break
-    pushes = model.unembedding @ model.final_norm.gain_on(
-        model.block(layer).mlp_down.weight[:, neuron]
+    typical = lm.read(inputs[0], lm.stream_sites[-1])[lm.stream_sites[-1]][-1]
+    pushes = model.unembedding @ model.final_norm.passes_on(
+        model.block(layer).mlp_down.weight[:, neuron], typical
     )
     pushes -= pushes.mean()
     ends = (
@@ -137,7 +138,10 @@ def _label(
     lm: LanguageModel, places: Sequence[tuple[Sequence[int], int]], values: Tensor
 ) -> tuple[str | None, float, float]:
     """A strong firing is one above half of the neuron's strongest."""
-    words, strong = lm.vocabulary, (values > values.max() / 2).tolist() if len(values) else []
+    words, strong = (
+        lm.vocabulary,
+        (values.abs() > values.abs().max() / 2).tolist() if len(values) else [],
+    )
     kinds = {token: kind for kind, tokens in lm.task.groups.items() for token in tokens}
     seen: Counter[str] = Counter()
     fired: Counter[str] = Counter()

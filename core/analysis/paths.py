@@ -7,6 +7,7 @@ from torch import Tensor
 
 from core.analysis.attribution import written_by_heads
 from core.analysis.contrast import Contrast
+from core.model.config import ModelConfig
 from core.model.parts import MLP, Part
 from core.model.sites import Edit
 from core.progress import Progress, reporting
@@ -65,14 +66,10 @@ class Wiring:
         if contrast.other:
             sent[TOKENS] = contrast.theirs["L0.in"] - contrast.rerun.seen["L0.in"]
         edges: list[Edge] = []
+        named = {part.name(config): part for part in self._parts}
         for target in reporting([*self._parts, None], progress):
-            beside = [
-                one.name(config) for one in self._parts if target and _order(one) == _order(target)
-            ]
-            sources, name = (
-                [one for one in sent if one not in beside],
-                target.name(config) if target else LOGIT,
-            )
+            sources = [one for one in sent if _reaches(config, named.get(one), target)]
+            name = target.name(config) if target else LOGIT
             for start in range(0, len(sources), contrast.rerun.at_once):
                 some = sources[start : start + contrast.rerun.at_once]
                 rows, logits = self._received(target, torch.stack([sent[one] for one in some]))
@@ -111,7 +108,7 @@ class Wiring:
         reads = (
             end
             if target.layer == last
-            else f"L{target.layer}.{'mid' if target.head == MLP else 'in'}"
+            else f"L{target.layer}.{'mid' if target.head == MLP and lm.config.has_mid else 'in'}"
         )
         outputs = dict(self._contrast.outputs(target))
         seen = rerun.run(
@@ -130,8 +127,14 @@ class Wiring:
         return change[:, int(part.head)] if change.ndim == 3 else change
 
 
-def _order(part: Part) -> tuple[int, bool]:
-    return part.layer, part.head == MLP
+def _reaches(config: ModelConfig, source: Part | None, target: Part | None) -> bool:
+    """Whether what the source writes is in the stream that the target reads. None is either end."""
+
+    def depth(part: Part) -> int:
+        return (1 + config.has_mid) * part.layer + (part.head == MLP and config.has_mid)
+
+    gap = depth(target or Part(config.layers, 0)) - (depth(source) if source else -1)
+    return gap == 1 or (gap > 1 and config.residual)
 
 
 def _written(contrast: Contrast, part: Part, seen: dict[str, Tensor]) -> Tensor:

@@ -61,7 +61,8 @@ class Rerun:
         past = self._past.before(self.first)
         if alone:
             stream = self.seen[f"L{layer}.in"].expand(len(ids), -1, -1)
-            self.lm.model.block(layer)(stream, None, past, sites.under(f"L{layer}"))
+            positions = self.first + torch.arange(ids.shape[1])[None]
+            self.lm.model.block(layer)(stream, positions, None, past, sites.under(f"L{layer}"))
         else:
             self.lm.run(ids, sites, cache=past, last=1, first_layer=layer)
         return sites.seen

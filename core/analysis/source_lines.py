@@ -6,12 +6,14 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from core.data.tokenizers import Tokenizer
+from core.model.config import ModelConfig
 from core.model.copy_head import CopyHead
 from core.model.layers import attention_weights
 from core.model.transformer import Attention, Block, Transformer
+from core.model.variants import rotated
 from core.trace import Trace
 
-_QKV = Attention.forward, ("self.qkv(", "qkv.unbind")
+_QKV = Attention.forward, ("self.qkv(", "qkv.split")
 _SCORES = attention_weights, ("math.sqrt",)
 _SOFTMAX = attention_weights, ("softmax",)
 # A stage's kind: the function, and something that each of its lines there holds.
@@ -21,18 +23,23 @@ _WHERE: dict[str, tuple[Callable[..., Any], tuple[str, ...]]] = {
     "position": (Transformer.forward, ('"embed.position"',)),
     "attn-norm": (Block.forward, ("self.attention_norm(",)),
     **dict.fromkeys("qkv", _QKV),
+    **dict.fromkeys(("turn-q", "turn-k"), (rotated, ("torch.cat",))),
+    "mlp-linear": (Block.mlp, ('"linear"',)),
+    "gated-neurons": (Block.mlp, ("neurons = ",)),
+    "replace": (Block.add, ("change.to(",)),
+    "parallel-norm": (Block.forward, ("change + self.mlp(",)),
     "scores": _SCORES,
     "mask": (attention_weights, ("hidden",)),
     "softmax": _SOFTMAX,
     "values": (Attention.forward, ("weights @ v",)),
     "attn-out": (Attention.forward, ("self.out(",)),
-    "attn-add": (Block.forward, ('"mid"',)),
-    "mlp-norm": (Block.forward, ("self.mlp_norm(",)),
+    "attn-add": (Block.add, ("stream + change",)),
+    "mlp-norm": (Block.forward, ("change = self.mlp(",)),
     "mlp-up": (Block.mlp, ('"pre"',)),
-    "neurons": (Block.mlp, ('"neurons"',)),
+    "neurons": (Block.mlp, ("ACTIVATIONS",)),
     "mlp-down": (Block.mlp, ('"out"',)),
-    "mlp-add": (Block.forward, ('"out"',)),
-    "final-norm": (Transformer.forward, ('"final.norm"',)),
+    "mlp-add": (Block.add, ("stream + change",)),
+    "final-norm": (Transformer.forward, ("self.final_norm(",)),
     "logits": (Transformer.unembed, ("F.linear",)),
     "copy-scores": _SCORES,
     "copy-softmax": _SOFTMAX,
@@ -49,8 +56,14 @@ class SourceLine(NamedTuple):
 
 
 @cache
-def source_lines(kind: str, copy_head: bool = False) -> list[SourceLine]:
-    function, marks = _WHERE["copy-probs" if copy_head and kind == "probs" else kind]
+def source_lines(kind: str, config: ModelConfig) -> list[SourceLine]:
+    variants = {
+        "copy-probs": kind == "probs" and config.copy_head,
+        "gated-neurons": kind == "neurons" and config.mlp == "gated",
+        "replace": kind.endswith("-add") and not config.residual,
+        "parallel-norm": kind == "mlp-norm" and config.parallel,
+    }
+    function, marks = _WHERE[next((name for name, applies in variants.items() if applies), kind)]
     lines, first = inspect.getsourcelines(function)
     file = function.__module__.replace(".", "/") + ".py"
     return [

@@ -1,6 +1,8 @@
 """The forward pass as a list of stages, each with what it is for. No tensor is needed for this."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from core.model.config import ModelConfig
 
@@ -22,7 +24,17 @@ class Stage(NamedTuple):
 
     @property
     def by_head(self) -> bool:
-        return self.kind in ("q", "k", "v", "scores", "mask", "softmax", "values")
+        return self.kind in (
+            "q",
+            "k",
+            "v",
+            "turn-q",
+            "turn-k",
+            "scores",
+            "mask",
+            "softmax",
+            "values",
+        )
 
 
 _SCALE = "Rescales the stream to a standard size"
@@ -44,6 +56,16 @@ _KINDS = {
     "q": ("q", "attn.q", "The query: what this token is looking for."),
     "k": ("k", "attn.k", "The key: what this token shows to any that is looking."),
     "v": ("v", "attn.v", "The value: what this token hands to any that attends to it."),
+    "turn-q": (
+        "turn q",
+        "attn.q",
+        "Turns each pair of the query's channels, the further the later the token stands.",
+    ),
+    "turn-k": (
+        "turn k",
+        "attn.k",
+        "Turns the key alike, so that a score depends on how far apart two tokens are.",
+    ),
     "scores": (
         "scores",
         "attn.scores",
@@ -72,6 +94,11 @@ _KINDS = {
     "attn-add": ("add", "mid", "Adds attention's change to the stream. What was there is kept."),
     "mlp-norm": ("norm", "mlp.norm", f"{_SCALE} before the MLP reads it."),
     "mlp-up": ("up", "mlp.pre", "Each neuron measures how well the stream matches its pattern."),
+    "mlp-linear": (
+        "linear",
+        "mlp.linear",
+        "A second measure for each neuron: what it is to pass on.",
+    ),
     "neurons": (
         "neurons",
         "mlp.neurons",
@@ -110,20 +137,60 @@ _MIXING = "The gate mixes the copy head's guess with the softmax of the logits."
 KINDS = tuple(_KINDS)
 
 
+@lru_cache(maxsize=8)
 def stages_of(config: ModelConfig) -> list[Stage]:
-    def stage(kind: str, layer: int | None = None) -> Stage:
-        label, output, purpose = _KINDS[kind]
-        return Stage(kind, layer, label, purpose, output)
+    """Those that this model has."""
+    changes = _changes(config)
 
-    a_layer = KINDS[KINDS.index("attn-norm") : KINDS.index("final-norm")]
-    stages = [stage(kind) for kind in ("id", "embed", "position")]
-    stages += [stage(kind, layer) for layer in range(config.layers) for kind in a_layer]
-    stages.append(stage("final-norm"))
-    if not config.copy_head:
-        return [*stages, stage("logits"), stage("probs")]
-    stages.append(stage("logits")._replace(output="copy.logits"))
-    stages += [stage(kind) for kind in KINDS if kind.startswith("copy")]
-    return [*stages, stage("probs")._replace(purpose=_MIXING)]
+    def stages(first: str, end: str | None, layer: int | None = None) -> Iterator[Stage]:
+        for kind in KINDS[KINDS.index(first) : KINDS.index(end) if end else None]:
+            if (change := changes.get(kind, {})) is not None:
+                label, output, purpose = _KINDS[kind]
+                yield Stage(kind, layer, label, purpose, output)._replace(**change)
+
+    layers = (stage for n in range(config.layers) for stage in stages("attn-norm", "final-norm", n))
+    return [*stages("id", "attn-norm"), *layers, *stages("final-norm", None)]
+
+
+def _changes(config: ModelConfig) -> dict[str, dict[str, Any] | None]:
+    """How each stage differs from the table's. None leaves it out."""
+    changes: dict[str, dict[str, Any] | None] = {}
+    lacking = {
+        "position": config.positions != "learned",
+        "turn-q turn-k": config.positions != "rotary",
+        "attn-norm mlp-norm final-norm": config.norm == "none",
+        "mlp-norm mlp-up neurons mlp-down mlp-add": config.mlp == "none",
+        "mlp-linear": config.mlp != "gated",
+        "attn-add": config.parallel,
+        "copy-scores copy-softmax copy-gate": not config.copy_head,
+    }
+    if config.positions != "learned":
+        changes["embed"] = {"output": "L0.in"}
+    if config.positions == "rotary":
+        changes |= {kind: {"output": f"attn.plain_{kind}"} for kind in "qk"}
+    if config.mlp == "gated":
+        changes["neurons"] = {
+            "purpose": (
+                "Each match is a gate: it decides how much of the second measure gets through."
+            )
+        }
+    if config.parallel:
+        changes["mlp-add"] = {
+            "purpose": "Attention and the MLP read the same stream, and both add to it here."
+        }
+    if not config.residual:
+        replacing = {
+            "label": "replace",
+            "purpose": "With no residual, the change replaces the stream. What was there is lost.",
+        }
+        changes |= {"attn-add": replacing, "mlp-add": replacing}
+    if not config.neurons:
+        changes["attn-add"] = (changes.get("attn-add") or {}) | {"output": "out"}
+    if config.copy_head:
+        changes |= {"logits": {"output": "copy.logits"}, "probs": {"purpose": _MIXING}}
+    return changes | {
+        kind: None for kinds, absent in lacking.items() if absent for kind in kinds.split()
+    }
 
 
 def find_stage(stages: list[Stage], kind: str, layer: int) -> Stage:

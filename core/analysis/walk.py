@@ -8,11 +8,12 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from core.analysis.arithmetic import Arithmetic, added, linear, normed, scored, softmaxed
+from core.analysis.arithmetic import Arithmetic, added, linear, normed, scored, softmaxed, turned
 from core.analysis.lens import read_out
 from core.analysis.stages import Stage
 from core.language_model import LanguageModel
-from core.model.layers import ACTIVATIONS
+from core.model.layers import ACTIVATIONS, Norm
+from core.model.variants import frequencies
 
 Axis = Literal["channel", "neuron", "position", "token"]
 BEHIND, AHEAD = 23, 8  # tokens around the cursor's whose rows are kept
@@ -63,7 +64,11 @@ class Walk:
             return self.guesses[stage.site]
         if stage.layer is None:
             return self.guesses["embed.token" if stage.kind == "id" else self.lm.stream_sites[-1]]
-        return self.guesses[stage.local("mid" if stage.output.startswith("mlp") else "in")]
+        return self.guesses[
+            stage.local(
+                "mid" if stage.output.startswith("mlp") and self.lm.config.has_mid else "in"
+            )
+        ]
 
     @torch.no_grad()
     def working(self, stage: Stage, head: int, key: int | None = None) -> Working:
@@ -100,13 +105,14 @@ class Walk:
 
                 return Working([ids], vector("token", "embed.token"), table.numel(), looked_up)
             case "position":
+                assert model.position_embedding is not None
                 parts = vector("token", "embed.token"), vector("position", "embed.position")
-                return _sum(*parts, vector("stream", "L0.in"), model.position_embedding.numel())
+                return _sum(parts, vector("stream", "L0.in"), model.position_embedding.numel())
             case "final-norm":
                 stream = vector("stream", self.lm.stream_sites[-1])
                 return _norm(stream, model.final_norm, vector("normed", "final.norm"))
             case "logits":
-                x, output = vector("normed", "final.norm"), vector("logits", stage.site, "token")
+                x, output = self._read_by("final"), vector("logits", stage.site, "token")
                 own = (
                     model.output_weight,
                     model.output_bias,
@@ -143,10 +149,11 @@ class Walk:
         return Working([logits, copied], output, 0, mixed)
 
     def _in_a_layer(self, stage: Stage) -> Working:
-        block = self.lm.model.block(stage.layer or 0)
+        block, config = self.lm.model.block(stage.layer or 0), self.lm.config
+        before_mlp = "mid" if config.has_mid else "in"
 
         def vector(name: str, site: str = stage.output) -> Vector:
-            axis: Axis = "neuron" if site in ("mlp.pre", "mlp.neurons") else "channel"
+            axis: Axis = "neuron" if site in ("mlp.pre", "mlp.linear", "mlp.neurons") else "channel"
             return self._vector(name, stage.local(site), axis)
 
         match stage.kind:
@@ -157,18 +164,34 @@ class Walk:
                 joined = Vector("heads", tuple(heads.shape), heads[:, self.at].flatten()[None])
                 return _linear(joined, block.attention.out, vector("change"))
             case "attn-add":
-                return _sum(vector("stream", "in"), vector("change", "attn.out"), vector("stream"))
+                kept = [vector("stream", "in")] * config.residual
+                return _sum([*kept, vector("change", "attn.out")], vector("stream"))
             case "mlp-norm":
-                return _norm(vector("stream", "mid"), block.mlp_norm, vector("normed"))
+                return _norm(vector("stream", before_mlp), block.mlp_norm, vector("normed"))
             case "mlp-up":
-                return _linear(vector("normed", "mlp.norm"), block.mlp_up, vector("matches"))
+                return _linear(self._read_by(stage.local("mlp")), block.mlp_up, vector("matches"))
+            case "mlp-linear":
+                return _linear(
+                    self._read_by(stage.local("mlp")), block.mlp_linear, vector("measures")
+                )
             case "neurons":
+                measures = [vector("measures", "mlp.linear")] if config.mlp == "gated" else []
                 return _activated(
-                    vector("matches", "mlp.pre"), self.lm.config.activation, vector("neurons")
+                    [vector("matches", "mlp.pre"), *measures], config.activation, vector("neurons")
                 )
             case "mlp-down":
                 return _linear(vector("neurons", "mlp.neurons"), block.mlp_down, vector("change"))
-        return _sum(vector("stream", "mid"), vector("change", "mlp.out"), vector("stream"))
+        kept = [vector("stream", before_mlp)] * config.residual
+        kept += [vector("attended", "attn.out")] * config.parallel
+        return _sum([*kept, vector("change", "mlp.out")], vector("stream"))
+
+    def _read_by(self, reader: str) -> Vector:
+        """Its norm's output or, in a model without norms, the stream itself."""
+        if f"{reader}.norm" in self._seen:
+            return self._vector("normed", f"{reader}.norm")
+        layer, _, part = reader.partition(".")
+        place = "mid" if part == "mlp" and self.lm.config.has_mid else "in"
+        return self._vector("stream", f"{layer}.{place}" if part else self.lm.stream_sites[-1])
 
     def _in_a_head(self, stage: Stage, head: int, key: int) -> Working:
         prefix, model = stage.site.rpartition(".")[0], self.lm.model
@@ -176,22 +199,30 @@ class Walk:
         def vector(name: str, site: str, axis: Axis = "channel", at: int | None = None) -> Vector:
             return self._vector(name, f"{prefix}.{site}", axis, head, at)
 
-        if stage.kind in ("q", "k", "v"):
-            x, qkv = (
-                self._vector("normed", f"{prefix}.norm"),
-                model.block(stage.layer or 0).attention.qkv,
-            )
-            output = vector({"q": "query", "k": "key", "v": "value"}[stage.kind], stage.kind)
-            first = "qkv".index(stage.kind) * self.lm.config.width + head * len(output.values)
+        config, names = self.lm.config, {"q": "query", "k": "key", "v": "value"}
+        if stage.kind in names:
+            x, attention = self._read_by(prefix), model.block(stage.layer or 0).attention
+            which, qkv = "qkv".index(stage.kind), attention.qkv
+            own = sum(attention.counts[:which]) + head // (config.shared_heads if which else 1)
             return Working(
                 [x],
-                output,
-                _count(qkv) // 3,
-                lambda i: linear(x.values, qkv.weight, qkv.bias, first + i, "channel"),
+                vector(names[stage.kind], stage.output.removeprefix("attn.")),
+                _count(qkv) * attention.counts[which] // sum(attention.counts),
+                lambda i: linear(
+                    x.values, qkv.weight, qkv.bias, own * config.head_size + i, "channel"
+                ),
+            )
+        if stage.kind.startswith("turn"):
+            x, angles = (
+                vector(names[stage.kind[-1]], f"plain_{stage.kind[-1]}"),
+                self.at * frequencies(config),
+            )
+            return Working(
+                [x], vector("turned", stage.kind[-1]), 0, lambda i: turned(x.values, angles, i)
             )
         if stage.kind == "copy-gate":
             assert model.copy_head
-            x, gate = self._vector("normed", "final.norm"), model.copy_head.gate
+            x, gate = self._read_by("final"), model.copy_head.gate
             summed = linear(x.values, gate.weight, gate.bias, 0, "channel")
             squashed = summed.followed_by("sigmoid", torch.tensor(summed.total).sigmoid().item())
             return Working([x], self._vector("gate", stage.site), _count(gate), lambda _: squashed)
@@ -250,15 +281,15 @@ def _count(module: nn.Module) -> int:
     return sum(weights.numel() for weights in module.parameters())
 
 
-def _sum(one: Vector, other: Vector, output: Vector, parameters: int = 0) -> Working:
+def _sum(parts: Sequence[Vector], output: Vector, parameters: int = 0) -> Working:
     def arithmetic(i: int) -> Arithmetic:
-        terms = {one.name: one.values[i], other.name: other.values[i]}
-        return added(f"{one.name} + {other.name}", terms)
+        terms = {part.name: part.values[i] for part in parts}
+        return added(" + ".join(terms), terms)
 
-    return Working([one, other], output, parameters, arithmetic)
+    return Working(list(parts), output, parameters, arithmetic)
 
 
-def _norm(x: Vector, norm: nn.LayerNorm, output: Vector) -> Working:
+def _norm(x: Vector, norm: Norm, output: Vector) -> Working:
     return Working([x], output, _count(norm), lambda i: normed(x.values, norm, i))
 
 
@@ -268,13 +299,16 @@ def _linear(x: Vector, layer: nn.Linear, output: Vector) -> Working:
     )
 
 
-def _activated(x: Vector, activation: str, output: Vector) -> Working:
+def _activated(inputs: list[Vector], activation: str, output: Vector) -> Working:
     def arithmetic(i: int) -> Arithmetic:
-        match = x.values[i, None]
+        match = inputs[0].values[i, None]
         share = (ACTIVATIONS[activation](match) / match).nan_to_num().abs()
-        name = activation.removesuffix("_tanh").upper().replace("RE", "Re")
-        return Arithmetic(
+        name = {"relu": "ReLU", "silu": "SiLU"}.get(activation, "GELU")
+        gate = Arithmetic(
             f"match × the share that {name} lets through", lambda _: "match", match, share
         )
+        for measure in (gated.values[i].item() for gated in inputs[1:]):
+            return gate.followed_by(f"× its measure, {measure:.3g}", gate.total * measure)
+        return gate
 
-    return Working([x], output, 0, arithmetic)
+    return Working(inputs, output, 0, arithmetic)

@@ -1,6 +1,7 @@
 """Putting weights from any file into the one model class."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from torch import Tensor
@@ -11,14 +12,23 @@ from core.model.transformer import Transformer
 from core.tasks.task import Task
 
 
-def check_fits(path: Path, config: ModelConfig, bytes_a_weight: int) -> None:
+def check_fits(
+    path: Path, config: ModelConfig, bytes_a_weight: int, files: Sequence[Path] = ()
+) -> None:
     """Refuse a file that claims more weights than it could hold, before any are allocated."""
-    if config.parameters * bytes_a_weight > path.stat().st_size:
+    size = sum(file.stat().st_size for file in files or [path])
+    if config.parameters * bytes_a_weight > size:
         raise damaged(
             path,
             f"it is truncated, or wrongly claims {config.parameters:,} parameters"
-            f" in {path.stat().st_size:,} bytes",
+            f" in {size:,} bytes",
         )
+
+
+def renamed(weights: Mapping[str, Tensor], names: Mapping[str, str]) -> dict[str, Tensor]:
+    """Each of `names` is replaced where it begins a name, or follows a dot."""
+    pattern = re.compile(rf"(?<![^.])(?:{'|'.join(map(re.escape, names))})")
+    return {pattern.sub(lambda match: names[match[0]], name): w for name, w in weights.items()}
 
 
 def assemble(
@@ -28,13 +38,11 @@ def assemble(
     if len(vocabulary) != config.vocab_size or not all(type(t) is str and t for t in vocabulary):
         raise damaged(path, f"its vocabulary is not {config.vocab_size:,} tokens")
     model = Transformer(config)
-    state = {}
     for name, expected in model.state_dict().items():
         found = weights.get(name)
         if not isinstance(found, Tensor) or found.shape != expected.shape:
             raise damaged(path, f"it has no {name} of shape {list(expected.shape)}")
-        state[name] = found.float().contiguous()
-        if not state[name].sum().isfinite():
+        # A copy, since it may be mapped from a file that somebody will yet replace.
+        if not expected.copy_(found).sum().isfinite():
             raise damaged(path, f"{name} holds numbers that are not finite")
-    model.load_state_dict(state, assign=True)
     return model.eval().requires_grad_(False)

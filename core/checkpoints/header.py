@@ -35,7 +35,7 @@ def read_metadata(file: BinaryIO, path: Path) -> dict[str, str]:
     if not isinstance(metadata, dict) or DESCRIPTION not in metadata:
         raise TinySQLError(
             f"{path} is a safetensors file, but not a tinysql-tui snapshot."
-            " For GPT-2, name the folder that holds config.json."
+            " For a Hugging Face model, name the folder that holds config.json."
         )
     return metadata
 

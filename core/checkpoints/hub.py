@@ -1,4 +1,4 @@
-"""Fetching a GPT-2 model from the Hugging Face Hub, or finding it in the Hub's cache."""
+"""Fetching a model from the Hugging Face Hub, or finding it in the Hub's cache."""
 
 import io
 import logging
@@ -9,44 +9,64 @@ from typing import Any
 
 import filelock
 
-from core.checkpoints import gpt2
+from core.checkpoints import subwords
+from core.checkpoints.architectures import read_architecture
+from core.checkpoints.hugging_face import CONFIG, INDEX, WEIGHTS, check_memory, shards
 from core.errors import TinySQLError
-from core.progress import Progress
+from core.progress import Progress, part
 
 
-def download(repository: str, progress: Progress | None) -> Path:
+def download(address: str, progress: Progress | None, weights: bool = True) -> Path:
+    """The folder of NAME or NAME@REVISION. Only what is missing from the cache is fetched."""
     try:
         import huggingface_hub as hub
         from huggingface_hub import errors
     except ImportError:
-        raise TinySQLError(gpt2.MISSING_EXTRA) from None
+        raise TinySQLError(subwords.MISSING_EXTRA) from None
+    name, (repository, _, revision) = f"hf:{address}", address.partition("@")
 
-    def fetch(file: str, revision: str | None, progress: Progress | None = None) -> Path:
+    def fetch(file: str, revision: str | None, progress: Progress | None = None) -> Path | None:
         cached = hub.try_to_load_from_cache(repository, file, revision=revision)
-        if isinstance(cached, str):
-            return Path(cached)
-        if cached is not None:  # the cache remembers what the Hub lacks
-            raise FileNotFoundError(file)
+        if cached is not None:  # the cache also remembers what the Hub lacks
+            return Path(cached) if isinstance(cached, str) else None
         try:
             bar = _bar(progress)
             return Path(hub.hf_hub_download(repository, file, revision=revision, tqdm_class=bar))
         except errors.RemoteEntryNotFoundError:
-            raise FileNotFoundError(file) from None
+            return None
 
-    name = f"hf:{repository}"
+    def need(found: Path | None, what: str) -> Path:
+        if not found:
+            raise TinySQLError(f"{name} was not found, or lacks {what}")
+        return found
+
     logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)  # or it writes over the screen
     try:
-        folder = fetch(gpt2.CONFIG, None).parent
+        folder = need(fetch(CONFIG, revision or None), CONFIG).parent
         commit = folder.name  # every other file must be of the same one
-        gpt2.read_config(folder / gpt2.CONFIG, name)  # refused before its weights download
-        try:
-            fetch(gpt2.TOKENIZER, commit)
-        except FileNotFoundError:
-            fetch(gpt2.VOCABULARY, commit)
-            fetch(gpt2.MERGES, commit)
+        check_memory(read_architecture(folder / CONFIG, name).config, name)  # before any weights
+        if not fetch(subwords.TOKENIZER, commit):
+            need(
+                fetch(subwords.VOCABULARY, commit) and fetch(subwords.MERGES, commit), "a tokenizer"
+            )
+        if not weights or _is_whole(folder):
+            return folder
+        for optional in (subwords.SETTINGS, subwords.TEMPLATE):
+            with suppress(errors.HfHubHTTPError):  # a mirror may refuse what it does not have
+                fetch(optional, commit)
         _sweep(folder.parents[1])
-        fetch(gpt2.WEIGHTS, commit, progress)
+        found = (
+            fetch(file, commit, None if file.endswith(INDEX) else progress) for file in WEIGHTS
+        )
+        files = shards(need(next(filter(None, found), None), WEIGHTS[0]))
+        for done, file in enumerate(files):
+            need(
+                fetch(file, commit, part(progress, done / len(files), (done + 1) / len(files))),
+                file,
+            )
         return folder
+    except errors.RevisionNotFoundError:
+        raise TinySQLError(f"hf:{repository} has no revision {revision}") from None
     except (errors.RepositoryNotFoundError, errors.HFValidationError):
         raise TinySQLError(f"{name} is not a public model on the Hugging Face Hub") from None
     except errors.HfHubHTTPError as error:
@@ -56,14 +76,16 @@ def download(repository: str, progress: Progress | None) -> Path:
             f"{name} is not downloaded yet, and the Hugging Face Hub cannot be reached."
             " Check the name and the network, or give a local folder."
         ) from None
-    except FileNotFoundError:
-        raise TinySQLError(
-            f"{name} was not found, or lacks {gpt2.CONFIG}, {gpt2.WEIGHTS} or a tokenizer"
-        ) from None
     except TinySQLError:
         raise
     except Exception as error:  # the HTTP client's errors and Xet's have no common class
         raise TinySQLError(f"the download of {name} broke off ({error}). Try again.") from None
+
+
+def _is_whole(folder: Path) -> bool:
+    """Then the Hub is not asked about files that the model may never have had."""
+    firsts = [folder / name for name in WEIGHTS if (folder / name).is_file()]
+    return any(all((folder / name).is_file() for name in shards(first)) for first in firsts)
 
 
 def _bar(progress: Progress | None) -> Any:

@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
-from core.checkpoints import gpt2, hub, tater_tot, tiny_sql_gpt
+from core.checkpoints import hub, nanogpt, tater_tot
 from core.checkpoints.header import HUB_PREFIX
+from core.checkpoints.hugging_face import CONFIG, read_hugging_face
+from core.checkpoints.pickles import TORCH_MAGIC, read_torch_file
 from core.checkpoints.snapshot import read_snapshot
+from core.checkpoints.tiny_sql_gpt import read_tiny_sql_gpt
 from core.errors import TinySQLError
 from core.language_model import LanguageModel
 from core.progress import Progress
@@ -14,11 +17,13 @@ MAX_FILE_BYTES = 8_000_000_000
 
 def load_model(name: str, path: Path, progress: Progress | None) -> LanguageModel:
     if name.startswith(HUB_PREFIX):
-        return gpt2.read_gpt2(hub.download(name.removeprefix(HUB_PREFIX), progress))
-    if (path / gpt2.CONFIG).is_file():
-        return gpt2.read_gpt2(path)
+        return read_hugging_face(hub.download(name.removeprefix(HUB_PREFIX), progress))
+    if (path / CONFIG).is_file():
+        return read_hugging_face(path)
+    if (path / nanogpt.CHECKPOINT).is_file():
+        return _load_file(path / nanogpt.CHECKPOINT)
     if path.is_dir():
-        raise TinySQLError(f"{name} holds neither a run (run.json) nor GPT-2 (config.json)")
+        raise TinySQLError(f"{name} holds neither a run (run.json) nor a model (config.json)")
     if not path.is_file():
         raise TinySQLError(f"{name} is not a file" if path.exists() else f"{name} does not exist")
     return _load_file(path)
@@ -29,8 +34,8 @@ def _load_file(path: Path) -> LanguageModel:
         raise TinySQLError(f"{path} is past the limit of {MAX_FILE_BYTES // 10**9} GB for a model")
     with path.open("rb") as file:
         start = file.read(64)
-    if start.startswith(tiny_sql_gpt.MAGIC):
-        reader = tiny_sql_gpt.read_tiny_sql_gpt
+    if start.startswith(TORCH_MAGIC):
+        reader = _read_torch_model
     elif tater_tot.MAGIC in start:
         reader = tater_tot.read_tater_tot
     elif start[4:9] == b"\0\0\0\0{":
@@ -38,9 +43,15 @@ def _load_file(path: Path) -> LanguageModel:
     else:
         raise TinySQLError(
             f"{path} is {'not a model file' if start else 'empty'}. A checkpoint is a run folder,"
-            " a snapshot, a Tiny SQL GPT .pt, a Tater Tot V2 file, or GPT-2."
+            " a snapshot, a Tiny SQL GPT or nanoGPT .pt, a Tater Tot V2 file, or a"
+            " Hugging Face folder."
         )
     try:
         return reader(path)
     except TinySQLError as error:
         raise error if str(path) in str(error) else TinySQLError(f"{path}: {error}") from None
+
+
+def _read_torch_model(path: Path) -> LanguageModel:
+    stored = read_torch_file(path)
+    return (nanogpt.read_nanogpt if "model_args" in stored else read_tiny_sql_gpt)(path, stored)

@@ -3,7 +3,7 @@
 import codecs
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +17,8 @@ class Tokenizer(ABC):
     kind: str
     start: int | None = None  # put in front of every prompt
     stop: int | None = None  # closes a query; None for text
-    end: int | None = None  # ends a sample: a query's `;`, or a text's end-of-text token
+    ends: tuple[int, ...] = ()  # end a sample: a query's `;`, or a text's end-of-text tokens
+    chat: Callable[[str], str] | None = None  # wraps a message as an instruct model expects it
     separator = ""
     slides = False  # whether a prompt may be longer than the context
 

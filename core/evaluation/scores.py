@@ -97,7 +97,7 @@ def score_bigram(
         count=count,
         length=_length(lm, known),
         context=context,
-        stop=lm.task.tokenizer.stop,
+        ends=lm.task.tokenizer.ends,
         sampling=BIGRAM_SAMPLING,
         generator=torch.Generator().manual_seed(seed),
     )

@@ -1,20 +1,24 @@
-"""The shape of a transformer, and the five named sizes."""
+"""The shape of a transformer, its choice of pieces, and the five named sizes."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from core.errors import TinySQLError
 
-ACTIVATIONS = ("gelu", "gelu_tanh", "relu")
 COPY_HEAD_SIZE = 32
-MAX_PARAMETERS = 2_000_000_000
+CHOICES = {
+    "activation": ("gelu", "gelu_tanh", "relu", "silu"),
+    "positions": ("learned", "rotary", "none"),
+    "norm": ("layer", "rms", "none"),
+    "mlp": ("plain", "gated", "none"),
+}
 LIMITS = {
     "vocab_size": 1_000_000,
     "context": 8192,
     "layers": 128,
     "heads": 128,
-    "width": 8192,
-    "hidden": 65_536,
+    "width": 32_768,
+    "hidden": 131_072,
 }
 
 
@@ -35,6 +39,8 @@ SIZES = {
 
 @dataclass(frozen=True)
 class ModelConfig:
+    """The defaults are the plain GPT."""
+
     vocab_size: int
     context: int
     layers: int
@@ -46,37 +52,78 @@ class ModelConfig:
     tied: bool = False  # the output layer reuses the token embedding
     output_bias: bool = False
     copy_head: bool = False
+    # Pieces that can be swapped, or left out.
+    positions: str = "learned"
+    norm: str = "layer"
+    mlp: str = "plain"
+    residual: bool = True
+    # Finer points, in which other people's models differ.
+    parallel: bool = False  # attention and the MLP read the same stream
+    shared_heads: int = 1  # so many heads share each key and value
+    head_width: int | None = None  # if not the width over the heads
+    rotary_share: float = 1.0  # of each query and key is turned
+    rotary_base: float = 10_000.0
+    rotary_stretch: tuple[float, ...] = ()  # see `variants.frequencies`
+    norm_eps: float = 1e-5
+    biases: tuple[str, ...] = ("qkv", "out", "mlp", "norm")
 
     def __post_init__(self) -> None:
+        for name in ("rotary_stretch", "biases"):  # JSON has only lists
+            object.__setattr__(self, name, tuple(getattr(self, name)))
         for name, limit in LIMITS.items():
             value = getattr(self, name)
             if type(value) is not int or not 1 <= value <= limit:
                 raise TinySQLError(f"{name} must be from 1 to {limit:,}, not {value!r}")
-        if self.width % self.heads:
+        for name, options in CHOICES.items():
+            if (choice := getattr(self, name)) not in options:
+                raise TinySQLError(f"{name} must be one of {', '.join(options)}, not {choice}")
+        if self.head_width is None and self.width % self.heads:
             raise TinySQLError(f"a width of {self.width} does not divide among {self.heads} heads")
+        if self.shared_heads < 1 or self.heads % self.shared_heads or self.head_size < 1:
+            raise TinySQLError(f"{self.heads} heads cannot share their keys and values evenly")
+        if self.positions == "rotary" and not (
+            self.turned % 2 == 0 < self.turned <= self.head_size
+        ):
+            raise TinySQLError(
+                f"rotary positions turn channels in pairs, and {self.turned} is not even"
+            )
         if not 0 <= self.dropout < 1:
             raise TinySQLError(f"dropout must be at least 0 and below 1, not {self.dropout}")
-        if self.activation not in ACTIVATIONS:
-            raise TinySQLError(f"activation must be one of {', '.join(ACTIVATIONS)}")
-        if self.parameters > MAX_PARAMETERS:
-            raise TinySQLError(
-                f"a model of {self.parameters:,} parameters is past the limit of {MAX_PARAMETERS:,}"
-            )
 
     @property
     def head_size(self) -> int:
-        return self.width // self.heads
+        return self.head_width or self.width // self.heads
+
+    @property
+    def key_heads(self) -> int:
+        return self.heads // self.shared_heads
+
+    @property
+    def turned(self) -> int:
+        """How many of a head's channels rotary positions turn."""
+        return int(self.head_size * self.rotary_share)
+
+    @property
+    def neurons(self) -> int:
+        return 0 if self.mlp == "none" else self.hidden
+
+    @property
+    def has_mid(self) -> bool:
+        """Whether there is a stream between attention and the MLP."""
+        return self.mlp != "none" and not self.parallel
 
     @property
     def parameters(self) -> int:
         """Counted without building the model, so that an absurd one is refused at once."""
-        width, vocabulary = self.width, self.vocab_size
-        attention = 4 * width * (width + 1)
-        mlp = 2 * width * self.hidden + self.hidden + width
-        norm = 2 * width
+        width, vocabulary, biased = self.width, self.vocab_size, self.biases.__contains__
+        attention = (self.heads + 2 * self.key_heads) * self.head_size * (width + biased("qkv"))
+        attention += width * (self.heads * self.head_size + biased("out"))
+        norm = {"layer": width * (1 + biased("norm")), "rms": width, "none": 0}[self.norm]
+        mlp = (1 + (self.mlp == "gated")) * self.hidden * (width + biased("mlp"))
+        mlp += width * (self.hidden + biased("mlp")) + norm
         return (
-            (vocabulary + self.context) * width
-            + self.layers * (attention + mlp + 2 * norm)
+            (vocabulary + self.context * (self.positions == "learned")) * width
+            + self.layers * (attention + norm + mlp * (self.mlp != "none"))
             + norm
             + (0 if self.tied else vocabulary * width)
             + (vocabulary if self.output_bias else 0)

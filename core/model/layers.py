@@ -8,12 +8,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from core.model.sites import Sites
+from core.model.config import ModelConfig
+from core.model.sites import UNTOUCHED, Sites
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": F.gelu,
     "gelu_tanh": partial(F.gelu, approximate="tanh"),
     "relu": F.relu,
+    "silu": F.silu,
 }
 
 
@@ -52,10 +54,26 @@ class Linear(nn.Linear):
         """Skip torch's random start, which would only be overwritten."""
 
 
-class Norm(nn.LayerNorm):
-    def gain_on(self, change: Tensor) -> Tensor:
-        """What a change to the input does to the output, but for the scale, which is held still."""
-        return (change - change.mean(-1, keepdim=True)) * self.weight
+class Norm(nn.Module):
+    """Brings each token's numbers to a standard size, then gives each channel a learned gain."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.eps, self.weight = config.norm_eps, nn.Parameter(torch.ones(config.width))
+        biased = config.norm == "layer" and "norm" in config.biases
+        self.bias = nn.Parameter(torch.zeros(config.width)) if biased else None
+
+    def centred(self, x: Tensor) -> Tensor:
+        return x - x.mean(-1, keepdim=True)
 
     def spread(self, x: Tensor) -> Tensor:
-        return (x.var(-1, correction=0) + self.eps).sqrt()
+        return (self.centred(x).square().mean(-1, keepdim=True) + self.eps).sqrt()
+
+    def passes_on(self, change: Tensor, x: Tensor) -> Tensor:
+        """The share of the output that is owed to `change`, one of the terms that add up to `x`."""
+        return self.centred(change) / self.spread(x) * self.weight
+
+
+class LayerNorm(Norm):
+    def forward(self, x: Tensor, site: Sites = UNTOUCHED) -> Tensor:
+        return site("norm", F.layer_norm(x, self.weight.shape, self.weight, self.bias, self.eps))

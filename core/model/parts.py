@@ -42,6 +42,8 @@ class Part(NamedTuple):
             raise TinySQLError(
                 f"there is no {which} in layer {self.layer}: this model has layers 0 to"
                 f" {config.layers - 1} and heads 0 to {config.heads - 1}"
+                + ", and no MLPs"
+                * (not config.neurons)
             )
         if self.neuron is not None and (self.head != MLP or not 0 <= self.neuron < config.hidden):
             raise TinySQLError(
@@ -87,5 +89,8 @@ def parts_of(config: ModelConfig) -> list[Part]:
     """Every head and MLP, in the order they act."""
     parts = []
     for layer in range(config.layers):
-        parts += [*(Part(layer, head) for head in range(config.heads)), Part(layer, MLP)]
+        parts += [
+            *(Part(layer, head) for head in range(config.heads)),
+            *[Part(layer, MLP)] * bool(config.neurons),
+        ]
     return parts + [Part(config.layers, 0)] * config.copy_head

@@ -48,7 +48,7 @@ def generate(
     count: int,
     length: int,
     context: int,
-    stop: int | None,
+    ends: Sequence[int],
     sampling: Sampling,
     generator: torch.Generator,
 ) -> Iterator[Step]:
@@ -66,8 +66,8 @@ def generate(
         tokens = draw(distribution(logits, sampling, rows)[row_of], generator)
         yield list(zip(samples.tolist(), tokens.tolist(), strict=True))
 
-        if stop is not None:
-            going = tokens != stop
+        if ends:
+            going = ~torch.isin(tokens, torch.tensor(ends))
             samples, row_of, tokens = samples[going], row_of[going], tokens[going]
             if not len(samples):
                 return

@@ -2,6 +2,7 @@
 
 Shapes: B sequences of T tokens, C channels, H heads of size D, V tokens in the vocabulary.
 `site(name, tensor)` gives the tensor back. It is there so that each can be seen, or changed.
+The lines marked `variant` are for other models. The plain GPT passes them all by.
 """
 
 from itertools import islice
@@ -13,8 +14,9 @@ from torch.nn import functional as F
 from core.model.cache import KVCache
 from core.model.config import ModelConfig
 from core.model.copy_head import CopyHead
-from core.model.layers import ACTIVATIONS, Linear, Norm, attention_weights, fused_attention
+from core.model.layers import ACTIVATIONS, Linear, attention_weights, fused_attention
 from core.model.sites import UNTOUCHED, Sites
+from core.model.variants import norm_for, rotated, shared
 
 
 class Transformer(nn.Module):
@@ -25,9 +27,12 @@ class Transformer(nn.Module):
         self.config = config
         vocabulary, width = config.vocab_size, config.width
         self.token_embedding = nn.Parameter(torch.empty(vocabulary, width))
-        self.position_embedding = nn.Parameter(torch.empty(config.context, width))
+        learned = config.positions == "learned"
+        self.position_embedding = (
+            nn.Parameter(torch.empty(config.context, width)) if learned else None
+        )
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
-        self.final_norm = Norm(width)
+        self.final_norm = norm_for(config)
         self.output_weight = None if config.tied else nn.Parameter(torch.empty(vocabulary, width))
         self.output_bias = nn.Parameter(torch.empty(vocabulary)) if config.output_bias else None
         self.copy_head = CopyHead(config) if config.copy_head else None
@@ -47,15 +52,22 @@ class Transformer(nn.Module):
             positions = torch.arange(ids.shape[1], device=ids.device)[None] + len(cache or ())
 
         x = site("embed.token", F.embedding(ids, self.token_embedding))  # [B, T, C]
-        x = x + site("embed.position", F.embedding(positions, self.position_embedding))
+        if self.position_embedding is not None:
+            x = x + site("embed.position", F.embedding(positions, self.position_embedding))
         x = F.dropout(x, self.config.dropout, self.training)  # the residual stream begins
         for layer, block in islice(enumerate(self.blocks), first_layer, None):
-            x = block(x, visible, cache, site.under(f"L{layer}"))
-        x = site("final.norm", self.final_norm(x))
+            x = block(x, positions, visible, cache, site.under(f"L{layer}"))
+        x = self.final_norm(x, site.under("final"))
         logits = self.unembed(x[:, -last:])
         if self.copy_head:
             logits = self.copy_head(x, ids, logits, visible, cache, site.under("copy"))
         return site("logits", logits)
+
+    @property
+    def embeddings(self) -> list[nn.Parameter]:
+        return [
+            table for table in (self.token_embedding, self.position_embedding) if table is not None
+        ]
 
     @property
     def unembedding(self) -> Tensor:
@@ -76,43 +88,70 @@ class Block(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.config = config
-        self.attention_norm = Norm(config.width)
+        self.attention_norm = norm_for(config)
         self.attention = Attention(config)
-        self.mlp_norm = Norm(config.width)
-        self.mlp_up = Linear(config.width, config.hidden)
-        self.mlp_down = Linear(config.hidden, config.width)
+        if config.neurons:
+            self.mlp_norm = norm_for(config)
+            self.mlp_up = Linear(config.width, config.hidden, "mlp" in config.biases)
+            self.mlp_down = Linear(config.hidden, config.width, "mlp" in config.biases)
+        if config.mlp == "gated":  # variant
+            self.mlp_linear = Linear(config.width, config.hidden, "mlp" in config.biases)
 
     def forward(
-        self, x: Tensor, visible: Tensor | None, cache: KVCache | None, site: Sites
+        self,
+        x: Tensor,
+        positions: Tensor,
+        visible: Tensor | None,
+        cache: KVCache | None,
+        site: Sites,
     ) -> Tensor:
+        attn, mlp = site.under("attn"), site.under("mlp")
         x = site("in", x)
-        normed = site("attn.norm", self.attention_norm(x))
-        x = site("mid", self.add(x, self.attention(normed, visible, cache, site.under("attn"))))
-        normed = site("mlp.norm", self.mlp_norm(x))
-        return site("out", self.add(x, self.mlp(normed, site.under("mlp"))))
+        change = self.attention(self.attention_norm(x, attn), positions, visible, cache, attn)
+        if self.config.has_mid:
+            x = site("mid", self.add(x, change))
+            change = self.mlp(self.mlp_norm(x, mlp), mlp)
+        elif self.config.neurons:  # variant: the MLP works beside attention, not after it
+            change = change + self.mlp(self.mlp_norm(x, mlp), mlp)
+        return site("out", self.add(x, change))
 
     def mlp(self, x: Tensor, site: Sites) -> Tensor:
         pre = site("pre", self.mlp_up(x))  # [B, T, hidden]
-        neurons = site("neurons", ACTIVATIONS[self.config.activation](pre))
-        return site("out", self.mlp_down(neurons))
+        neurons = ACTIVATIONS[self.config.activation](pre)
+        if self.config.mlp == "gated":  # variant
+            neurons = neurons * site("linear", self.mlp_linear(x))
+        return site("out", self.mlp_down(site("neurons", neurons)))
 
     def add(self, stream: Tensor, change: Tensor) -> Tensor:
-        return stream + F.dropout(change, self.config.dropout, self.training)
+        change = F.dropout(change, self.config.dropout, self.training)
+        if not self.config.residual:  # variant
+            return change.to(stream.dtype)
+        return stream + change
 
 
 class Attention(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.config = config
-        self.qkv = Linear(config.width, 3 * config.width)
-        self.out = Linear(config.width, config.width)
+        self.config, self.counts = config, [config.heads, config.key_heads, config.key_heads]
+        self.qkv = Linear(config.width, sum(self.counts) * config.head_size, "qkv" in config.biases)
+        self.out = Linear(config.heads * config.head_size, config.width, "out" in config.biases)
 
     def forward(
-        self, x: Tensor, visible: Tensor | None, cache: KVCache | None, site: Sites
+        self,
+        x: Tensor,
+        positions: Tensor,
+        visible: Tensor | None,
+        cache: KVCache | None,
+        site: Sites,
     ) -> Tensor:
-        qkv = self.qkv(x).to(x.dtype).unflatten(-1, (3, self.config.heads, -1))
-        q, k, v = (part.transpose(1, 2) for part in qkv.unbind(2))  # each [B, H, T, D]
-        q, k, v = site("q", q), site("k", k), site("v", v)
+        config = self.config
+        qkv = self.qkv(x).to(x.dtype).unflatten(-1, (-1, config.head_size))
+        q, k, v = (part.transpose(1, 2) for part in qkv.split(self.counts, 2))
+        k, v = shared(k, config), shared(v, config)  # variant
+        if config.positions == "rotary":  # variant
+            q = rotated(site("plain_q", q), positions, config)
+            k = rotated(site("plain_k", k), positions, config)
+        q, k, v = site("q", q), site("k", k), site("v", v)  # each [B, H, T, D]
         if cache is not None:
             k, v = cache.extend(self, k, v)
 
@@ -120,6 +159,6 @@ class Attention(nn.Module):
             weights = attention_weights(q, k, visible, site)  # [B, H, T, T]
             heads = weights @ v  # a weighted average of the values
         else:  # the same sum, with nothing kept on the way
-            heads = fused_attention(q, k, v, visible, self.config.dropout * self.training)
+            heads = fused_attention(q, k, v, visible, config.dropout * self.training)
         heads = site("heads", heads)
         return site("out", self.out(heads.transpose(1, 2).flatten(2)))

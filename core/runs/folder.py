@@ -21,6 +21,7 @@ from core.errors import TinySQLError
 from core.runs.settings import Settings
 
 RUNS = Path("checkpoints")
+DIVERGED = "the loss stopped being a number"
 WATCH_SECONDS = 3.0  # a viewer touches the control file more often than this
 
 HEARTBEAT_SECONDS, SILENCE_SECONDS = 1.0, 6.0  # a trainer touches its status file
@@ -60,6 +61,10 @@ class Control:
 class Status:
     state: State = "running"
     message: str = ""
+
+    @property
+    def diverged(self) -> bool:
+        return self.message.startswith(DIVERGED)
 
     @property
     def alive(self) -> bool:

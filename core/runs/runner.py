@@ -14,7 +14,7 @@ from core.checkpoints.header import damaged
 from core.checkpoints.snapshot import read_snapshot, read_tensors, write_snapshot, write_tensors
 from core.errors import Diverged, TinySQLError, explained
 from core.language_model import LanguageModel
-from core.runs.folder import Control, Record, RunFolder, State, Status
+from core.runs.folder import DIVERGED, Control, Record, RunFolder, State, Status
 from core.runs.metrics import MetricsWriter, Point
 from core.runs.scorer import Scorer
 from core.runs.settings import Settings
@@ -117,7 +117,7 @@ class _Run:
             )
             if isinstance(error, Diverged):
                 failure = TinySQLError(
-                    f"the loss stopped being a number at step {self.trainer.step}. The snapshots"
+                    f"{DIVERGED} at step {self.trainer.step}. The snapshots"
                     " before it are kept; start a new run with a lower --lr."
                 )
             with suppress(OSError):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from core.errors import TinySQLError
-from core.model.config import SIZES, ModelConfig
+from core.model.config import CHOICES, SIZES, ModelConfig
 from core.model.sampling_options import MAX_SEED
 from core.tasks.source import Source
 from core.training.plan import Plan
@@ -49,6 +49,10 @@ class Settings:
     activation: str = "gelu"
     tied: bool = False
     copy_head: bool = False
+    positions: str = "learned"
+    norm: str = "layer"
+    mlp: str = "plain"
+    residual: bool = True
     # Where it runs.
     device: str = "auto"
     threads: int | None = None
@@ -58,7 +62,12 @@ class Settings:
     snapshots: int | None = None
 
     def check(self) -> None:
-        for name, options in (("size", SIZES), ("recipe", RECIPES), ("device", DEVICES)):
+        for name, options in (
+            ("size", SIZES),
+            ("recipe", RECIPES),
+            ("device", DEVICES),
+            *CHOICES.items(),
+        ):
             if (choice := getattr(self, name)) not in options:
                 raise TinySQLError(f"--{name} must be one of {', '.join(options)}, not {choice}")
         for name, limit in COUNT_LIMITS.items():
@@ -122,6 +131,10 @@ class Settings:
             activation=self.activation,
             tied=self.tied,
             copy_head=self.copy_head,
+            positions=self.positions,
+            norm=self.norm,
+            mlp=self.mlp,
+            residual=self.residual,
         )
         if config.parameters > MAX_PARAMETERS:
             raise TinySQLError(
@@ -143,6 +156,8 @@ class Settings:
             self.source.name,
             "custom" if shaped else self.size,
             "classic" if self.recipe == "classic" else None,
+            *(_piece(name, getattr(self, name)) for name in ("positions", "norm", "mlp")),
+            None if self.residual else "no-residual",
             "copy" if self.copy_head else None,
         ]
         return "-".join(part for part in parts if part)
@@ -150,9 +165,8 @@ class Settings:
     def absolute(self) -> "Settings":
         return replace(self, source=self.source.absolute())
 
-    def unresolved(self) -> "Settings":
-        """Without the choices that a run fills in when it starts."""
-        return replace(self, steps=None, batch=None, lr=None, threads=None)
+    def trains_as(self, other: "Settings") -> bool:
+        return replace(self.resolved(), threads=None) == replace(other.resolved(), threads=None)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Settings":
@@ -163,9 +177,13 @@ def _held_for_a_token(config: ModelConfig, length: int) -> int:
     """Numbers kept for the backward pass, in a row of `length` tokens."""
     # The fused kernel keeps no attention weights, but with dropout it cannot be used.
     attention = 4 * config.heads * length if config.dropout else length
-    a_layer = 12 * config.width + 2 * config.hidden + attention
+    a_layer = 12 * config.width + (4 if config.mlp == "gated" else 2) * config.neurons + attention
     copying = config.copy_head * (4 * config.vocab_size + 3 * length)
     return config.layers * a_layer + 3 * config.vocab_size + copying
+
+
+def _piece(name: str, choice: str) -> str | None:
+    return None if choice == CHOICES[name][0] else f"no-{name}" if choice == "none" else choice
 
 
 def _or(value: int | None, default: int) -> int:

@@ -89,7 +89,7 @@ class Trainer:
 
 
 def _weights_by_layer(model: Transformer) -> list[list[nn.Parameter]]:
-    layers = [[model.token_embedding, model.position_embedding]]
+    layers = [model.embeddings]
     layers += [list(block.parameters()) for block in model.blocks]
     placed = {id(weight) for weights in layers for weight in weights}
     return [*layers, [weight for weight in model.parameters() if id(weight) not in placed]]

@@ -112,7 +112,7 @@ class Fast(Recipe):
         for module in model.blocks.modules():
             if isinstance(module, Linear):
                 module.training_dtype = dtype
-        embeddings: list[Tensor] = [model.token_embedding, model.position_embedding]
+        embeddings = model.embeddings
         output: list[Tensor] = [] if model.output_weight is None else [model.output_weight]
         matrices = [weight for weight in model.blocks.parameters() if weight.ndim == 2]
         copier: list[Tensor] = list(model.copy_head.parameters()) if model.copy_head else []

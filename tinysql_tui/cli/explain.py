@@ -9,6 +9,7 @@ from core.startup import import_torch
 from tinysql_tui.cli.options import (
     Against,
     AsJson,
+    Chat,
     Checkpoint,
     Off,
     Other,
@@ -34,6 +35,7 @@ def explain(
     ] = None,
     other: Other = None,
     against: Against = None,
+    chat: Chat = False,
     step: Step = None,
     off: Off = None,
 ) -> None:
@@ -54,8 +56,9 @@ def explain(
     from tinysql_tui.cli import explanation_json, explanation_text
 
     prompts = lm.task.examples[: 2 if lm.task.grammar else 1] if prompt is None else [prompt]
-    encoded = [lm.window(text) for text in prompts]
+    encoded = [lm.window(lm.chat(text) if chat else text) for text in prompts]
     chosen = None if token is None else lm.token_id(token)
+    other = lm.chat(other) if chat and other else other
     rival = None if against is None else lm.token_id(against)
     if other is not None:
         changes(encoded[0], lm.window(other))  # only --json uses it, but a mistake is named

@@ -10,6 +10,7 @@ from core.errors import TinySQLError
 from core.model.sampling_options import Sampling
 from tinysql_tui.cli.options import (
     Against,
+    Chat,
     Checkpoint,
     Off,
     Other,
@@ -45,6 +46,7 @@ def export(
     pin: Annotated[
         str | None, Option(metavar="PATH", help="A second model to compare with.")
     ] = None,
+    chat: Chat = False,
     step: Step = None,
     off: Off = None,
     width: Annotated[int, Option(min=40, max=1000, help="In characters.")] = 100,
@@ -85,11 +87,14 @@ def export(
     if controller.run.is_run and not controller.run.snapshots:
         raise TinySQLError(f"{model.checkpoint} has no snapshot yet")
     lm = controller.update().lm
+    prompt = lm.task.examples[0] if prompt is None else prompt
+    if chat:
+        prompt, other = lm.chat(prompt), other and lm.chat(other)
     lm.check_head(layer, head)
     for knockout in knockouts:
         lm.without(*knockout)
     controller.subject = (
-        controller.subject.with_tokens(lm.encode(lm.task.examples[0] if prompt is None else prompt))
+        controller.subject.with_tokens(lm.encode(prompt))
         .on_head(layer, head)
         .but(knockouts=knockouts, highlight=None if token is None else lm.token_id(token))
         .but(knockout_mode=knockouts[0].mode if knockouts else "zero")

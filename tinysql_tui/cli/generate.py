@@ -9,7 +9,15 @@ from typer import Option
 from core.errors import TinySQLError
 from core.model.sampling_options import Sampling
 from core.tasks.sql.database import Result
-from tinysql_tui.cli.options import Checkpoint, Off, Seed, Step, checkpoint_or_newest, open_model
+from tinysql_tui.cli.options import (
+    Chat,
+    Checkpoint,
+    Off,
+    Seed,
+    Step,
+    checkpoint_or_newest,
+    open_model,
+)
 from tinysql_tui.cli.output import say, warn
 from tinysql_tui.text.wording import aligned, row_count
 
@@ -38,6 +46,7 @@ def generate(
     run: Annotated[
         bool, Option("--run", help="Run each query in SQLite, and show its rows.")
     ] = False,
+    chat: Chat = False,
     step: Step = None,
     off: Off = None,
 ) -> None:
@@ -48,6 +57,7 @@ def generate(
     tokenizer, database = lm.task.tokenizer, lm.task.database
     if run and lm.task.cannot_execute:
         raise TinySQLError(f"--run: {lm.task.cannot_execute}")
+    prompt = lm.chat(prompt) if chat else prompt
     lm.encode(prompt)  # a mistake in it should be all that is said
     if checkpoint is None:
         warn(f"from {chosen}")

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 import core
-from core.errors import TinySQLError
 from core.model.config import SIZES
-from core.runs.folder import RUNS, RunFolder
+from core.runs.folder import RUNS
 from core.runs.settings import Settings
 from core.startup import import_torch
+from tinysql_tui.cli.compare import train_what_is_missing
 from tinysql_tui.cli.options import AsJson, Seed
-from tinysql_tui.cli.output import say, say_json, warn
-from tinysql_tui.cli.train import run_to_the_end
+from tinysql_tui.cli.output import say, say_json
 from tinysql_tui.text.wording import aligned, figure, percent
 
 if TYPE_CHECKING:
@@ -43,26 +41,14 @@ def ladder(
     for settings in plans:
         settings.check()
     import_torch()
-    reports = {plan.size: core.evaluate(core.load(_trained(plan, out)), n) for plan in plans}
+    suffix = f"-{steps}-steps" if steps else ""
+    runs = {out / f"{plan.size}-{recipe}-seed-{seed}{suffix}": plan for plan in plans}
+    train_what_is_missing(runs)
+    reports = {plan.size: core.evaluate(core.load(path), n) for path, plan in runs.items()}
     if as_json:
         say_json({size: report.to_json() for size, report in reports.items()})
     else:
         say("\n".join([*_table(reports), "", *_plot(reports)]))
-
-
-def _trained(settings: Settings, parent: Path) -> Path:
-    steps = f"-{settings.steps}-steps" if settings.steps else ""
-    folder = RunFolder(parent / f"{settings.size}-{settings.recipe}-seed-{settings.seed}{steps}")
-    if not folder.exists:
-        run_to_the_end(folder, settings)
-        return folder.path
-    if replace(folder.read_record().settings.unresolved(), steps=settings.steps) != settings:
-        raise TinySQLError(f"{folder.path} holds a run with other settings; choose another --out")
-    if folder.read_status().state == "finished":
-        warn(f"{folder.path}: reused")
-    else:
-        run_to_the_end(folder, None)
-    return folder.path
 
 
 def _table(reports: dict[str, Report]) -> list[str]:

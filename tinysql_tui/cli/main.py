@@ -8,7 +8,18 @@ from contextlib import suppress
 import typer
 
 from core.errors import explained
-from tinysql_tui.cli import data, evaluate, explain, export, generate, ladder, train, view, why
+from tinysql_tui.cli import (
+    compare,
+    data,
+    evaluate,
+    explain,
+    export,
+    generate,
+    ladder,
+    train,
+    view,
+    why,
+)
 from tinysql_tui.cli.output import ReaderLeft, warn
 
 INTERRUPTED = 130
@@ -25,6 +36,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "explain": explain.explain,
     "why": why.why,
     "eval": evaluate.evaluate,
+    "compare": compare.compare,
     "ladder": ladder.ladder,
     "export": export.export,
     "data": data.data,

@@ -27,12 +27,16 @@ if TYPE_CHECKING:
 Checkpoint = Annotated[
     str | None,
     Option(
-        metavar="PATH", help="A run folder, a model file, or hf:NAME. [default: the newest run]"
+        metavar="PATH",
+        help="A run folder, a model file, or hf:NAME[@REVISION]. [default: the newest run]",
     ),
 ]
 Step = Annotated[int | None, Option(help="The run's snapshot at this step, not its newest.")]
 Seed = Annotated[
     int, Option(min=0, max=MAX_SEED, metavar="N", help="The same seed repeats it exactly.")
+]
+Chat = Annotated[
+    bool, Option("--chat", help="The prompt is a message, for an instruct model's template.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Off = Annotated[
@@ -79,9 +83,15 @@ _TRAINING = {
     "heads": _option(int | None, "In each layer. [default: the size's]"),
     "hidden": _option(int | None, "The MLP's width. [default: 4 times --embed]"),
     "dropout": _option(float, "From 0 to below 1."),
-    "activation": _option(str, "gelu or relu."),
+    "activation": _option(str, "gelu, relu or silu."),
     "tied": _option(bool, "Reuse the token embedding as the output layer.", "--tied"),
     "copy_head": _option(bool, "Add a head that copies earlier tokens.", "--copy-head"),
+    "positions": _option(str, "learned, rotary or none."),
+    "norm": _option(str, "layer, rms or none."),
+    "mlp": _option(str, "plain, gated or none."),
+    "residual": _option(
+        bool, "Each part replaces the stream instead of adding to it.", " /--no-residual"
+    ),
     "device": _option(str, "auto, cpu, cuda or mps."),
     "threads": _option(int | None, "[default: one a core, up to 8]"),
     "sample_every": _option(int | None, "Steps between scores and samples. [default: dense early]"),

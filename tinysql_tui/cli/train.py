@@ -1,6 +1,7 @@
 """`tinysql-tui train`"""
 
 import signal
+import sys
 import threading
 from dataclasses import asdict
 from typing import Annotated
@@ -46,7 +47,10 @@ def train(
 
 
 def run_to_the_end(
-    folder: RunFolder, settings: Settings | None, print_every: int | None = None
+    folder: RunFolder,
+    settings: Settings | None,
+    print_every: int | None = None,
+    quiet: bool = False,
 ) -> str:
     """Returns a line that sums the run up. On ctrl+c, it saves its place and the command ends."""
     from tinysql_tui.cli.training_log import TrainingLog
@@ -62,7 +66,7 @@ def run_to_the_end(
         import_torch()
         from core.runs import runner
 
-        with TrainingLog(folder, print_every, begin) as log:
+        with TrainingLog(folder, sys.maxsize if quiet else print_every, begin) as log:
             state = runner.train(folder, settings, stop, log.hear, Control())
     finally:
         for number, handler in handlers.items():

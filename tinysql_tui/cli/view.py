@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -14,6 +15,7 @@ from core.runs.folder import RUNS, Control, RunFolder, check_checkpoint
 from core.runs.settings import Settings
 from tinysql_tui import __version__
 from tinysql_tui.cli.options import (
+    Chat,
     Checkpoint,
     newest_run,
     training_options_typed,
@@ -41,6 +43,7 @@ def view(
         bool, Option("--new", help="Start a new run. Any training option but --seed implies it.")
     ] = False,
     prompt: Annotated[str | None, Option(help="The prompt to open on.")] = None,
+    chat: Chat = False,
     paused: Annotated[
         bool, Option("--paused", help="Hold training until you press s or S.")
     ] = False,
@@ -79,6 +82,7 @@ def view(
         )
     if pin:
         check_checkpoint(pin)
+    from tinysql_tui.state import actions
     from tinysql_tui.state.controller import Controller
 
     controller = Controller(Subject(ModelRef(""), seed=settings.seed), Jobs())
@@ -87,6 +91,8 @@ def view(
         controller.open(
             _begin(controller, checkpoint, settings, new, Control(paused, pace=pace)), prompt
         )
+        if chat:
+            controller.act(partial(actions.set_message, text=prompt or "Hello!"))
         if pin:
             controller.pin(pin)
         with suppress(OSError):

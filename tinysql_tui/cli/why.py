@@ -8,7 +8,7 @@ from typer import Option
 
 import core
 from core.progress import part
-from tinysql_tui.cli.options import Against, AsJson, Checkpoint, Off, Other, Step, open_model
+from tinysql_tui.cli.options import Against, AsJson, Chat, Checkpoint, Off, Other, Step, open_model
 from tinysql_tui.cli.output import progress_bar, say, say_json
 from tinysql_tui.text.circuit import gaze, proof, question
 from tinysql_tui.text.wording import aligned, head_name
@@ -25,12 +25,15 @@ def why(
     against: Against = None,
     other: Other = None,
     as_json: AsJson = False,
+    chat: Chat = False,
     step: Step = None,
     off: Off = None,
 ) -> None:
     """Find the few parts that explain a choice, and prove that they do."""
     lm = open_model(checkpoint, step, off)
     prompt = lm.task.examples[0] if prompt is None else prompt
+    if chat:
+        prompt, other = lm.chat(prompt), other and lm.chat(other)
     with progress_bar("Looking for the circuit") as progress:
         found = core.circuit(
             lm, prompt, token, against=against, other=other, progress=part(progress, 0, 0.6)

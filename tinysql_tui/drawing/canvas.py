@@ -170,6 +170,16 @@ def window(count: int, room: int, focus: int) -> range:
     return range(start, min(count, start + room))
 
 
+def spread(count: int, room: int, focus: int) -> list[int]:
+    """`room` items from first to last, evenly, with `focus` in place of the nearest to it."""
+    if count <= room or room < 3:
+        return list(window(count, room, focus))
+    shown = [round(place * (count - 1) / (room - 1)) for place in range(room)]
+    if 0 < focus < count - 1:
+        shown[min(range(1, room - 1), key=lambda place: abs(shown[place] - focus))] = focus
+    return shown
+
+
 @lru_cache(maxsize=8192)
 def _cells(text: str) -> list[str]:
     text = printable(text)

@@ -259,7 +259,7 @@ def _pin_the_twin(controller: Controller, state: ViewState) -> Subject:
     for folder in (*list_runs(), *list_runs(TOUR_RUNS)):
         run = controller.runs.follow(str(folder.path))
         run.poll()
-        if not run.record or not _trained_as(run.record.settings, twin):
+        if not run.record or not run.record.settings.trains_as(twin):
             continue
         if run.status.state in ("stopped", "dead") and folder.path.parent == TOUR_RUNS:
             run.start(None, Control())
@@ -272,10 +272,6 @@ def _pin_the_twin(controller: Controller, state: ViewState) -> Subject:
             controller.runs.train(twin, Control(), RunFolder.reserve(twin.name, TOUR_RUNS))
         )
     return controller.subject.but(highlight=_held_out_column(state))
-
-
-def _trained_as(stored: Settings, wanted: Settings) -> bool:
-    return wanted in (stored, stored.unresolved())
 
 
 def _fix(state: ViewState) -> str:

@@ -18,6 +18,7 @@ from tinysql_tui.panes.next_token.bars import Bars
 from tinysql_tui.panes.next_token.map import Map
 from tinysql_tui.panes.next_token.text import Text
 from tinysql_tui.panes.training.about import About
+from tinysql_tui.panes.training.compare import Compare
 from tinysql_tui.panes.training.loss import Loss
 from tinysql_tui.panes.training.report import Report
 from tinysql_tui.panes.training.step import Step
@@ -29,7 +30,7 @@ PANE_NAMES = ("Training", "Next token", "Attention", "Inside")
 VIEWS: dict[str, View] = {
     view.name: view
     for view in (
-        *(Loss(), Step(), Timeline(), Report(), About()),
+        *(Loss(), Step(), Timeline(), Compare(), Report(), About()),
         *(Bars(), Map(), Text()),
         *(Tokens(), Matrix(), Heads(), Sweep()),
         *(

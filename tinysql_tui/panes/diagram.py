@@ -9,21 +9,23 @@ from core.analysis.stages import Stage
 from tinysql_tui.drawing.canvas import Canvas, Span, window
 from tinysql_tui.state.subject import Subject
 
-WIDTH = 21
+WIDTH = 22
 # Stages that share a row when there are too few rows for one each.
 _ROWS = (
     "id embed",
     "q k v",
+    "turn-q turn-k",
     "scores mask",
     "softmax values",
     "attn-out attn-add",
-    "mlp-up neurons",
+    "mlp-up mlp-linear neurons",
     "mlp-down mlp-add",
     "final-norm logits",
     "copy-scores copy-softmax copy-gate",
 )
 _ROW_OF = {kind: row for row in _ROWS for kind in row.split()}
 _SPINE = {"id": "●", "embed": "●", "position": "⊕", "final-norm": "║", "logits": "║", "probs": "▼"}
+_BROKEN = {"╟─╮": "╙", "║ │": " ", "⊕─╯": "╓"}  # with no residual, all goes through each part
 
 
 class Row(NamedTuple):
@@ -47,10 +49,12 @@ def draw_diagram(
     layouts = (_rows(stages, layer, head, *how) for how in ((0, 0), (0, 1), (1, 0), (1, 1)))
     rows = next((rows for rows in layouts if len(rows) <= canvas.height), None)
     rows = rows or _rows(stages, layer, head, 1, 1)
+    unbroken = all(stage.label != "replace" for stage in stages)
     focus = next((y for y, row in enumerate(rows) if chosen in row.stages), 0)
     for y, at in enumerate(window(len(rows), canvas.height, focus)):
         row = rows[at]
-        x = canvas.put(0, y, row.spine[0], palette.model.strong)
+        spine = row.spine[0] if unbroken else _BROKEN.get(row.spine, row.spine[0])
+        x = canvas.put(0, y, spine, palette.model.strong)
         canvas.put(x, y, row.spine[1:], palette.dim)
         x = canvas.put(4, y, row.heading, palette.dim if row.folded else palette.page.strong)
         canvas.on_click(0, y, x, 1, partial(click, stage=row.stages[0]))
@@ -70,18 +74,24 @@ def _rows(
             return (stage.layer or 0) < opened if fold_many else stage.layer, "folded"
         return _ROW_OF.get(stage.kind, stage.kind) if share_rows else stage.kind
 
-    return [_row(list(some), opened, head) for _, some in groupby(stages, group)]
+    groups = [list(some) for _, some in groupby(stages, group)]
+    return [
+        _row(some, [before[-1] for before in groups[at - 1 : at]], opened, head)
+        for at, some in enumerate(groups)
+    ]
 
 
-def _row(stages: list[Stage], opened: int, head: str) -> Row:
+def _row(stages: list[Stage], before: list[Stage], opened: int, head: str) -> Row:
     first, last = stages[0], stages[-1]
     if first.layer not in (None, opened):
         names = f"L{first.layer}" + f"–L{last.layer}" * (first.layer != last.layer)
-        return Row("╟─", f"{names} attn, MLP", stages, folded=True)
+        return Row("╟─", f"{names} attn" + ", MLP" * (last.kind == "mlp-add"), stages, folded=True)
     if first.kind.startswith("copy"):
         return Row("║", "" if len(stages) > 1 else "copy ", stages)
     if first.layer is None:
         return Row(_SPINE[first.kind], "", stages)
-    if first.kind.endswith("-norm"):
-        return Row("╟─╮", f"L{opened} {head if first.kind == 'attn-norm' else 'MLP'} ", stages)
+    in_mlp = first.kind.startswith(("mlp", "neurons"))
+    if before[0].layer != opened or (in_mlp and not before[0].kind.startswith(("mlp", "neurons"))):
+        beside = in_mlp and before[0].kind == "attn-out"  # a parallel block has not yet added
+        return Row("╟─┤" if beside else "╟─╮", f"L{opened} {'MLP' if in_mlp else head} ", stages)
     return Row("⊕─╯" if last.kind.endswith("-add") else "║ │", "", stages)

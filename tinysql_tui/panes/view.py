@@ -24,6 +24,7 @@ class View(ABC):
     follows_highlight = False  # whether finding a token changes what it shows
     fills = False  # whether it takes the whole screen when it has the focus
     on_enter = "force"  # the name of a command
+    scales = 2
     other_scale: str | None = None  # what the scale key does here
 
     @abstractmethod

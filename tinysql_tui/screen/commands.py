@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from core.errors import TinySQLError
 from core.model.parts import MLP, Part
 from tinysql_tui.lessons import tour
 from tinysql_tui.panes import PANE_NAMES, VIEWS, showing, views_of
@@ -62,14 +63,12 @@ def _next_view(subject: Subject, places: int) -> Subject:
 
 
 def _rescale(controller: Controller) -> None:
-    if VIEWS[controller.subject.view].other_scale:
-        controller.show(
-            lambda subject: subject.but(
-                rescaled=subject.rescaled ^ {VIEWS[subject.view].scale_name}
-            )
-        )
-    else:
-        controller.notice = "This view has only one scale."
+    view, scales = VIEWS[controller.subject.view], controller.subject.rescaled
+    if not view.other_scale:
+        raise TinySQLError("This view has only one scale.")
+    times = (scales.count(view.scale_name) + 1) % view.scales
+    others = tuple(name for name in scales if name != view.scale_name)
+    controller.subject = controller.subject.but(rescaled=others + (view.scale_name,) * times)
 
 
 def _switch_off(state: ViewState) -> Subject:
@@ -108,6 +107,9 @@ GROUPS: dict[str, list[Command]] = {
         Command("force", "f", "write the highlighted token", _act(actions.force)),
         Command("play", "g", "play to the end (any key stops it)", (_play)),
         Command("edit", "e", "edit the prompt", "edit_prompt"),
+        Command(
+            "chat", "C", "send an instruct model a message, in its chat template", "edit_message"
+        ),
         Command("example", "E", "next example prompt", _act(actions.next_example)),
         Command("clear", "c", "clear the prompt", _act(actions.clear)),
         Command("find", "/", "find a token", "find_token"),
@@ -214,6 +216,7 @@ GROUPS: dict[str, list[Command]] = {
         Command("faster", "+ =", "a faster pace", (lambda c: c.run.change_pace(1))),
         Command("slower", "-", "a slower pace", (lambda c: c.run.change_pace(-1))),
         Command("new", "n", "start a new run", "new_run"),
+        Command("choose-runs", "N", "compare runs, or vary one setting", "choose_runs"),
         Command("open", "o", "open a run or a model", "open_model"),
     ],
     "Snapshots": [

@@ -152,6 +152,16 @@ class MainScreen(Screen[None]):
 
         return self._open(FindDialog(self.controller, "rival"))
 
+    def edit_message(self) -> Awaitable[object]:
+        from tinysql_tui.screen.dialogs.prompt import PromptDialog
+
+        return self._open(PromptDialog(self.controller, "Message", "", actions.set_message))
+
+    def choose_runs(self) -> Awaitable[object]:
+        from tinysql_tui.screen.dialogs.compare import CompareDialog
+
+        return self._open(CompareDialog(self.controller))
+
     def new_run(self) -> Awaitable[object]:
         from tinysql_tui.screen.dialogs.new_run import NewRunDialog
 

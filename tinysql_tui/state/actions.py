@@ -19,6 +19,12 @@ def set_prompt(state: ViewState, text: str) -> Subject:
     return state.subject.with_tokens(state.lm.encode(text))
 
 
+def set_message(state: ViewState, text: str) -> Subject:
+    return set_prompt(
+        state, state.ask("Filling in the template", type(state.lm).chat, text, intact=True)
+    )
+
+
 def opening_prompt(state: ViewState, carried: Mapping[Sequence[str], Sequence[int]]) -> Subject:
     """`carried` holds the last model's tokens, under its vocabulary."""
     for prompt in (carried.get(state.lm.vocabulary), state.lm.task.examples[0]):
@@ -49,7 +55,7 @@ def sample(state: ViewState) -> Subject:
 
 def sample_until_the_end(state: ViewState) -> Subject:
     tokens = state.subject.tokens
-    closed = len(tokens) > 1 and state.prediction.prompt[-1] == state.lm.task.tokenizer.end
+    closed = len(tokens) > 1 and state.prediction.prompt[-1] in state.lm.task.tokenizer.ends
     ended = closed or len(tokens) % PLAYED_TOKENS == 0
     return state.subject if ended else sample(state)
 

@@ -51,6 +51,10 @@ class Controller:
 
     def poll(self) -> bool:
         """Whether there is anything new to draw."""
+        try:
+            self.runs.advance()
+        except TinySQLError as error:
+            self.notice = str(error)
         return sum(run.poll() for run in self._shown()) > 0
 
     def open(self, checkpoint: str, prompt: str | None = None) -> None:
@@ -73,6 +77,11 @@ class Controller:
         self.subject = self.subject.showing(TRAINING, "loss")
         for trainer in earlier:  # they would halve its speed, and can be resumed
             trainer.ask_to_stop()
+
+    def compare(self, runs: dict[str, Settings], train: bool = True) -> None:
+        self.runs.queue = dict(runs) if train else {}
+        self.subject = self.subject.but(compared=tuple(runs)).showing(TRAINING, "compare")
+        self.poll()
 
     def pin(self, checkpoint: str) -> None:
         self.subject = self.subject.but(pinned=ModelRef(checkpoint))
@@ -136,7 +145,8 @@ class Controller:
 
     def _shown(self) -> list[FollowedRun]:
         refs = (self.subject.model, self.subject.pinned)
-        return [self.runs.follow(name) for name in {ref.checkpoint for ref in refs if ref}]
+        names = {*(ref.checkpoint for ref in refs if ref), *self.subject.compared}
+        return [self.runs.follow(name) for name in names]
 
     def _make(self, action: Action, state: ViewState) -> bool:
         try:
@@ -152,4 +162,5 @@ class Controller:
         pinned = self.runs.follow(subject.pinned.checkpoint) if subject.pinned else None
         footer = Footer(self.notice, bool(self.playing), self.tour_step, self.offering_tour)
         latest, waiting = self._predictor.predict(subject.request)
-        return ViewState(subject, self.run, pinned, self.jobs, footer, latest, waiting)
+        compared = [self.runs.follow(name) for name in subject.compared]
+        return ViewState(subject, self.run, pinned, compared, self.jobs, footer, latest, waiting)

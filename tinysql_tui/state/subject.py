@@ -34,6 +34,7 @@ class Subject:
     knockouts: tuple[Knockout, ...] = ()
     knockout_mode: Mode = "zero"
     pinned: ModelRef | None = None
+    compared: tuple[str, ...] = ()  # run folders
     rival: int | None = None  # None is the other prompt's answer, or else the runner-up
     other: tuple[int, ...] | None = None  # a prompt to compare with; None has one suggested
     # The walk through the forward pass, and through a training step.
@@ -47,7 +48,7 @@ class Subject:
     pane: int = TRAINING
     lower_pane: int = ATTENTION  # Attention and Inside share a place on a wide screen
     views: tuple[str, ...] = ("loss", "bars", "tokens", "forward")
-    rescaled: frozenset[str] = frozenset()  # views on their other scale
+    rescaled: tuple[str, ...] = ()  # a view's name, once for each step away from its first scale
     zoomed: bool = False
     scroll: int = 0
     row: int | None = None  # chosen in a list; None is its answer

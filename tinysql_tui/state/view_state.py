@@ -52,6 +52,7 @@ class ViewState:
     subject: Subject
     run: FollowedRun
     pinned: FollowedRun | None
+    compared: list[FollowedRun]
     jobs: Jobs
     footer: Footer
     latest: (

@@ -37,10 +37,10 @@ def in_prose(label: str) -> str:
     return f"“{label}”" if label in tuple(",.:;") else label
 
 
-def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+def aligned(rows: Sequence[Sequence[str]], widest: int = WIDEST_COLUMN) -> list[str]:
     """A table, as lines."""
     columns = zip(*rows, strict=True)
-    widths = [min(WIDEST_COLUMN, max(cell_len(printable(cell)) for cell in c)) for c in columns]
+    widths = [min(widest, max(cell_len(printable(cell)) for cell in c)) for c in columns]
     return ["  ".join(map(fit, row, widths)).rstrip() for row in rows]
 
 
@@ -103,7 +103,16 @@ def describe(name: str, lm: "LanguageModel") -> str:
 
 
 def shape(config: ModelConfig) -> str:
-    extra = " · copy head" if config.copy_head else ""
+    pieces = {
+        "copy head": config.copy_head,
+        f"{config.positions} positions": config.positions != "learned",
+        f"{config.norm} norm": config.norm != "layer",
+        f"{config.mlp} MLP": config.mlp != "plain",
+        "no residual": not config.residual,
+        "parallel blocks": config.parallel,
+        f"{config.key_heads} shared keys and values": config.shared_heads > 1,
+    }
+    extra = "".join(f" · {name.replace('none', 'no')}" for name, has in pieces.items() if has)
     return (
         f"{config.parameters:,} parameters · {config.layers} × {config.heads} heads"
         f" · width {config.width} · context {config.context}{extra}"

@@ -21,7 +21,7 @@ class SQLTokenizer(Tokenizer):
     def __init__(self, vocabulary: Sequence[str]) -> None:
         super().__init__(vocabulary)
         self.start = self.ids[START]
-        self.stop = self.end = self.ids[STOP]
+        self.stop, self.ends = self.ids[STOP], (self.ids[STOP],)
 
     def _encode(self, text: str) -> list[int]:
         """The vocabulary may come from files in any dialect, so a prompt may be in any too."""

@@ -4,7 +4,7 @@ import heapq
 from functools import partial
 
 from tinysql_tui.drawing.bars import column
-from tinysql_tui.drawing.canvas import Canvas, Span, centred, flow, width_of, window
+from tinysql_tui.drawing.canvas import Canvas, Span, centred, flow, spread, width_of, window
 from tinysql_tui.panes.attention.weights import AttentionView, remarks
 from tinysql_tui.panes.view import Numbers
 from tinysql_tui.state import actions
@@ -91,7 +91,7 @@ def _draw_grid(canvas: Canvas, state: ViewState) -> None:
         0, ("weight on ", palette.dim), state.labels[state.key]
     )
     canvas.put(5, 1, "".join(f"H{head}".ljust(4) for head in range(config.heads)), palette.dim)
-    for y, layer in enumerate(window(len(weights), canvas.height - 2, state.subject.layer), 2):
+    for y, layer in enumerate(spread(len(weights), canvas.height - 2, state.subject.layer), 2):
         canvas.put(0, y, f"L{layer}" if layer < config.layers else "copy", palette.dim)
         for head, share in enumerate(weights[layer]):
             x = 5 + 4 * head

@@ -103,9 +103,7 @@ class Forward(View):
             "terms": [t._asdict() | {"value": _finite(t.value)} for t in arithmetic.terms()],
             "then": [{"operation": how, "value": _finite(value)} for how, value in arithmetic.then],
             "guess": {vocabulary[token]: guess[token].item() for token in _likeliest(guess, 10)},
-            "source": [
-                line._asdict() for line in source_lines(stage.kind, state.lm.config.copy_head)
-            ],
+            "source": [line._asdict() for line in source_lines(stage.kind, state.lm.config)],
         }
         if stage.kind.endswith("scores") and index <= walk.at:
             layer, head = (
@@ -221,7 +219,7 @@ def _above_the_foot(canvas: Canvas, state: ViewState, place: _Place) -> Canvas:
     from core.analysis.source_lines import source_lines
 
     palette, tall = canvas.palette, canvas.height > 24
-    lines = source_lines(place.stage.kind, state.lm.config.copy_head)
+    lines = source_lines(place.stage.kind, state.lm.config)
     numbers = "–".join(dict.fromkeys(str(line.number) for line in (lines[0], lines[-1])))
     code = [row for line in lines for row in wrap(line.text.partition("  #")[0], canvas.width - 2)]
     code = code[: 3 if tall else 2 if canvas.height > 14 else 1]

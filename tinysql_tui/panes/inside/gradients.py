@@ -4,7 +4,7 @@ import math
 
 from core.runs.metrics import Point
 from tinysql_tui.drawing.bars import column_rows
-from tinysql_tui.drawing.canvas import Canvas, window
+from tinysql_tui.drawing.canvas import Canvas, spread
 from tinysql_tui.panes.view import Numbers, View
 from tinysql_tui.state.subject import INSIDE
 from tinysql_tui.state.view_state import Unavailable, ViewState
@@ -38,7 +38,7 @@ class Gradients(View):
 
         names = _names(steps[0])
         tall = max(1, (canvas.height - 1) // len(names))
-        layers = window(len(names), (canvas.height - 1) // tall, state.subject.layer + 1)
+        layers = spread(len(names), (canvas.height - 1) // tall, state.subject.layer + 1)
         for row, layer in enumerate(layers):
             values = map(scale, norms[layer :: len(names)])
             fractions = [(value - low) / ((high - low) or 1) for value in values]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import core
 from tinysql_tui.drawing.bars import bar
-from tinysql_tui.drawing.canvas import Canvas, window
+from tinysql_tui.drawing.canvas import Canvas, spread
 from tinysql_tui.panes.view import Numbers, View
 from tinysql_tui.state.subject import INSIDE, Subject
 from tinysql_tui.state.view_state import ViewState
@@ -55,7 +55,7 @@ class Lens(View):
             )
         canvas.line(0, (f"p({state.label(state.highlight)})", palette.warning), x=right)
         for row, layer in enumerate(
-            window(len(names), (canvas.height - 1) // tall, state.subject.layer + 1)
+            spread(len(names), (canvas.height - 1) // tall, state.subject.layer + 1)
         ):
             y = 1 + row * tall
             canvas.put(0, y, names[layer], palette.dim)

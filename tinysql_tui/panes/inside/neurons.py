@@ -85,7 +85,7 @@ class Neurons(Listing):
         }
 
     def _effects(self, state: ViewState) -> list[NeuronEffect]:
-        if not state.lm.config.hidden:
+        if not state.lm.config.neurons:
             raise Unavailable("This model has no MLPs, and so no neurons.")
         layer = _layer(state) if state.subject.one_layer else None
         found = state.ask(

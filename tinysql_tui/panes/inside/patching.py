@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import core
 from core.model.parts import MLP, parts_of
-from tinysql_tui.drawing.canvas import Canvas, centred, width_of, window
+from tinysql_tui.drawing.canvas import Canvas, centred, spread, width_of, window
 from tinysql_tui.drawing.heat import ink_on
 from tinysql_tui.drawing.palette import Ink
 from tinysql_tui.panes.view import Numbers, View
@@ -94,7 +94,7 @@ def _draw_places(
         min(WIDEST, max(4, width_of(label))) + 1 for label in state.labels[: len(found.tokens)]
     ]
     columns, x = _that_fit(widths, changed[0], canvas.width - NAMES - 2), NAMES
-    layers = window(len(names), canvas.height - 2, state.subject.layer + 1)
+    layers = spread(len(names), canvas.height - 2, state.subject.layer + 1)
     tall = max(1, min(2, (canvas.height - 2) // len(names)))
     for row, layer in enumerate(layers):
         canvas.put(0, 2 + row * tall, names[layer], palette.dim)
@@ -110,14 +110,13 @@ def _draw_places(
             for below, line in enumerate([text, ""][:tall], 2 + row * tall):
                 canvas.put(x, below, line.center(width), ink)
         x += widths[at]
-    View.show_scrolling(canvas.part(0, 2), layers, len(names))
 
 
 def _draw_parts(canvas: Canvas, state: ViewState, values: dict[str, float], cell: Cell) -> None:
     palette, config = canvas.palette, state.lm.config
     layers = window(config.layers + config.copy_head, canvas.height - 1, state.subject.layer)
     heads = window(config.heads, (canvas.width - 7) // CELL - 1, state.subject.head)
-    for place, head in enumerate(["MLP" * bool(config.hidden), *(f"H{head}" for head in heads)]):
+    for place, head in enumerate(["MLP" * bool(config.neurons), *(f"H{head}" for head in heads)]):
         canvas.put(CELL * (place + 1), 0, head.center(CELL - 1), palette.dim)
     for part in parts_of(config):
         if part.layer in layers and (part.head == MLP or part.head in heads):

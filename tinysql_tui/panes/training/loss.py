@@ -24,13 +24,24 @@ class Loss(View):
     summary = "the loss beside the bigram's and the floor, the scoreboard, and fresh samples"
     hint = "s pause · S step · +/- pace · a scale"
     needs_model = False
-    other_scale = "a linear or a log scale"
+    scales = 3
+    other_scale = "a log scale, the loss above the floor, or a linear scale"
 
     def title(self, state: ViewState) -> str:
         if not (state.run.is_run or state.lm.window_losses):
             return "no history"
         measure = "loss" if state.run.is_run else "window loss"
-        return f"{measure}, {'linear' if self.rescaled(state) else 'log'} scale"
+        return (
+            f"{measure}{' above the floor' * self._above(state)} in nats,"
+            f" {'log' if self._log(state) else 'linear'} scale"
+        )
+
+    def _above(self, state: ViewState) -> bool:
+        floored = state.run.record and state.run.record.floor is not None
+        return bool(floored) and state.subject.rescaled.count(self.name) == 1
+
+    def _log(self, state: ViewState) -> bool:
+        return self._above(state) or not self.rescaled(state)
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:
         run, palette = state.run, canvas.palette
@@ -90,6 +101,9 @@ class Loss(View):
             )
         if record and record.floor is not None:
             levels.append(Level(record.floor, palette.truth, "┈", f"floor {record.floor:.3f}"))
+        if record and self._above(state):
+            curves, gap = _above_the_floor(canvas, state), record.bigram_loss - (record.floor or 0)
+            levels = [Level(gap, palette.dim, "╌", f"bigram {gap:.3f}")]
         if shown is not None:
             markers.append(Marker(shown, palette.warning, f"step {shown:,}"))
         pinned = state.subject.pinned
@@ -101,9 +115,12 @@ class Loss(View):
         legend: list[Span] = []
         for name, curve in curves.items():
             values = [y for x, y in curve.points if shown is None or x <= shown]
-            text = f"{curve.glyph or '⠒'} {name} {figure(values[-1] if values else None)}  "
+            text = (
+                f"{curve.glyph or '⠒'} {name}"
+                f" {figure(values[-1] if values else None, 3 + self._above(state))}  "
+            )
             legend.append((text, curve.ink))
-        if record and record.floor is not None and width_of(*legend) + 14 <= canvas.width:
+        if record and len(levels) > 1 and width_of(*legend) + 14 <= canvas.width:
             legend.append((f"┈ floor {record.floor:.3f}", palette.truth))
         canvas.line(0, *legend)
         plot(
@@ -112,8 +129,26 @@ class Loss(View):
             (0, last),
             levels=levels,
             markers=markers,
-            log=not self.rescaled(state),
+            log=self._log(state),
         )
+
+
+def _above_the_floor(canvas: Canvas, state: ViewState) -> dict[str, Curve]:
+    """A batch's loss strays too far to show so small a gap.
+
+    KL is the same gap, without that noise.
+    """
+    palette, run, pinned = canvas.palette, state.run, state.pinned
+    floor = (run.record and run.record.floor) or 0
+    val = tuple((p["step"], max(p["val_loss"] - floor, 1e-4)) for p in run.history.scores)
+    curves = {"KL": (run, palette.model, ""), "pinned KL": (pinned, palette.other, "◦")}
+    return {"val − floor": Curve(val, palette.warning, "•")} | {
+        name: Curve(
+            tuple((p["step"], p["kl"]) for p in one.history.scores if "kl" in p), ink, glyph
+        )
+        for name, (one, ink, glyph) in curves.items()
+        if one and (name == "KL" or one is not run)
+    }
 
 
 class _Losses(NamedTuple):

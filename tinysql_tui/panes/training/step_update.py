@@ -31,7 +31,7 @@ RULES = {
 def draw_backward(canvas: Canvas, state: ViewState, step: NextStep) -> None:
     palette, config, most = canvas.palette, state.lm.config, max(step.gradients.values())
     text = "The error flows back up the diagram. Each bar is the gradient's size at that point."
-    if canvas.height > 20:
+    if canvas.height > 20 and config.residual:
         text += " An add hands its gradient to both sides, so the spine carries it to every layer."
 
     def beside(row: Canvas, stage: Stage) -> None:

@@ -5,12 +5,12 @@ from typing import TypeVar
 
 from textual.binding import Binding
 from textual.containers import Horizontal
-from textual.content import Content
+from textual.events import Click
 from textual.widget import Widget
-from textual.widgets import Label
+from textual.widgets import Label, RadioButton, RadioSet
 
 from core.errors import TinySQLError
-from core.model.config import SIZES
+from core.model.config import CHOICES, SIZES
 from core.runs.folder import Control
 from core.runs.settings import RECIPES, Settings
 from core.tasks.source import Source
@@ -20,34 +20,29 @@ from tinysql_tui.screen.dialogs.line import Line
 from tinysql_tui.state.controller import Controller
 
 Number = TypeVar("Number", int, float)
+PIECES = ("positions", "norm", "mlp")
 PACES = {"full speed": Control(), "slow motion": Control(pace=2.0), "paused": Control(paused=True)}
 
 
-class Choice(Widget, can_focus=True):
-    """A few words in a row, one of them chosen."""
+class Choice(RadioSet):
+    """Moving along it chooses, since enter is the form's."""
 
     BINDINGS = [Binding("left", "move(-1)"), Binding("right,space", "move(1)")]
 
     def __init__(self, options: Sequence[str], chosen: str) -> None:
-        super().__init__()
-        self._options, self.chosen = list(options), chosen
-
-    def render(self) -> Content:
-        return Content("").join(
-            Content.styled(f"[{option}]", "bold")
-            if option == self.chosen
-            else Content(f" {option} ")
-            for option in self._options
-        )
+        self._buttons = {name: RadioButton(name, name == chosen) for name in options}
+        self.chosen = chosen
+        super().__init__(*self._buttons.values(), compact=True)
 
     def action_move(self, places: int) -> None:
-        self.chosen = self._options[
-            (self._options.index(self.chosen) + places) % len(self._options)
-        ]
-        self.refresh()
+        names = list(self._buttons)
+        self.chosen = names[(names.index(self.chosen) + places) % len(names)]
+        self._buttons[self.chosen].value = True
 
-    def on_click(self) -> None:
-        self.action_move(1)
+    def on_click(self, event: Click) -> None:
+        self.chosen = next(
+            (n for n, button in self._buttons.items() if button is event.widget), self.chosen
+        )
 
 
 class NewRunDialog(Dialog):
@@ -68,6 +63,8 @@ class NewRunDialog(Dialog):
             "copy head": Choice(("no", "yes"), "yes" if last.copy_head else "no"),
             "start": Choice(list(PACES), "full speed"),
         }
+        self._pieces = {name: Choice(CHOICES[name], getattr(last, name)) for name in PIECES}
+        self._pieces["residual"] = Choice(("yes", "no"), "yes" if last.residual else "no")
         self._lines = {
             "steps": Line(hint="the recipe's own"),
             "rate": Line(hint="the recipe's own"),
@@ -79,7 +76,7 @@ class NewRunDialog(Dialog):
         }
 
     def fields(self) -> Iterable[Widget]:
-        for name, field in (*self._choices.items(), *self._lines.items()):
+        for name, field in (*self._choices.items(), *self._lines.items(), *self._pieces.items()):
             yield Horizontal(Label(name), field, classes="field")
 
     def accept(self) -> None:
@@ -91,6 +88,10 @@ class NewRunDialog(Dialog):
             size=self._choices["size"].chosen,
             recipe=self._choices["recipe"].chosen,
             copy_head=self._choices["copy head"].chosen == "yes",
+            positions=self._pieces["positions"].chosen,
+            norm=self._pieces["norm"].chosen,
+            mlp=self._pieces["mlp"].chosen,
+            residual=self._pieces["residual"].chosen == "yes",
             steps=self._number("steps", int),
             lr=self._number("rate", float),
             seed=self._number("seed", int) or 0,

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
-from textual import events
 from textual.binding import Binding
 from textual.content import Content
 from textual.widget import Widget
-from textual.widgets import Static
+from textual.widgets import OptionList
+from textual.widgets.option_list import Option
 
-from tinysql_tui.drawing.canvas import window
 from tinysql_tui.screen.dialogs.dialog import Dialog
 from tinysql_tui.screen.dialogs.line import Line
 from tinysql_tui.state.controller import Controller
@@ -23,8 +22,9 @@ class Picker(Dialog):
 
     def __init__(self, controller: Controller, line: Line) -> None:
         super().__init__(controller)
-        self.line, self._list = line, Static(id="list")
-        self._picked, self._picked_for, self._shown = 0, "", range(0)
+        self.line, self._list = line, OptionList(id="list", compact=True, markup=False)
+        self._list.can_focus = False  # typing goes on in the line
+        self._picked_for = ""
 
     def rows(self) -> Sequence[str]:
         """The choices, given what has been typed."""
@@ -32,34 +32,28 @@ class Picker(Dialog):
 
     @property
     def picked(self) -> int:
-        return self._picked if self._picked_for == self.line.text else 0
+        return (self._list.highlighted or 0) if self._picked_for == self.line.text else 0
 
     def fields(self) -> Iterable[Widget]:
         return self.line, self._list
 
     def on_mount(self) -> None:
-        self._pick(0)
+        self._fill(0)
 
     def on_input_changed(self) -> None:
-        self._pick(self.picked)
+        self._fill(self.picked)
 
-    async def on_click(self, event: events.Click) -> None:
-        if event.widget is self._list and 0 <= event.y < len(self._shown):
-            self._pick(self._shown[event.y])
-            await self.action_accept()
+    async def on_option_list_option_selected(self) -> None:
+        await self.action_accept()
 
     async def action_pick(self, places: int) -> None:
         await self.keys_typed_so_far()
-        self._pick(self.picked + places)
+        self._fill(self.picked + places)
 
-    def _pick(self, index: int) -> None:
-        rows = self.rows()
-        self._picked, self._picked_for = max(0, min(index, len(rows) - 1)), self.line.text
-        self._shown = window(len(rows), ROWS, self._picked)
-        lines = [
-            Content.styled(f"▸ {rows[at]}", "bold")
-            if at == self._picked
-            else Content(f"  {rows[at]}")
-            for at in self._shown
+    def _fill(self, index: int) -> None:
+        rows, self._picked_for = self.rows(), self.line.text
+        options = [Option(Content(row)) for row in rows] or [
+            Option(Content(self.nothing), disabled=True)
         ]
-        self._list.update(Content("\n").join(lines) if lines else Content(self.nothing))
+        self._list.set_options(options)
+        self._list.highlighted = max(0, min(index, len(rows) - 1)) if rows else None

@@ -1,10 +1,12 @@
 """Typing a prompt."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 
 from textual.widget import Widget
 
+from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.screen.dialogs.dialog import Dialog
 from tinysql_tui.screen.dialogs.line import Line
 from tinysql_tui.state.controller import Controller
@@ -32,5 +34,6 @@ class PromptDialog(Dialog):
     def accept(self) -> None:
         action, state = partial(self._use, text=self._line.text), self.controller.update()
         if state.ready:
-            action(state)  # a mistake is shown while the text can still be put right
+            with suppress(Pending):
+                action(state)  # a mistake is shown while the text can still be put right
         self.controller.act(action)

@@ -1,0 +1,92 @@
+"""A model from a folder in Hugging Face's layout."""
+
+import json
+import os
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import safetensors
+
+from core.checkpoints.architectures import Weights, read_architecture
+from core.checkpoints.assemble import assemble, check_fits
+from core.checkpoints.header import damaged
+from core.checkpoints.pickles import read_torch_file
+from core.checkpoints.subwords import read_tokenizer
+from core.errors import TinySQLError
+from core.language_model import LanguageModel
+from core.model.config import ModelConfig
+from core.tasks.task import Task
+
+CONFIG, INDEX = "config.json", ".index.json"
+# Where the weights may be, in order of preference. An index names the files that they are cut into.
+WEIGHTS = [name + end for name in ("model.safetensors", "pytorch_model.bin") for end in ("", INDEX)]
+BYTES_TO_LOAD = 6  # for each weight: four as a float32, and two in the file that it is read from
+EXAMPLES = [
+    "When Mary and John went to the store, John gave a drink to",
+    "The Eiffel Tower stands in the city of",
+    "one, two, three, four,",
+    "SELECT region, SUM(qty) FROM sales GROUP BY",
+]
+
+
+def read_hugging_face(folder: Path) -> LanguageModel:
+    config, fields, convert = read_architecture(folder / CONFIG, str(folder))
+    check_memory(config, str(folder))
+    task = Task(read_tokenizer(folder, config.vocab_size, fields), EXAMPLES)
+    if not (first := next((folder / name for name in WEIGHTS if (folder / name).is_file()), None)):
+        raise TinySQLError(
+            f"{folder} has no {WEIGHTS[0]}, nor weights in any other file that is read"
+        )
+    files = [folder / name for name in shards(first)]
+    check_fits(first, config, bytes_a_weight=2, files=files)
+    try:
+        weights = convert({name: w for file in files for name, w in _read(file).items()}, config)
+    except (KeyError, RuntimeError):
+        raise damaged(first, "a tensor is missing or misshapen") from None
+    # As in transformers: either copy of tied weights serves, and two that differ are not tied.
+    if config.tied and (head := weights.get("output_weight")) is not None:
+        config = replace(config, tied=head.equal(weights.setdefault("token_embedding", head)))
+    return LanguageModel(assemble(first, config, weights, task), task)
+
+
+def shards(path: Path) -> list[str]:
+    """The files that hold the weights: this one or, if it is an index, those it names."""
+    if not path.name.endswith(INDEX):
+        return [path.name]
+    try:
+        return sorted(
+            {Path(name).name for name in json.loads(path.read_bytes())["weight_map"].values()}
+        )
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise damaged(path, "it lists no files") from None
+
+
+def check_memory(config: ModelConfig, name: str) -> None:
+    needed, memory = BYTES_TO_LOAD * config.parameters, machine_memory()
+    if needed > memory:
+        raise TinySQLError(
+            f"{name} has {config.parameters:,} parameters, and needs about"
+            f" {needed / 1e9:,.1f} GB of"
+            f" memory. This machine has {memory / 1e9:,.1f} GB."
+        )
+
+
+def machine_memory() -> float:
+    """In bytes, or a container's share of it. Where the system does not say, 16 GB is assumed."""
+    sizes = []
+    with suppress(AttributeError, ValueError, OSError):
+        sizes.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    with suppress(ValueError, OSError):
+        sizes.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(sizes, default=16e9)
+
+
+def _read(path: Path) -> Weights:
+    if path.suffix != ".safetensors":
+        return read_torch_file(path)
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except safetensors.SafetensorError as error:
+        raise damaged(path, str(error)) from None

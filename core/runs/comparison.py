@@ -1,0 +1,194 @@
+"""Runs side by side: what differs between them, and how far each varies from seed to seed."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from core.errors import TinySQLError
+from core.runs.folder import RUNS, Record, RunFolder
+from core.runs.metrics import History, Point
+from core.runs.settings import Settings
+
+COMPARISONS = RUNS / "compare"
+MOST_RUNS = 100
+
+
+def _yes_or_no(text: str) -> bool:
+    return {"yes": True, "true": True, "on": True, "no": False, "false": False, "off": False}[
+        text.lower()
+    ]
+
+
+VARIABLE: dict[str, Callable[[str], Any]] = {
+    **dict.fromkeys(("positions", "norm", "mlp", "activation", "size", "recipe"), str),
+    **dict.fromkeys(("residual", "tied", "copy_head"), _yes_or_no),
+    **dict.fromkeys(("layers", "heads", "embed", "hidden", "context", "steps", "batch"), int),
+    **dict.fromkeys(("lr", "clip", "dropout"), float),
+}
+# None of these changes what is learned, apart from the seed, which is what a spread is over.
+_IMMATERIAL = ("seed", "threads", "device", "sample_every", "eval_batches", "snapshots")
+
+
+class Spread(NamedTuple):
+    mean: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Group:
+    """Runs that differ only in their seed."""
+
+    label: str
+    settings: dict[str, Any]  # those in which the groups differ
+    parameters: int
+    steps: int
+    runs: list[str]
+    unfinished: int
+    results: dict[str, Spread]  # of the finished runs' last scores
+    curve: list[tuple[int, float]]  # the mean over the seeds, by step
+
+
+@dataclass(frozen=True)
+class Comparison:
+    differing: list[str]
+    measure: str  # of the curves: `kl`, the loss above the floor, or else `val_loss`
+    groups: list[Group]
+
+
+def experiment(
+    base: Settings, vary: str, seeds: int, parent: Path = COMPARISONS
+) -> dict[Path, Settings]:
+    """The runs for `name=a,b,c`, a seed at a time. All else is as in `base`, its steps included."""
+    flag, _, listed = vary.partition("=")
+    name, texts = (
+        flag.strip().removeprefix("--").replace("-", "_"),
+        [text.strip() for text in listed.split(",")],
+    )
+    if name not in VARIABLE or len(set(texts)) < 2:
+        raise TinySQLError(
+            "vary one setting over two values or more, as in positions=learned,none. It"
+            f" can be {', '.join(VARIABLE).replace('_', '-')}."
+        )
+    try:
+        values = list(dict.fromkeys(map(VARIABLE[name], texts)))
+    except (KeyError, ValueError):
+        kind = "yes or no" if VARIABLE[name] is _yes_or_no else "numbers"
+        raise TinySQLError(f"{flag} takes {kind}, not {listed}") from None
+    if seeds * len(values) > MOST_RUNS:
+        raise TinySQLError(f"that is {seeds * len(values):,} runs, and the limit is {MOST_RUNS}")
+    base.check()
+    held = base.resolved()
+    if name == "recipe":  # a rate means something only within its recipe
+        held = replace(held, lr=base.lr)
+    runs = {}
+    for seed in range(base.seed, base.seed + seeds):
+        for value in values:
+            settings = replace(held, seed=seed, **{name: value})
+            settings.check()
+            digest = hashlib.sha256(json.dumps(asdict(settings.resolved())).encode()).hexdigest()
+            runs[parent / f"{settings.name}-seed-{seed}-{digest[:6]}"] = settings
+    return runs
+
+
+def needs_training(folder: RunFolder) -> bool:
+    """A run that blew up would only blow up again."""
+    return not folder.exists or not (
+        (status := folder.read_status()).state == "finished" or status.diverged
+    )
+
+
+def compare(runs: Sequence[tuple[str, Record, History]]) -> Comparison:
+    described = [_described(record) for _, record, _ in runs]
+    differing = [
+        name for name in described[0] if any(one[name] != described[0][name] for one in described)
+    ]
+    if "size" in differing:  # it says all that these do, unless they were set apart from it
+        shaped = any(getattr(record.settings, name) for _, record, _ in runs for name in _SHAPE)
+        differing = [name for name in differing if name not in (("size",) if shaped else _SHAPE)]
+    if len(differing) > 1 and {"data", "db"} & set(differing):
+        differing = [name for name in differing if name != "corpus"]
+    measure = "kl" if all(record.floor is not None for _, record, _ in runs) else "val_loss"
+    groups: dict[str, list[int]] = {}
+    for index, settings in enumerate(described):
+        groups.setdefault(
+            ", ".join(f"{name}={_spelled(settings[name])}" for name in differing), []
+        ).append(index)
+    return Comparison(
+        differing,
+        measure,
+        [
+            _group(
+                label or "the same settings",
+                {n: described[members[0]][n] for n in differing},
+                [runs[i] for i in members],
+                measure,
+            )
+            for label, members in groups.items()
+        ],
+    )
+
+
+_SHAPE = ("layers", "heads", "embed", "hidden")
+
+
+def _described(record: Record) -> dict[str, Any]:
+    """With every default spelled out, so that leaving one out is no difference."""
+    settings, config = record.settings, record.settings.model_config(1)
+    fields = {
+        name: value
+        for name, value in asdict(settings).items()
+        if name not in (*_IMMATERIAL, "source")
+    }
+    fields |= {name: getattr(config, name) for name in ("layers", "heads", "hidden", "context")}
+    source = settings.source
+    named = {
+        "data": " ".join(Path(name).name for name in source.data),
+        "db": Path(source.db or "").name,
+    }
+    return fields | {"embed": config.width} | named | {"corpus": (record.sha256 or "")[:6]}
+
+
+def _spelled(value: object) -> str:
+    return ("yes" if value else "no") if isinstance(value, bool) else str(value) or "none"
+
+
+def _group(
+    label: str, settings: dict[str, Any], runs: Sequence[tuple[str, Record, History]], measure: str
+) -> Group:
+    record, scored = runs[0][1], [history.scores for _, _, history in runs]
+    finals = [
+        _figures(scores[-1]) for scores in scored if scores and scores[-1]["step"] == record.steps
+    ]
+    names = [
+        name for name in (finals[0] if finals else ()) if all(name in final for final in finals)
+    ]
+    columns = {name: [final[name] for final in finals] for name in names}
+    by_step: dict[int, list[float]] = {}
+    for point in (point for scores in scored for point in scores):
+        by_step.setdefault(point["step"], []).append(point[measure])
+    return Group(
+        label,
+        settings,
+        record.parameters,
+        record.steps,
+        [name for name, _, _ in runs],
+        len(runs) - len(finals),
+        {name: Spread(fmean(values), min(values), max(values)) for name, values in columns.items()},
+        [(step, fmean(values)) for step, values in sorted(by_step.items())],
+    )
+
+
+def _figures(score: Point) -> dict[str, float]:
+    """Losses, and shares that had something to count."""
+    figures = {name: score[name] for name in ("kl", "val_loss") if name in score}
+    shares = {
+        name: value
+        for name, value in score.items()
+        if name != "samples" and isinstance(value, list)
+    }
+    return figures | {name: passed / total for name, (passed, total) in shares.items() if total}

@@ -1,0 +1,48 @@
+"""Several runs at once."""
+
+from dataclasses import asdict
+
+from core.runs.comparison import Comparison, compare
+from tinysql_tui.drawing.canvas import Canvas
+from tinysql_tui.drawing.comparison import draw_comparison
+from tinysql_tui.inference.jobs import Pending
+from tinysql_tui.panes.view import Numbers, View
+from tinysql_tui.state.subject import TRAINING
+from tinysql_tui.state.view_state import Unavailable, ViewState
+
+
+class Compare(View):
+    name, pane = "compare", TRAINING
+    summary = "runs side by side, or one setting varied over a few seeds"
+    hint = "enter chooses what to compare · a scale"
+    needs_model = False
+    fills = True
+    other_scale = "a log or a linear scale"
+    on_enter = "choose-runs"
+
+    def title(self, state: ViewState) -> str:
+        left = sum(not run.record or run.status.alive for run in state.compared)
+        return "runs compared" + f" · {left} of {len(state.compared)} still to train" * bool(left)
+
+    def draw(self, canvas: Canvas, state: ViewState) -> None:
+        failed = [
+            f"{run.name}: {run.status.message}"
+            for run in state.compared
+            if run.status.state == "failed"
+        ]
+        canvas = canvas.above("".join(failed[:1]), canvas.palette.bad)
+        draw_comparison(canvas, _comparison(state), log=not self.rescaled(state))
+
+    def numbers(self, state: ViewState) -> Numbers:
+        return asdict(_comparison(state))
+
+
+def _comparison(state: ViewState) -> Comparison:
+    runs = state.compared or list(dict.fromkeys(run for run in (state.run, state.pinned) if run))
+    if started := [(run.checkpoint, run.record, run.history) for run in runs if run.record]:
+        return compare(started)
+    if state.compared and not (problem := runs[0].problem):
+        raise Pending("Starting the first run")
+    raise Unavailable(
+        problem if state.compared else "A model file has no curve. Press enter to choose runs."
+    )
