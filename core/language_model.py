@@ -123,6 +123,11 @@ class LanguageModel:
             raise TinySQLError("this model has no chat template: only an instruct model does")
         return template(message)
 
+    def answer(self, question: str, context: str = "") -> str:
+        """The likeliest token each time, from a model trained on questions and answers."""
+        asked = self.task.tokenizer.question(question, context)
+        return self.task.tokenizer.answer_in(next(self.sample(asked, 1, None, Sampling(0), 0)))
+
     def window(self, prompt: Prompt) -> list[int]:
         """The ids the model reads: the end of a text that outgrew the context."""
         return self.encode(prompt)[-self.config.context :]
@@ -217,13 +222,10 @@ class LanguageModel:
         return self.run(torch.tensor([self.window(prompt)]), last=1)[0, 0].softmax(-1)
 
     def ordinary_inputs(self, times: int = 1, progress: Progress | None = None) -> list[list[int]]:
-        """Fresh records from the grammar or, without one, the intact model's own writing."""
+        """Records of the task or, if it has none, the intact model's own writing."""
         memory, key = _MEMORY.setdefault(self.model, {}), f"inputs × {times}"
-        if key not in memory and (grammar := self.task.grammar):
-            records = encode_records(
-                self.task.tokenizer, grammar.sample(times * ORDINARY_RECORDS, 1)
-            )
-            memory[key] = [list(record[:-1]) for record in records]
+        if key not in memory and (records := self.task.records(times * ORDINARY_RECORDS, 1)):
+            memory[key] = [list(ids[:-1]) for ids in encode_records(self.task.tokenizer, records)]
         elif key not in memory:
             start, count = self.encode(""), times * ORDINARY_TEXTS
             length = min(ORDINARY_LENGTH, self.config.context - 1)

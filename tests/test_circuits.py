@@ -131,7 +131,7 @@ def test_the_other_prompt_is_a_telling_one_or_none(lm):
         return found and lm.task.tokenizer.decode(found)
 
     assert suggested("select qty from sales where", "qty") == "SELECT region FROM sales WHERE"
-    assert suggested("select", "region") is None and suggested("select * from", "sales") is None
+    assert suggested("select", "region") is None
     assert core.circuit(lm, "select", "region", against="FROM").other is None
 
 

@@ -12,7 +12,7 @@ from core.errors import TinySQLError
 from core.tasks.source import Source
 from core.tasks.sql import introspect
 from core.tasks.sql.database import ROW_LIMIT, Database
-from core.tasks.sql.grammar import Grammar
+from core.tasks.sql.grammar import SQLGrammar
 from core.tasks.sql.introspect import read_schema
 from core.tasks.task import builtin_task
 from tests.helpers import HOSTILE, controller_on, resume, screen_of, train
@@ -61,7 +61,7 @@ def test_every_query_from_an_awkward_schema_runs_and_reads_back(database):
     assert len(schema.held_out) == 1
     for expected in ("photo, void: only NULLs or BLOBs", "empty: no rows", "the view broken"):
         assert expected in "\n".join(notes)
-    queries = Grammar(schema).sample(2000, 0)
+    queries = SQLGrammar(schema).sample(2000, 0)
     results = database.run_all(map(" ".join, queries), 1, 1)
     assert [result.error for result in results.values() if result.error] == []
     tokenizer = Task.of_grammar(schema, database, Source()).tokenizer
@@ -159,7 +159,7 @@ def test_the_built_in_database_has_200_rows_a_table():
 def test_chinooks_grammar_runs(reference):
     database = Database(str(reference / "chinook.sqlite"))
     schema, _ = read_schema(database)
-    results = database.run_all(map(" ".join, Grammar(schema).sample(500, 0)), 1, 0)
+    results = database.run_all(map(" ".join, SQLGrammar(schema).sample(500, 0)), 1, 0)
     assert len(schema.tables) == 11 and all(result.executed for result in results.values())
 
 
@@ -226,7 +226,7 @@ def test_what_the_grammar_could_not_run_is_left_out_with_a_note():
         "x: a name that is not",
     ):
         assert note in "\n".join(notes)
-    results = database.run_all(map(" ".join, Grammar(schema).sample(300, 0)), 1, 1)
+    results = database.run_all(map(" ".join, SQLGrammar(schema).sample(300, 0)), 1, 1)
     assert all(result.executed for result in results.values())
     counting = "SELECT count(*) FROM t WHERE julian > {}"
     above = [int(database.run(counting.format(t)).rows[0][0]) for t in table.thresholds["julian"]]

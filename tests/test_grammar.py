@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from core.tasks.grammar import Standing
 from core.tasks.loading import fingerprint
-from core.tasks.sql.truth import Standing
 from core.tasks.task import builtin_task
 
 TASK = builtin_task()

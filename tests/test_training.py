@@ -18,7 +18,7 @@ from core.runs.metrics import MAX_POINTS, MetricsReader
 from core.runs.settings import Settings
 from core.tasks.loading import load_dataset
 from core.tasks.source import Source
-from core.tasks.sql.truth import Truth
+from core.tasks.sql.truth import SQLTruth as Truth
 from core.training.loop import Trainer
 from core.training.recipes import FastOnText
 from tests.helpers import VERSE, resume, same_weights, train

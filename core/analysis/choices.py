@@ -11,7 +11,7 @@ from torch import Tensor
 
 from core.model.sampling import distribution, draw
 from core.model.sampling_options import Sampling
-from core.tasks.sql.truth import Standing
+from core.tasks.grammar import Standing
 from core.tasks.task import Task
 
 

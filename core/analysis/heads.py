@@ -2,25 +2,25 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import cycle, islice
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from core.language_model import LanguageModel
+from core.model.parts import Part
 from core.progress import Progress, part, reporting
+from core.tasks.grammar import Habit
+from core.tasks.habits import GENERAL_HABITS
 
 # A name needs this mean weight, and this much more than even attention would put there.
 LEAST_SCORE, LEAST_MARGIN = 0.45, 0.25
 FEWEST_CASES = 10
-TEXTS = 12
+TEXTS, QUICK_INPUTS = 12, 24
 LONGEST_PERIOD, FEWEST_PERIODS = 28, 4
 RESTING = "first token"  # where a head with nothing to do looks, so any other habit says more
-
-# (tokens, a query's position) -> the positions that a head of this kind would look at
-Pattern = Callable[[list[str], int], list[int]]
 
 
 @dataclass(frozen=True)
@@ -31,46 +31,29 @@ class HeadRole:
     label: str | None  # None when the evidence is weak
 
 
-def _previous_token(tokens: list[str], at: int) -> list[int]:
-    return [at - 1] if at >= 2 else []
-
-
-def _first_token(tokens: list[str], at: int) -> list[int]:
-    return [0] if at >= 2 else []
-
-
-def _same_token(tokens: list[str], at: int) -> list[int]:
-    return [before for before in range(1, at) if tokens[before] == tokens[at]]
-
-
-def _induction(tokens: list[str], at: int) -> list[int]:
-    """What followed this token the last time."""
-    return [before + 1 for before in _same_token(tokens, at) if before + 1 < at]
-
-
-def _select_column(tokens: list[str], at: int) -> list[int]:
-    """GROUP BY must repeat the first selected column. It is always at 2, however it is found."""
-    return [2] if tokens[at - 1 : at + 1] == ["GROUP", "BY"] else []
-
-
-def _table(tokens: list[str], at: int) -> list[int]:
-    """The column after AND or ORDER BY must be one of the table's."""
-    ordering = tokens[at - 1 : at + 1] == ["ORDER", "BY"] and "GROUP" not in tokens
-    if not ordering and tokens[at] != "AND":  # before WHERE, it is merely the previous token
-        return []
-    return [tokens.index("FROM") + 1]
-
-
-ON_ORDINARY_INPUT = {"previous token": _previous_token, RESTING: _first_token}
-ON_REPEATED_NOISE = {"same token": _same_token, "induction": _induction}
-ON_THE_GRAMMAR = {"finds the SELECT column": _select_column, "finds the table": _table}
+ON_ORDINARY_INPUT = {name: GENERAL_HABITS[name] for name in ("previous token", RESTING)}
+ON_REPEATED_NOISE = {name: GENERAL_HABITS[name] for name in ("same token", "induction")}
 
 
 def name_heads(lm: LanguageModel, *, progress: Progress | None = None) -> list[HeadRole]:
-    patterns = ON_ORDINARY_INPUT | (ON_THE_GRAMMAR if lm.task.grammar else {})
-    inputs = [(ids, patterns) for ids in lm.ordinary_inputs()]
-    inputs += [(ids, ON_REPEATED_NOISE) for ids in _repeated_noise(lm)]
+    habits = {**ON_ORDINARY_INPUT, **(lm.task.grammar.habits if lm.task.grammar else {})}
+    on_noise = {name: habit for name, habit in ON_REPEATED_NOISE.items() if name not in habits}
+    inputs = [(ids, habits) for ids in lm.ordinary_inputs()]
+    return _roles(lm, inputs + [(ids, on_noise) for ids in _repeated_noise(lm)], progress)
 
+
+def best_at(lm: LanguageModel, habit: str) -> dict[str, Any]:
+    """The head with most of a habit, measured quickly, and whether it has enough for the name."""
+    wanted = {habit: GENERAL_HABITS[habit]}
+    roles = _roles(lm, [(ids, wanted) for ids in lm.ordinary_inputs()[:QUICK_INPUTS]], None)
+    best = max(roles, key=lambda role: role.scores.get(habit, 0))
+    name = Part(best.layer, best.head).name(lm.config)
+    return {"head": name, "score": best.scores.get(habit, 0), "formed": best.label is not None}
+
+
+def _roles(
+    lm: LanguageModel, inputs: list[tuple[list[int], dict[str, Habit]]], progress: Progress | None
+) -> list[HeadRole]:
     weights: dict[str, list[Tensor]] = defaultdict(list)  # each [heads, cases]
     even: dict[str, list[float]] = defaultdict(list)
     for ids, wanted in reporting(inputs, part(progress, 0.2, 1)):

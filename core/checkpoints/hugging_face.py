@@ -16,6 +16,7 @@ from core.checkpoints.subwords import read_tokenizer
 from core.errors import TinySQLError
 from core.language_model import LanguageModel
 from core.model.config import ModelConfig
+from core.tasks.sql.checks import EXAMPLE
 from core.tasks.task import Task
 
 CONFIG, INDEX = "config.json", ".index.json"
@@ -26,7 +27,7 @@ EXAMPLES = [
     "When Mary and John went to the store, John gave a drink to",
     "The Eiffel Tower stands in the city of",
     "one, two, three, four,",
-    "SELECT region, SUM(qty) FROM sales GROUP BY",
+    EXAMPLE,
 ]
 
 

@@ -45,6 +45,11 @@ class Batch:
     def unpacked(self) -> list[tuple[Ids, list[int]]]:
         """Each record or window, with the place of each of its inputs."""
         rows, width = self.ids.tolist(), self.ids.shape[1]
+        if self.positions is None and self.records:
+            return [
+                (ids, [*range(i * width, i * width + len(ids) - 1)])
+                for i, ids in enumerate(self.records)
+            ]
         if self.positions is None:
             ends = self.targets[width - 1 :: width].tolist()
             return [
@@ -72,8 +77,26 @@ def windows(stream: Stream, starts: Sequence[int], length: int) -> Batch:
 def padded(sequences: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
     """Ids [B, T], and which of them are real. Padding comes last, where nothing real sees it."""
     length = max(map(len, sequences))
-    ids = torch.tensor([[*sequence, *[0] * (length - len(sequence))] for sequence in sequences])
+    rows = [[*sequence, *[0] * (length - len(sequence))] for sequence in sequences]
+    ids = torch.from_numpy(np.array(rows, np.int64))
     return ids, torch.arange(length) < torch.tensor([[len(sequence)] for sequence in sequences])
+
+
+def answers(records: Sequence[Ids], mark: int, next_tokens: NextTokens | None = None) -> Batch:
+    """A record to a row. Its question is read, but only what follows the `mark` is a target."""
+    ids, _ = padded([record[:-1] for record in records])
+    rows = [
+        (row * ids.shape[1] + at, target, share)
+        for row, record in enumerate(records)
+        for at in range(record.index(mark), len(record) - 1)
+        for target, share in (
+            next_tokens(record[: at + 1]).items() if next_tokens else [(record[at + 1], 1.0)]
+        )
+    ]
+    places, targets, weights = (
+        torch.from_numpy(np.array(column)) for column in zip(*rows, strict=True)
+    )
+    return Batch(ids, None, None, places, targets, weights.float(), records)
 
 
 def random_windows(stream: Stream, count: int, length: int, rng: random.Random) -> Batch:

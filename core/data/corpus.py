@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.data.tokenizers import Record, Tokenizer
+from core.errors import TinySQLError
 
 Ids = tuple[int, ...]
 Stream = NDArray[np.unsignedinteger[Any]]
@@ -20,12 +21,18 @@ def training_share(length: int) -> int:
     return length * 9 // 10
 
 
+def check_vocabulary(name: str, size: int) -> None:
+    if size > MAX_VOCABULARY:
+        raise TinySQLError(f"{name} has {size:,} different tokens; the limit is {MAX_VOCABULARY:,}")
+
+
 def compact_type(vocab_size: int) -> np.dtype[Any]:
     return np.min_scalar_type(vocab_size - 1)
 
 
 class Corpus(ABC):
     vocab_size: int
+    mark: int | None = None  # if there is one, only what follows it in a record is taught
     longest = 0  # of its records, in tokens
 
     @property
@@ -47,8 +54,11 @@ class TextCorpus(Corpus):
 class RecordCorpus(Corpus):
     """Whole records, such as queries, each from a start token to a stop token."""
 
-    def __init__(self, records: list[Ids], vocab_size: int) -> None:
-        cut = training_share(len(records))
+    def __init__(
+        self, records: list[Ids], vocab_size: int, val: Sequence[Ids] = (), mark: int | None = None
+    ) -> None:
+        cut, records = len(records) if val else training_share(len(records)), [*records, *val]
+        self.mark = mark
         self.train, self.val, self.vocab_size = records[:cut], records[cut:], vocab_size
         self.distinct = set(records)
         self.longest = max(map(len, self.distinct))

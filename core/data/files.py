@@ -7,7 +7,7 @@ from pathlib import Path
 from core.errors import TinySQLError
 
 MAX_TEXT_BYTES = 256_000_000
-MAX_SQL_BYTES = 50_000_000
+MAX_SQL_BYTES, MAX_PAIRS_BYTES, MAX_TASK_BYTES = 50_000_000, 100_000_000, 5_000_000
 SQLITE_MAGIC = b"SQLite format 3\0"
 
 

@@ -17,6 +17,7 @@ class Tokenizer(ABC):
     kind: str
     start: int | None = None  # put in front of every prompt
     stop: int | None = None  # closes a query; None for text
+    mark: int | None = None  # ends a question: what follows it is the answer
     ends: tuple[int, ...] = ()  # end a sample: a query's `;`, or a text's end-of-text tokens
     chat: Callable[[str], str] | None = None  # wraps a message as an instruct model expects it
     separator = ""
@@ -29,9 +30,13 @@ class Tokenizer(ABC):
     def ids(self) -> dict[str, int]:
         return {token: index for index, token in enumerate(self.vocabulary)}
 
-    def encode(self, text: str) -> list[int]:
+    @staticmethod
+    def check_length(text: str) -> None:
         if len(text) > MAX_PROMPT_CHARACTERS:
             raise TinySQLError(f"a prompt may have at most {MAX_PROMPT_CHARACTERS:,} characters")
+
+    def encode(self, text: str) -> list[int]:
+        self.check_length(text)
         return self._encode(text.encode(errors="replace").decode())  # no lone surrogates
 
     @abstractmethod
@@ -52,6 +57,14 @@ class Tokenizer(ABC):
             if place or index != self.start:
                 yield gap + self.vocabulary[index]
                 gap = self.separator
+
+    def question(self, question: str, context: str = "") -> list[int]:
+        """The prompt that asks it."""
+        raise TinySQLError("this model answers no questions: train one with --task ask or --pairs")
+
+    def answer_in(self, ids: Sequence[int]) -> str:
+        """The part of a record that a database could run."""
+        return self.decode(ids)
 
     def blank_prompt(self) -> list[int]:
         """What the model reads when there is no prompt: it cannot predict from nothing."""

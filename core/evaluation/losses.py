@@ -6,15 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from core.data.batches import Batch, NextTokens, pack, windows
+from core.data.batches import Batch, NextTokens, answers, pack, windows
 from core.data.corpus import Corpus, Ids, RecordCorpus, Stream, encode_records
 from core.evaluation.bigram import Bigram
 from core.language_model import LanguageModel
 from core.progress import Progress, reporting
-from core.tasks.loading import Dataset
+from core.tasks.dataset import Dataset
 from core.tasks.task import Task
 
-KL_QUERIES = 2000
+KL_QUERIES, KL_RECORDS = 2000, 400
 KL_SEED = 20_000  # any seed but the corpus's own
 QUERIES_AT_ONCE = 128
 TOKENS_AT_ONCE = 1024
@@ -39,10 +39,21 @@ def mean_loss(logits: Logits, batches: Sequence[Batch], progress: Progress | Non
     return nats / sum(batch.tokens for batch in batches)
 
 
-def query_batches(queries: Sequence[Ids], next_tokens: NextTokens | None = None) -> list[Batch]:
+def query_batches(
+    queries: Sequence[Ids], mark: int | None, next_tokens: NextTokens | None = None
+) -> list[Batch]:
+    if mark is not None:
+        return [answers(some, mark, next_tokens) for some in by_length(queries)]
     ordered = sorted(queries)
     starts = range(0, len(ordered), QUERIES_AT_ONCE)
     return [pack(ordered[start : start + QUERIES_AT_ONCE], next_tokens) for start in starts]
+
+
+def by_length(records: Sequence[Ids]) -> list[list[Ids]]:
+    """In batches that need little padding."""
+    ordered = sorted(records, key=len)
+    rows = max(1, 4 * TOKENS_AT_ONCE // len(ordered[-1]))
+    return [ordered[at : at + rows] for at in range(0, len(ordered), rows)]
 
 
 def window_batches(stream: Stream, context: int, most: int) -> list[Batch]:
@@ -64,22 +75,24 @@ class Validation:
             self.batches = window_batches(corpus.streams[1], context, count)
             return
         queries = corpus.val[:count]
-        self.batches = query_batches(queries)
+        self.batches = query_batches(queries, corpus.mark)
         if truth := task.truth:
             vocabulary = task.tokenizer.vocabulary
-            self.floor = truth.floor(tuple(vocabulary[i] for i in ids[1:]) for ids in queries)
+            self.floor = truth.floor(
+                (tuple(vocabulary[i] for i in ids[1:]) for ids in queries), task.mark
+            )
 
 
 class Divergence:
-    """KL(truth ‖ model) in nats, averaged over every position of freshly drawn queries."""
+    """KL(truth ‖ model) in nats, averaged over every taught position of freshly drawn queries."""
 
     def __init__(self, task: Task, count: int = KL_QUERIES) -> None:
-        truth, tokenizer = task.truth, task.tokenizer
-        assert truth
-
-        self.count = count
-        queries = encode_records(tokenizer, truth.grammar.sample(count, KL_SEED))
-        self._batches = query_batches(queries, lambda prefix: task.true_next(prefix) or {})
+        # A grammar file's truth is slower to work out than the built-in one's.
+        self.count = min(count, KL_RECORDS) if task.source and task.source.task else count
+        queries = encode_records(task.tokenizer, task.records(self.count, KL_SEED))
+        self._batches = query_batches(
+            queries, task.tokenizer.mark, lambda prefix: task.true_next(prefix) or {}
+        )
         self._entropy = sum(map(_entropy, self._batches)) / sum(b.tokens for b in self._batches)
 
     def of(self, logits: Logits, progress: Progress | None = None) -> float:

@@ -6,6 +6,7 @@ from typing import Any
 
 from core.data.corpus import RecordCorpus
 from core.errors import TinySQLError
+from core.evaluation.answers import score_model
 from core.evaluation.losses import (
     Divergence,
     Logits,
@@ -16,11 +17,10 @@ from core.evaluation.losses import (
     model_logits,
     window_batches,
 )
-from core.evaluation.scores import SAMPLES, Scores, score_bigram, score_model
+from core.evaluation.scores import SAMPLES, Scores, score_bigram
 from core.language_model import LanguageModel
 from core.progress import Progress, part
 from core.tasks.loading import reload_dataset
-from core.tasks.sql.grammar import grouping
 
 MOST_VALIDATION = 10_000  # queries, or windows of text
 WINDOWS_OF_QUERIES = 500
@@ -51,6 +51,7 @@ class Measures:
     def to_json(self) -> dict[str, Any]:
         shares = self.scores.shares
         return {
+            "exact": None,
             **{name: share.fraction for name, share in shares.items()},
             "counts": {name: share._asdict() for name, share in shares.items()},
             "val_loss": self.val_loss,
@@ -93,12 +94,13 @@ def evaluate(
     if not task.truth:
         notes.append("there is no grammar, so no truth: no KL, floor or held-out pairs")
     corpus, validation = None, None
+    most = MOST_VALIDATION // (10 if task.source and task.source.task else 1)  # a slower truth
     try:
         dataset = reload_dataset(task, context)
-        corpus, validation = dataset.corpus, Validation(dataset, context, MOST_VALIDATION)
+        corpus, validation = dataset.corpus, Validation(dataset, context, most)
     except TinySQLError as error:
         notes.append(f"no loss or bigram without the corpus: {error}")
-    known = corpus.distinct if isinstance(corpus, RecordCorpus) else None
+    known = corpus.distinct if isinstance(corpus, RecordCorpus) and not task.mark else None
     divergence = Divergence(task) if task.truth else None
 
     def measure(logits: Logits, scores: Scores, progress: Progress | None) -> Measures:
@@ -108,7 +110,7 @@ def evaluate(
             divergence.of(logits, part(progress, 0.8, 1)) if divergence else None,
         )
 
-    scores = score_model(lm, samples if writes_queries else 0, seed, known)
+    scores = score_model(lm, samples if writes_queries else 0, seed, corpus)
     if scores.not_run and scores.not_run not in notes:
         notes.append(scores.not_run)
     model = measure(model_logits(lm), scores, part(progress, 0.2, 0.8))
@@ -128,14 +130,14 @@ def evaluate(
 
 
 def held_out(lm: LanguageModel) -> list[HeldOut]:
-    """Can the model group by a column that it has seen everywhere except in a GROUP BY?"""
+    """Can the model write a token in the one place where it never saw it?"""
     grammar = lm.task.grammar
     pairs = []
-    for table, column in grammar.schema.held_out if grammar else []:
+    for table, column, prompt, control in grammar.probes if grammar else []:
         token = lm.token_id(column)
-        probs = lm.next_probs(grouping(table, column))
-        otherwise = lm.next_probs(grouping(table, table.groupable[0]))[token].item()
+        probs = lm.next_probs(prompt)
+        otherwise = lm.next_probs(control)[token].item()
         p, rank = probs[token].item(), int((probs > probs[token]).sum()) + 1
         predicted = lm.vocabulary[int(probs.argmax())]
-        pairs.append(HeldOut(table.name, column, predicted, p, rank, p / max(otherwise, 1e-30)))
+        pairs.append(HeldOut(table, column, predicted, p, rank, p / max(otherwise, 1e-30)))
     return pairs

@@ -1,7 +1,7 @@
-"""Judging samples: do they run in SQLite, does GROUP BY agree with SELECT, and are they new?"""
+"""Judging samples: do they run in SQLite, do they pass their grammar's checks, and are they new?"""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import torch
@@ -12,7 +12,7 @@ from core.evaluation.bigram import Bigram
 from core.language_model import LanguageModel
 from core.model.sampling import collect, generate
 from core.model.sampling_options import Sampling
-from core.tasks.sql.grammar import LONGEST_QUERY
+from core.tasks.sql.checks import CHECKS
 from core.tasks.task import Task
 
 SAMPLES = 500
@@ -35,43 +35,44 @@ class Share(NamedTuple):
         return self.passed / self.total if self.total else None
 
 
+Verdicts = dict[str, bool | None]  # None where a check does not apply
+RELEASED = ("executes", *CHECKS, "novel")  # every score has these, if only with nothing counted
+
+
 @dataclass(frozen=True)
 class Sample:
-    """A verdict is None where it does not apply."""
-
     text: str
-    executes: bool | None = None
-    groupby_agrees: bool | None = None
-    novel: bool | None = None
+    verdicts: Verdicts
+
+    def __getattr__(self, name: str) -> bool | None:
+        if name not in (*RELEASED, *vars(self).get("verdicts", ())):
+            raise AttributeError(name)
+        return self.verdicts.get(name)
+
+    def to_json(self) -> dict[str, str | bool | None]:
+        return {"text": self.text, **dict.fromkeys(RELEASED), **self.verdicts}
 
 
 @dataclass(frozen=True)
 class Scores:
     samples: list[Sample]
     not_run: str | None = None  # why the database could not be asked
-
-    @property
-    def executes(self) -> Share:
-        return Share.of(sample.executes for sample in self.samples)
-
-    @property
-    def groupby_agrees(self) -> Share:
-        return Share.of(sample.groupby_agrees for sample in self.samples)
-
-    @property
-    def novel(self) -> Share:
-        return Share.of(sample.novel for sample in self.samples)
+    counted: dict[str, Share] = field(default_factory=dict)  # over more than the samples
 
     @property
     def shares(self) -> dict[str, Share]:
+        names = dict.fromkeys([*RELEASED, *(self.samples[0].verdicts if self.samples else ())])
         return {
-            "executes": self.executes,
-            "groupby_agrees": self.groupby_agrees,
-            "novel": self.novel,
-        }
+            name: Share.of(s.verdicts.get(name) for s in self.samples) for name in names
+        } | self.counted
+
+    def __getattr__(self, name: str) -> Share:
+        if name.startswith("_") or name in ("samples", "counted") or name not in self.shares:
+            raise AttributeError(name)
+        return self.shares[name]
 
 
-def score_model(
+def score_samples(
     lm: LanguageModel, count: int = SAMPLES, seed: int = 0, known: Collection[Ids] | None = None
 ) -> Scores:
     return judge(
@@ -82,7 +83,9 @@ def score_model(
 def _length(lm: LanguageModel, known: Collection[Ids] | None) -> int:
     """A sample twice as long as any query has gone astray, however much more would fit."""
     longest = (
-        LONGEST_QUERY if lm.task.grammar else max(map(len, known or ()), default=lm.config.context)
+        lm.task.grammar.longest
+        if lm.task.grammar
+        else max(map(len, known or ()), default=lm.config.context)
     )
     return min(lm.config.context, max(64, 2 * longest)) - 1
 
@@ -112,26 +115,17 @@ def judge(task: Task, samples: list[list[int]], known: Collection[Ids] | None) -
         results = database and database.run_all(texts, SECONDS_A_QUERY, rows=0)
     except TinySQLError as error:
         not_run = str(error)
+    checks = task.grammar.checks if task.grammar else {}
+
+    def verdicts(ids: list[int], text: str) -> Verdicts:
+        tokens = [tokenizer.vocabulary[index] for index in ids]
+        return {
+            "executes": results[text].executed if results else None,
+            **{name: check(tokens) for name, check in checks.items()},
+            "novel": None if known is None else tuple(ids) not in known,
+        }
+
     return Scores(
-        [
-            Sample(
-                text,
-                results[text].executed if results else None,
-                groupby_agrees([tokenizer.vocabulary[i] for i in ids]) if task.grammar else None,
-                None if known is None else tuple(ids) not in known,
-            )
-            for ids, text in zip(samples, texts, strict=True)
-        ],
+        [Sample(text, verdicts(ids, text)) for ids, text in zip(samples, texts, strict=True)],
         not_run,
     )
-
-
-def groupby_agrees(tokens: Sequence[str]) -> bool | None:
-    """Whether the column after GROUP BY is the first one selected. None without a GROUP BY."""
-    for at in range(len(tokens) - 1):
-        if (tokens[at], tokens[at + 1]) == ("GROUP", "BY"):
-            if "SELECT" not in tokens[:at]:
-                return False
-            selected = tokens[tokens.index("SELECT") + 1]
-            return at + 2 < len(tokens) and tokens[at + 2] == selected
-    return None

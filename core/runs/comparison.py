@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from core.errors import TinySQLError
 from core.runs.folder import RUNS, Record, RunFolder
 from core.runs.metrics import History, Point
-from core.runs.settings import Settings
+from core.runs.settings import SHAPE, Settings
 
 COMPARISONS = RUNS / "compare"
 MOST_RUNS = 100
@@ -27,7 +27,7 @@ VARIABLE: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("positions", "norm", "mlp", "activation", "size", "recipe"), str),
     **dict.fromkeys(("residual", "tied", "copy_head"), _yes_or_no),
     **dict.fromkeys(("layers", "heads", "embed", "hidden", "context", "steps", "batch"), int),
-    **dict.fromkeys(("lr", "clip", "dropout"), float),
+    **dict.fromkeys(("lr", "clip", "dropout", "decay"), float),
 }
 # None of these changes what is learned, apart from the seed, which is what a spread is over.
 _IMMATERIAL = ("seed", "threads", "device", "sample_every", "eval_batches", "snapshots")
@@ -108,8 +108,8 @@ def compare(runs: Sequence[tuple[str, Record, History]]) -> Comparison:
         name for name in described[0] if any(one[name] != described[0][name] for one in described)
     ]
     if "size" in differing:  # it says all that these do, unless they were set apart from it
-        shaped = any(getattr(record.settings, name) for _, record, _ in runs for name in _SHAPE)
-        differing = [name for name in differing if name not in (("size",) if shaped else _SHAPE)]
+        shaped = any(getattr(record.settings, name) for _, record, _ in runs for name in SHAPE)
+        differing = [name for name in differing if name not in (("size",) if shaped else SHAPE)]
     if len(differing) > 1 and {"data", "db"} & set(differing):
         differing = [name for name in differing if name != "corpus"]
     measure = "kl" if all(record.floor is not None for _, record, _ in runs) else "val_loss"
@@ -133,9 +133,6 @@ def compare(runs: Sequence[tuple[str, Record, History]]) -> Comparison:
     )
 
 
-_SHAPE = ("layers", "heads", "embed", "hidden")
-
-
 def _described(record: Record) -> dict[str, Any]:
     """With every default spelled out, so that leaving one out is no difference."""
     settings, config = record.settings, record.settings.model_config(1)
@@ -147,7 +144,7 @@ def _described(record: Record) -> dict[str, Any]:
     fields |= {name: getattr(config, name) for name in ("layers", "heads", "hidden", "context")}
     source = settings.source
     named = {
-        "data": " ".join(Path(name).name for name in source.data),
+        "data": " ".join(Path(name).name for name in source.files if name != source.db),
         "db": Path(source.db or "").name,
     }
     return fields | {"embed": config.width} | named | {"corpus": (record.sha256 or "")[:6]}

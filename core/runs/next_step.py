@@ -138,7 +138,12 @@ def _examples(batch: Batch, log_probs: Tensor) -> list[Example]:
     nats = -log_probs[batch.places, batch.targets] * batch.weights
     totals = [torch.bincount(batch.places, values) for values in (nats, batch.weights)]
     losses = (totals[0] / totals[1]).tolist()
-    return [Example(ids, places, [losses[at] for at in places]) for ids, places in batch.unpacked()]
+    taught = set(batch.places.tolist())  # of a question and its answer, only the answer is
+    records = [(ids, [at for at in places if at in taught]) for ids, places in batch.unpacked()]
+    return [
+        Example(ids[-len(places) - 1 :], places, [losses[at] for at in places])
+        for ids, places in records
+    ]
 
 
 def _weight_changes(trainer: Trainer, lm: LanguageModel) -> list[WeightChange]:

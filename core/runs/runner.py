@@ -18,7 +18,8 @@ from core.runs.folder import DIVERGED, Control, Record, RunFolder, State, Status
 from core.runs.metrics import MetricsWriter, Point
 from core.runs.scorer import Scorer
 from core.runs.settings import Settings
-from core.tasks.loading import Dataset, load_dataset, reload_dataset
+from core.tasks.dataset import Dataset
+from core.tasks.loading import load_dataset, reload_dataset
 from core.training.loop import Trainer
 
 Listener = Callable[[Record | Status | Point], None]

@@ -1,8 +1,8 @@
 """Measuring a model while it trains. Nothing measured here flows back into training."""
 
-from dataclasses import asdict
-
+from core.analysis.heads import best_at
 from core.data.corpus import RecordCorpus
+from core.evaluation.answers import score_model
 from core.evaluation.losses import (
     Divergence,
     Validation,
@@ -12,14 +12,14 @@ from core.evaluation.losses import (
     model_logits,
     query_batches,
 )
-from core.evaluation.scores import MODEL_SAMPLING, SAMPLES, judge, score_model
+from core.evaluation.scores import MODEL_SAMPLING, SAMPLES, judge
 from core.language_model import LanguageModel
 from core.runs.metrics import Point
 from core.runs.settings import Settings
-from core.tasks.loading import Dataset
+from core.tasks.dataset import Dataset
 
 # Scores along the way are quick estimates. The last is taken in full.
-QUICK_SAMPLES, QUICK_KL_QUERIES = 64, 128
+QUICK_SAMPLES, QUICK_ANSWERS, QUICK_KL_QUERIES = 64, 12, 128
 QUERIES_A_BATCH, WINDOWS_A_BATCH = 32, 6
 SAMPLES_KEPT, TEXT_SAMPLES, TEXT_LENGTH = 12, 4, 60
 
@@ -30,12 +30,15 @@ class Scorer:
         of_queries = isinstance(corpus, RecordCorpus)
         count = settings.eval_batches * (QUERIES_A_BATCH if of_queries else WINDOWS_A_BATCH)
         self.validation = Validation(dataset, context, count)
-        self._known = corpus.distinct if isinstance(corpus, RecordCorpus) else None
         self._quick = dataset.task.truth and Divergence(dataset.task, QUICK_KL_QUERIES)
         # A loss on windows cannot share a plot with the floor, so measure whole queries too.
         self._whole_queries = None
-        if isinstance(corpus, RecordCorpus) and settings.recipe == "classic":
-            self._whole_queries = query_batches(corpus.train[:count])
+        if (
+            isinstance(corpus, RecordCorpus)
+            and settings.recipe == "classic"
+            and corpus.mark is None
+        ):
+            self._whole_queries = query_batches(corpus.train[:count], None)
 
     def bigram_loss(self) -> float:
         return mean_loss(bigram_logits(fit_bigram(self._corpus)), self.validation.batches)
@@ -50,11 +53,14 @@ class Scorer:
         if self._quick:
             divergence = Divergence(lm.task) if final else self._quick
             point |= {"kl": divergence.of(logits), "kl_queries": divergence.count}
-        if self._known:
-            scores = score_model(lm, SAMPLES if final else QUICK_SAMPLES, step, self._known)
+        if lm.task.grammar and (habit := lm.task.grammar.awaited):
+            point["habit"] = {"name": habit, **best_at(lm, habit)}
+        if isinstance(self._corpus, RecordCorpus):
+            count, written = (SAMPLES, None) if final else (QUICK_SAMPLES, QUICK_ANSWERS)
+            scores = score_model(lm, count, step, self._corpus, written)
             point |= scores.shares
         else:
             texts = lm.sample("", TEXT_SAMPLES, TEXT_LENGTH, MODEL_SAMPLING, step)
             scores = judge(lm.task, list(texts), None)
-        point["samples"] = [asdict(sample) for sample in scores.samples[:SAMPLES_KEPT]]
+        point["samples"] = [sample.to_json() for sample in scores.samples[:SAMPLES_KEPT]]
         return point

@@ -2,21 +2,25 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, get_args, get_type_hints
 
 from core.errors import TinySQLError
 from core.model.config import CHOICES, SIZES, ModelConfig
 from core.model.sampling_options import MAX_SEED
+from core.tasks.catalogue import suggested_settings
 from core.tasks.source import Source
 from core.training.plan import Plan
 
 RECIPES = ("fast", "classic")
 DEVICES = ("auto", "cpu", "cuda", "mps")
 MAX_PARAMETERS = 200_000_000
+MAX_DECAY = 10
 MAX_RATE = 1e30  # a little more, and a step is past what a float32 can hold
 QUERY_STEPS = {"nano": 500, "micro": 250, "flat": 350, "tiny": 140, "small": 140}
 PACKED_ROW = 64  # tokens: queries share a row until it is this long
 MAX_ACTIVATIONS = 2_000_000_000  # numbers held for one step's backward pass: about 8 GB
+SHAPE = ("layers", "heads", "embed", "hidden")
+_NOT_A_TASKS_BUSINESS = ("source", "device", "threads")
 COUNT_LIMITS = {
     "steps": 100_000_000,
     "batch": 65_536,
@@ -39,6 +43,7 @@ class Settings:
     batch: int | None = None
     lr: float | None = None
     clip: float = 1.0
+    decay: float | None = None
     # The model.
     context: int | None = None
     embed: int | None = None
@@ -61,6 +66,21 @@ class Settings:
     eval_batches: int = 8
     snapshots: int | None = None
 
+    @classmethod
+    def suited_to(cls, source: Source, **chosen: Any) -> "Settings":
+        """What was chosen, and for the rest what the task suggests."""
+        source.absolute().check()
+        suggested, kinds = suggested_settings(source.absolute()), get_type_hints(cls)
+        for name, value in suggested.items():
+            if name not in kinds or name in _NOT_A_TASKS_BUSINESS:
+                raise TinySQLError(f"{source.task}: {name} is not a setting that a task can make")
+            allowed = get_args(kinds[name]) or (kinds[name],)
+            if type(value) not in allowed and not (type(value) is int and float in allowed):
+                raise TinySQLError(f"{source.task}: the setting {name} cannot be {value!r}")
+        if "size" in chosen:
+            suggested = {k: v for k, v in suggested.items() if k not in SHAPE}
+        return cls(source, **suggested | chosen)
+
     def check(self) -> None:
         for name, options in (
             ("size", SIZES),
@@ -80,6 +100,8 @@ class Settings:
             raise TinySQLError(f"--lr must be above 0 and at most {MAX_RATE:g}, not {self.lr}")
         if not 0 <= self.clip < math.inf:
             raise TinySQLError(f"--clip must be 0 (off) or more, not {self.clip}")
+        if self.decay is not None and not 0 <= self.decay <= MAX_DECAY:
+            raise TinySQLError(f"--decay must be from 0 to {MAX_DECAY}, not {self.decay}")
         self.source.check()
         self.model_config(vocab_size=1)
 
@@ -94,15 +116,19 @@ class Settings:
         full = self.resolved()
         assert full.steps and full.batch and full.lr
         config = self.model_config(vocab_size, longest)
-        return Plan(config, self.recipe, full.steps, full.batch, full.lr, self.clip, self.seed)
+        return Plan(
+            config, self.recipe, full.steps, full.batch, full.lr, self.clip, self.seed, self.decay
+        )
 
     def _defaults(self) -> tuple[int, int, float]:
         if self.recipe == "classic":
             return 3000, 64, 1e-3
         if self.source.is_text:
             return 230, 12, 0.01
+        if self.source.pairs:
+            return 1200, 32, 0.008
         steps = QUERY_STEPS[self.size]
-        if self.source.db or self.source.is_sql:  # there is more to learn
+        if self.source.db or self.source.is_sql or self.source.task:  # there is more to learn
             steps *= 2
         if self.copy_head:  # two ways to predict must settle which does what
             steps += steps // 4

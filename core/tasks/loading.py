@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,24 +11,30 @@ import numpy as np
 from core.atomic import check_ours, write_together
 from core.data.corpus import (
     MAX_VOCABULARY,
-    Corpus,
-    RecordCorpus,
     TextCorpus,
+    check_vocabulary,
     compact_type,
-    encode_records,
     training_share,
 )
 from core.data.files import names, read_text
-from core.data.tokenizers import CharacterTokenizer, Record
+from core.data.tokenizers import CharacterTokenizer
 from core.errors import TinySQLError
-from core.tasks.source import MANIFEST_FILE, QUERIES_FILE, STANDARD_COUNT, STANDARD_SEED, Source
+from core.tasks.answering import grammar_dataset, pairs_dataset
+from core.tasks.dataset import Dataset, as_text, fingerprint
+from core.tasks.source import (
+    MANIFEST_FILE,
+    PAIRS_SUFFIXES,
+    QUERIES_FILE,
+    Source,
+)
 from core.tasks.sql.database import Database
 from core.tasks.sql.dialects import word_of
-from core.tasks.sql.grammar import LONGEST_QUERY, Grammar
+from core.tasks.sql.grammar import SQLGrammar
 from core.tasks.sql.introspect import read_schema
 from core.tasks.sql.lexer import START, STOP, Query, is_name
 from core.tasks.sql.schema import builtin_schema
 from core.tasks.sql.script import split_queries
+from core.tasks.sql.shapes import LONGEST_QUERY
 from core.tasks.sql.tokenizer import SQLTokenizer
 from core.tasks.task import Task, builtin_task
 
@@ -39,31 +45,12 @@ CHUNK = 1 << 22  # characters converted at a time, so that a large text is never
 Fits = Callable[[int, int], bool]  # whether a model of this context and vocabulary can be trained
 
 
-@dataclass(frozen=True, eq=False)
-class Dataset:
-    """A corpus and its task. Training is handed only the first."""
-
-    corpus: Corpus
-    task: Task
-    notes: list[str]  # what was left out, and why
-
-    @classmethod
-    def of_records(cls, task: Task, records: list[Record], notes: Sequence[str] = ()) -> "Dataset":
-        encoded = encode_records(task.tokenizer, records)
-        corpus = RecordCorpus(encoded, len(task.tokenizer.vocabulary))
-        return cls(corpus, replace(task, sha256=fingerprint(records)), list(notes))
-
-
-def as_text(records: Sequence[Record]) -> str:
-    return "\n".join(map(" ".join, records))
-
-
-def fingerprint(records: Sequence[Record]) -> str:
-    return hashlib.sha256(as_text(records).encode()).hexdigest()
-
-
 def load_dataset(source: Source, context: int, fits: Fits = lambda *_: True) -> Dataset:
     source.check_data()
+    if source.task:
+        return grammar_dataset(source, context)
+    if source.pairs:
+        return pairs_dataset(source, context)
     if source.is_text:
         return _text_dataset(source, context)
     if source.is_sql:
@@ -73,10 +60,10 @@ def load_dataset(source: Source, context: int, fits: Fits = lambda *_: True) -> 
     if source.is_folder:
         return _folder_dataset(source)
     if source.db is None:
-        return _drawn_dataset(builtin_task(), [])
+        return Dataset.drawn(builtin_task(), [])
     database = Database(source.db)
     schema, notes = read_schema(database)
-    return _drawn_dataset(Task.of_grammar(schema, database, source), notes)
+    return Dataset.drawn(Task.of_grammar(schema, database, source), notes)
 
 
 def reload_dataset(task: Task, context: int) -> Dataset:
@@ -85,7 +72,7 @@ def reload_dataset(task: Task, context: int) -> Dataset:
     if source is None:
         raise TinySQLError("this checkpoint does not say what it was trained on")
     # A database may have moved or grown since, but the grammar made from it is in the checkpoint.
-    dataset = load_dataset(source, context) if source.data else _drawn_dataset(task, [])
+    dataset = load_dataset(source, context) if source.data or source.pairs else Dataset.drawn(task)
     if task.sha256 not in (None, dataset.task.sha256):
         raise source.changed()
     return dataset
@@ -94,7 +81,7 @@ def reload_dataset(task: Task, context: int) -> Dataset:
 def write_corpus(folder: Path, count: int, seed: int) -> dict[str, object]:
     """Write `count` queries of the built-in grammar, and return their manifest."""
     schema = builtin_schema()
-    queries = Grammar(schema).sample(count, seed)
+    queries = SQLGrammar(schema).sample(count, seed)
     manifest: dict[str, object] = {
         "seed": seed,
         "count": count,
@@ -121,11 +108,6 @@ def write_corpus(folder: Path, count: int, seed: int) -> dict[str, object]:
     described = json.dumps(manifest, indent=2).encode() + b"\n"
     write_together({folder / QUERIES_FILE: text, folder / MANIFEST_FILE: described})
     return manifest
-
-
-def _drawn_dataset(task: Task, notes: list[str]) -> Dataset:
-    assert task.grammar
-    return Dataset.of_records(task, task.grammar.sample(STANDARD_COUNT, STANDARD_SEED), notes)
 
 
 def _folder_dataset(source: Source) -> Dataset:
@@ -178,7 +160,7 @@ def _sql_dataset(source: Source, context: int, fits: Fits) -> Dataset:
             f" ({'; '.join(notes)})"
         )
     vocabulary = sorted({START}.union(*queries))
-    _check_vocabulary(source, len(vocabulary))
+    check_vocabulary(names(source.paths), len(vocabulary))
     database = Database(source.db) if source.db else None
     picks = queries[:: max(1, len(queries) // 4)][:4]
     examples = [
@@ -220,7 +202,7 @@ def _text_dataset(source: Source, context: int) -> Dataset:
         present[code_points(start)] = True
         digest.update(text[start : start + CHUNK].encode())
     vocabulary = [chr(code) for code in np.flatnonzero(present)]
-    _check_vocabulary(source, len(vocabulary))
+    check_vocabulary(names(source.paths), len(vocabulary))
     id_of = (present.cumsum() - 1).astype(compact_type(len(vocabulary)))
     ids = np.empty(len(text), id_of.dtype)
     for start in starts:
@@ -229,11 +211,10 @@ def _text_dataset(source: Source, context: int) -> Dataset:
     places = [text.find("\n", at, at + 200) + 1 or at for at in range(0, len(text), len(text) // 4)]
     examples = [text[:24]] + [text[at : at + 24] for at in places[1:4]]
     task = Task(CharacterTokenizer(vocabulary), examples, source=source)
-    return Dataset(TextCorpus(ids, len(vocabulary)), replace(task, sha256=digest.hexdigest()), [])
-
-
-def _check_vocabulary(source: Source, size: int) -> None:
-    if size > MAX_VOCABULARY:
-        raise TinySQLError(
-            f"{names(source.paths)} has {size:,} different tokens; the limit is {MAX_VOCABULARY:,}"
-        )
+    tables = [path for path in source.paths if path.suffix.lower() in PAIRS_SUFFIXES]
+    notes = [
+        f"{names(tables)} is read by character. If it holds questions and answers, use --pairs."
+    ] * bool(tables)
+    return Dataset(
+        TextCorpus(ids, len(vocabulary)), replace(task, sha256=digest.hexdigest()), notes
+    )

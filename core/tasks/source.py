@@ -6,18 +6,21 @@
 import codecs
 import glob
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from core.data.files import MAX_SQL_BYTES, MAX_TEXT_BYTES, check_files
+from core.data.files import MAX_PAIRS_BYTES, MAX_SQL_BYTES, MAX_TEXT_BYTES, check_files
 from core.errors import TinySQLError
 from core.tasks.sql.dialects import AUTO, DIALECTS, FIRST_RELEASE
 
 STANDARD_COUNT = 100_000
 STANDARD_SEED = 1337
+TASKS = ("ask", "nested", "repeat", "modular")
+PAIRS_SUFFIXES = ".jsonl", ".ndjson", ".json", ".csv", ".tsv"
 MAX_COUNT = 10_000_000
 QUERIES_FILE, MANIFEST_FILE = "queries.txt", "manifest.json"
 
@@ -28,6 +31,19 @@ class Source:
     db: str | None = None
     encoding: str = "utf-8"
     dialect: str = AUTO
+    task: str | None = None  # one of TASKS, or a grammar file
+    pairs: str | None = None
+    question_field: str | None = None
+    answer_field: str | None = None
+    context_field: str | None = None
+
+    @property
+    def task_file(self) -> str | None:
+        return None if self.task in TASKS else self.task
+
+    @property
+    def files(self) -> list[str]:
+        return [name for name in (*self.data, self.task, self.pairs, self.db) if name]
 
     @cached_property
     def paths(self) -> list[Path]:
@@ -54,22 +70,32 @@ class Source:
     @property
     def name(self) -> str | None:
         """A word for it, unless it is the built-in language."""
-        return next((Path(name).stem for name in (*self.data, self.db) if name), None)
+        return next((Path(name).stem for name in self.files), None)
 
     def absolute(self) -> "Source":
         data = tuple(_absolute(match) for name in self.data for match in _matching(name))
-        return replace(self, data=data, db=self.db and _absolute(self.db))
+        return replace(self._with_each_file(_absolute), data=data)
 
     def near(self, place: Path) -> "Source":
         """With each file that is gone looked for again, from where its run is now."""
-        data = tuple(relocated(name, place) for name in self.data)
-        return replace(self, data=data, db=self.db and relocated(self.db, place))
+        return self._with_each_file(lambda name: relocated(name, place))
+
+    def _with_each_file(self, find: Callable[[str], str]) -> "Source":
+        return replace(
+            self,
+            data=tuple(map(find, self.data)),
+            db=self.db and find(self.db),
+            task=find(self.task_file) if self.task_file else self.task,
+            pairs=self.pairs and find(self.pairs),
+        )
 
     def check(self) -> None:
         """All that can be known without reading the files."""
         self.check_data()
         if self.db and not Path(self.db).is_file():
             raise TinySQLError(f"the database {self.db} does not exist")
+        if self.db and self.task in ("nested", "repeat", "modular"):
+            raise TinySQLError(f"--task {self.task} cannot run against your --db; --task ask can")
         if self.db and self.data and not self.is_sql:
             raise TinySQLError(
                 "--db goes alone or with .sql files: other data cannot run against it"
@@ -83,6 +109,19 @@ class Source:
         if self.dialect not in (*DIALECTS, AUTO, FIRST_RELEASE):
             raise TinySQLError(
                 f"--dialect must be one of {', '.join(DIALECTS)}, not {self.dialect}"
+            )
+        if sum(map(bool, (self.data, self.task, self.pairs))) > 1:
+            raise TinySQLError("--data, --task and --pairs each say what to learn: choose one")
+        if self.task_file and not os.path.isfile(self.task_file):
+            raise TinySQLError(
+                f"--task takes {', '.join(TASKS)} or a TOML file, and there is no file"
+                f" {self.task_file}"
+            )
+        if self.pairs:
+            check_files([Path(self.pairs)], MAX_PAIRS_BYTES)
+        elif self.question_field or self.answer_field or self.context_field:
+            raise TinySQLError(
+                "--question-field, --answer-field and --context-field go with --pairs"
             )
         if folder := next((path for path in self.paths if path.is_dir()), None):
             if not self.is_folder:
@@ -98,14 +137,14 @@ class Source:
             raise TinySQLError("--dialect says how to read .sql files, and --data names none")
 
     def changed(self) -> TinySQLError:
-        what = ", ".join(self.data) or self.db or "the corpus"
+        what = ", ".join(self.data) or self.pairs or self.task or self.db or "the corpus"
         return TinySQLError(f"{what} has changed since this run began")
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Source":
         data = tuple(stored["data"])
         unnamed = FIRST_RELEASE if any(_is_sql(Path(name)) for name in data) else AUTO
-        return cls(data, stored["db"], stored["encoding"], stored.get("dialect", unnamed))
+        return cls(**{"dialect": unnamed, **stored, "data": data})
 
 
 def relocated(name: str, place: Path) -> str:

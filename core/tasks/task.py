@@ -1,20 +1,23 @@
 """What a model's tokens mean, and what there is to judge it by."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property
 from typing import Any
 
-from core.data.tokenizers import CharacterTokenizer, Tokenizer
+from core.data.tokenizers import CharacterTokenizer, Record, Tokenizer
+from core.data.words import WordTokenizer
+from core.tasks.grammar import Grammar, Truth
+from core.tasks.rule_grammar import RuleGrammar
 from core.tasks.source import Source
 from core.tasks.sql.database import BUILTIN, Database
-from core.tasks.sql.grammar import Grammar
+from core.tasks.sql.grammar import SQLGrammar
 from core.tasks.sql.schema import Schema, builtin_schema
 from core.tasks.sql.tokenizer import SQLTokenizer
-from core.tasks.sql.truth import Truth
 
 TOKENIZERS: dict[str, type[Tokenizer]] = {
-    kind.kind: kind for kind in (SQLTokenizer, CharacterTokenizer)
+    kind.kind: kind for kind in (SQLTokenizer, CharacterTokenizer, WordTokenizer)
 }
 
 
@@ -28,10 +31,33 @@ class Task:
     database: Database | None = None
     source: Source | None = None  # the corpus, where it is known
     sha256: str | None = None
+    specimens: Sequence[Record] = ()  # where there is no grammar to draw fresh records from
 
-    @cached_property
+    @property
     def truth(self) -> Truth | None:
-        return Truth(self.grammar) if self.grammar else None
+        return self.grammar.truth if self.grammar else None
+
+    @property
+    def mark(self) -> str | None:
+        """The token that ends a question. Where there is one, only answers are taught."""
+        return (
+            None if self.tokenizer.mark is None else self.tokenizer.vocabulary[self.tokenizer.mark]
+        )
+
+    def is_unseen(self, record: Record) -> bool:
+        """Whether a record of the grammar has a question that is kept from training."""
+        assert self.grammar
+        return lot_of(" ".join(record[: record.index(self.mark)])) < self.grammar.unseen
+
+    def records(self, count: int, seed: int) -> list[Record]:
+        """Ordinary ones, to measure a model on. There may be fewer than asked for, or none."""
+        return self.grammar.sample(count, seed) if self.grammar else list(self.specimens[:count])
+
+    def unseen_records(self, count: int, seed: int) -> list[Record]:
+        if not self.grammar:
+            return self.records(count, seed)
+        drawn = self.records(min(100 * count, round(2 * count / self.grammar.unseen)), seed)
+        return list(dict.fromkeys(filter(self.is_unseen, drawn)))[:count]
 
     def true_next(self, ids: Sequence[int]) -> dict[int, float] | None:
         """The truth after a prompt, by token id. None without a grammar, or off it."""
@@ -57,7 +83,7 @@ class Task:
         wanted = form([*ids[-2:], token])
         for record in self.grammar.sample(count, seed):
             whole = [*tokenizer.blank_prompt(), *map(tokenizer.ids.__getitem__, record)]
-            for end in range(1, len(whole)):
+            for end in range(record.index(self.mark) + 2 if self.mark else 1, len(whole)):
                 if (
                     form(whole[max(0, end - 2) : end + 1]) == wanted
                     and tuple(whole[:end]) not in seen
@@ -71,6 +97,8 @@ class Task:
             return self.database.unavailable
         if self.tokenizer.stop is None:
             return "this model writes text, so there is nothing to run"
+        if self.source and self.source.task:
+            return "this task has no database"
         return "this run has no database (train with --db to run its queries)"
 
     @cached_property
@@ -90,7 +118,9 @@ class Task:
         return {
             "tokenizer": self.tokenizer.to_json(),
             "examples": self.examples,
-            "schema": self.grammar and asdict(self.grammar.schema),
+            "schema": None,
+            **(self.grammar.to_json() if self.grammar else {}),
+            **({"specimens": self.specimens} if self.specimens else {}),
             "database": self.database and self.database.location,
             "source": self.source and asdict(self.source),
             "sha256": self.sha256,
@@ -98,20 +128,29 @@ class Task:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Task":
+        tokenizer, rules = dict(stored["tokenizer"]), stored.get("grammar")
         return cls(
-            TOKENIZERS[stored["tokenizer"]["kind"]](stored["tokenizer"]["vocabulary"]),
+            TOKENIZERS[tokenizer.pop("kind")](**tokenizer),
             stored["examples"],
-            stored["schema"] and Grammar(Schema.from_json(stored["schema"])),
+            RuleGrammar(**rules)
+            if rules
+            else stored["schema"] and SQLGrammar(Schema.from_json(stored["schema"])),
             stored["database"] and Database(stored["database"]),
             stored["source"] and Source.from_json(stored["source"]),
             stored["sha256"],
+            [tuple(record) for record in stored.get("specimens", ())],
         )
 
     @classmethod
     def of_grammar(cls, schema: Schema, database: Database, source: Source) -> "Task":
-        grammar = Grammar(schema)
+        grammar = SQLGrammar(schema)
         tokenizer = SQLTokenizer(sorted(grammar.kinds))
         return cls(tokenizer, grammar.examples(), grammar, database, source)
+
+
+def lot_of(question: str) -> float:
+    """A number from 0 to 1 that depends on the question alone."""
+    return int.from_bytes(hashlib.sha256(question.encode()).digest()[:4]) / 2**32
 
 
 @cache

@@ -14,3 +14,4 @@ class Plan:
     rate: float  # AdamW's peak. A recipe's other rates are multiples of it, so --lr moves them all.
     clip: float
     seed: int
+    decay: float | None = None  # of the weights; by default the recipe's own

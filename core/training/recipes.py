@@ -8,14 +8,16 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from core.data.batches import Batch, CountedRecords, random_windows
-from core.data.corpus import Corpus, RecordCorpus
+from core.data.batches import Batch, CountedRecords, answers, random_windows
+from core.data.corpus import Corpus, Ids, RecordCorpus
 from core.data.counted_text import CountedText
 from core.errors import TinySQLError
 from core.model.layers import Linear
 from core.model.transformer import Transformer
 from core.training.optimizers import AdamW, Muon, Optimizer
 from core.training.plan import Plan
+
+SHORT_RECORD, LENGTH_BANDS = 64, 4
 
 
 class Recipe(ABC):
@@ -31,13 +33,28 @@ class Recipe(ABC):
                 weight.zero_()
 
     def batch(self, rng: random.Random) -> Batch:
+        if self.corpus.mark is not None:
+            return answers(self._of_like_length(rng), self.corpus.mark)
         return random_windows(
             self.corpus.streams[0], self.plan.batch, self.plan.config.context, rng
         )
 
+    def _of_like_length(self, rng: random.Random) -> list[Ids]:
+        """Long records come from one random band of lengths, so that little is padding."""
+        assert isinstance(self.corpus, RecordCorpus)
+        drawn = rng.choices(self.corpus.train, k=self.plan.batch)
+        if self.corpus.longest <= SHORT_RECORD:
+            return drawn
+        drawn += rng.choices(self.corpus.train, k=(LENGTH_BANDS - 1) * self.plan.batch)
+        band = rng.randrange(LENGTH_BANDS) * self.plan.batch
+        return sorted(drawn, key=len)[band : band + self.plan.batch]
+
     def lesson(self, batch: Batch, step: int) -> Batch:
         """The targets that the gradient is taken against."""
         return batch
+
+    def decay(self, usual: float) -> float:
+        return usual if self.plan.decay is None else self.plan.decay
 
     @abstractmethod
     def spread(self, name: str, model: Transformer) -> float:
@@ -65,7 +82,11 @@ class Classic(Recipe):
         return 0.02
 
     def optimizers(self, model: Transformer) -> list[Optimizer]:
-        return [AdamW(list(model.parameters()), self.plan.rate, betas=(0.9, 0.999), decay=0.01)]
+        return [
+            AdamW(
+                list(model.parameters()), self.plan.rate, betas=(0.9, 0.999), decay=self.decay(0.01)
+            )
+        ]
 
     def schedule(self, step: int) -> float:
         return (1 + math.cos(math.pi * (step - 1) / self.plan.steps)) / 2
@@ -73,7 +94,7 @@ class Classic(Recipe):
 
 @dataclass(frozen=True)
 class Tuning:
-    """Found by random search, on seeds other than those the benchmarks use."""
+    """Found by search, on seeds other than those the benchmarks use."""
 
     # Rates, as multiples of AdamW's.
     muon_rate: float
@@ -119,9 +140,15 @@ class Fast(Recipe):
         taken = {id(weight) for weight in (*embeddings, *output, *matrices, *copier)}
         rest = [weight for weight in model.parameters() if id(weight) not in taken]
         return [
-            Muon(matrices, tuning.muon_rate * self.plan.rate, tuning.momentum, tuning.decay, dtype),
-            AdamW(embeddings, tuning.embedding_rate * self.plan.rate, tuning.betas),
-            AdamW(output, tuning.output_rate * self.plan.rate, tuning.betas),
+            Muon(
+                matrices,
+                tuning.muon_rate * self.plan.rate,
+                tuning.momentum,
+                self.decay(tuning.decay),
+                dtype,
+            ),
+            AdamW(embeddings, tuning.embedding_rate * self.plan.rate, tuning.betas, self.decay(0)),
+            AdamW(output, tuning.output_rate * self.plan.rate, tuning.betas, self.decay(0)),
             # With more momentum, a copy head's gate overshoots and sticks shut.
             AdamW(copier, self.plan.rate / 2, betas=(0.9, 0.96)),
             AdamW(rest, self.plan.rate, tuning.betas),
@@ -157,6 +184,25 @@ class FastOnRecords(Fast):
 
     def batch(self, rng: random.Random) -> Batch:
         return self._queries.batch(self.plan.batch, rng)
+
+
+class FastOnAnswers(Fast):
+    """Few questions come twice, so there is nothing to count: the targets are the plain ones."""
+
+    tuning = Tuning(
+        muon_rate=2.0,
+        embedding_rate=2.0,
+        output_rate=0.5,
+        momentum=0.9,
+        betas=(0.9, 0.95),
+        decay=0.04,
+        warm_up=0.02,
+        hold=0.37,
+        token_spread=0.29,
+        position_spread=0.21,
+        reading_spread=0.6,
+        writing_spread=0.23,
+    )
 
 
 class FastOnText(Fast):
@@ -197,6 +243,8 @@ def quickest_dtype(device: torch.device) -> torch.dtype:
 def recipe_for(plan: Plan, corpus: Corpus) -> Recipe:
     if plan.recipe == "classic":
         return Classic(plan, corpus)
+    if corpus.mark is not None:
+        return FastOnAnswers(plan, corpus)
     if isinstance(corpus, RecordCorpus):
         return FastOnRecords(plan, corpus)
     return FastOnText(plan, corpus)

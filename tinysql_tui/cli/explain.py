@@ -55,7 +55,11 @@ def explain(
     from core.analysis.contrast import changes
     from tinysql_tui.cli import explanation_json, explanation_text
 
-    prompts = lm.task.examples[: 2 if lm.task.grammar else 1] if prompt is None else [prompt]
+    prompts = (
+        lm.task.examples[: 2 if lm.task.grammar and not lm.task.mark else 1]
+        if prompt is None
+        else [prompt]
+    )
     encoded = [lm.window(lm.chat(text) if chat else text) for text in prompts]
     chosen = None if token is None else lm.token_id(token)
     other = lm.chat(other) if chat and other else other

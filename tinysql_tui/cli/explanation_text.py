@@ -10,7 +10,7 @@ from core.analysis.stages import stages_of
 from core.analysis.walk import Walk
 from core.language_model import LanguageModel
 from core.model.sampling_options import Sampling
-from core.tasks.sql.truth import Standing
+from core.tasks.grammar import Standing
 from tinysql_tui.drawing.bars import bar
 from tinysql_tui.text.printable import token_label
 from tinysql_tui.text.wording import aligned, fit, head_name, probability, shapes

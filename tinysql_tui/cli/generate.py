@@ -68,10 +68,18 @@ def generate(
                 say(piece, end="")
             say()
         return
-    for ids in lm.sample(prompt, n or (QUERIES if temperature else 1), tokens, sampling, seed):
-        say(query := tokenizer.decode(ids))
+    from core.data.corpus import encode_records
+
+    count = n or (QUERIES if temperature else 1)
+    samples = lm.sample(prompt, count, tokens, sampling, seed)
+    if lm.task.mark and not prompt.strip():  # it was never taught to write the questions
+        records = encode_records(tokenizer, lm.task.unseen_records(count, seed))
+        questions = (record[: record.index(tokenizer.mark) + 1] for record in records)
+        samples = (next(lm.sample(asked, 1, tokens, sampling, seed)) for asked in questions)
+    for ids in samples:
+        say(tokenizer.decode(ids))
         if run and database:
-            _show(database.run(query))
+            show_rows(database.run(tokenizer.answer_in(ids)))
 
 
 def _texts(
@@ -86,7 +94,7 @@ def _texts(
         yield lm.task.tokenizer.stream(chain(ids if prompt else (), written))
 
 
-def _show(result: Result) -> None:
+def show_rows(result: Result) -> None:
     if result.error:
         say(f"  error: {result.error}\n")
         return

@@ -13,6 +13,7 @@ from core.model.config import SIZES
 from core.runs.folder import RUNS
 from core.runs.settings import Settings
 from core.startup import import_torch
+from core.tasks.sql.checks import TITLES
 from tinysql_tui.cli.compare import train_what_is_missing
 from tinysql_tui.cli.options import AsJson, Seed
 from tinysql_tui.cli.output import say, say_json
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from core.evaluation.report import Measures, Report
 
 BAR_WIDTH = 24
+((CHECK, TITLE),) = TITLES.items()
 
 
 def ladder(
@@ -61,7 +63,7 @@ def _table(reports: dict[str, Report]) -> list[str]:
             "val loss",
             "window loss",
             "runs",
-            "GROUP BY",
+            TITLE,
             "held out",
         ]
     ]
@@ -87,7 +89,7 @@ def _row(
     name: str, parameters: str, steps: str, measures: Measures, window: float | None, held_out: str
 ) -> list[str]:
     losses = figure(measures.kl, 4), figure(measures.val_loss), figure(window)
-    shares = measures.scores.executes, measures.scores.groupby_agrees
+    shares = measures.scores.shares["executes"], measures.scores.shares[CHECK]
     return [
         name,
         parameters,
@@ -101,10 +103,10 @@ def _row(
 def _plot(reports: dict[str, Report]) -> list[str]:
     from tinysql_tui.drawing.bars import bar
 
-    rows = [["", "KL: log scale, 0.0001 to 10", "GROUP BY agrees: 0 to 100%"]]
+    rows = [["", "KL: log scale, 0.0001 to 10", f"{TITLE}: 0 to 100%"]]
     models = {size: report.model for size, report in reports.items()}
     for name, measures in (models | {"bigram": next(iter(reports.values())).bigram}).items():
         decades = math.log10(max(measures.kl or 0, 1e-4)) + 4
-        agrees = measures.scores.groupby_agrees.fraction or 0
+        agrees = measures.scores.shares[CHECK].fraction or 0
         rows.append([name, f"│{bar(decades / 5, BAR_WIDTH)}", f"│{bar(agrees, BAR_WIDTH)}"])
     return aligned(rows)

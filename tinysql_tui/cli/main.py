@@ -9,6 +9,7 @@ import typer
 
 from core.errors import explained
 from tinysql_tui.cli import (
+    ask,
     compare,
     data,
     evaluate,
@@ -33,6 +34,7 @@ cli.callback(invoke_without_command=True)(view.view)
 COMMANDS: dict[str, Callable[..., None]] = {
     "train": train.train,
     "generate": generate.generate,
+    "ask": ask.ask,
     "explain": explain.explain,
     "why": why.why,
     "eval": evaluate.evaluate,

@@ -17,7 +17,7 @@ from core.model.sampling_options import MAX_SEED
 from core.runs.folder import RunFolder, check_checkpoint, list_runs
 from core.runs.settings import Settings
 from core.startup import import_torch
-from core.tasks.source import Source
+from core.tasks.source import TASKS, Source
 from core.tasks.sql.dialects import DIALECTS
 from tinysql_tui.cli.output import progress_bar, warn
 
@@ -65,10 +65,22 @@ _TRAINING = {
         "Text or .sql files to learn, a folder of .sql files, or one that `data` wrote.",
         metavar="FILE",
     ),
-    "db": _option(
-        str | None, "A SQLite database to learn, or to run .sql data against.", metavar="FILE"
+    "task": _option(
+        str | None,
+        f"{', '.join(TASKS)}, or a grammar in a TOML file. It suggests its own settings.",
+        metavar="NAME|FILE",
     ),
-    "encoding": _option(str, "Of the --data files."),
+    "pairs": _option(str | None, "Questions and answers: JSONL, JSON, CSV or TSV.", metavar="FILE"),
+    **{
+        f"{role}_field": _option(
+            str | None, f"The {role}'s field in --pairs. [default: a usual name]", metavar="NAME"
+        )
+        for role in ("question", "answer", "context")
+    },
+    "db": _option(
+        str | None, "A SQLite database to learn, or to run queries against.", metavar="FILE"
+    ),
+    "encoding": _option(str, "Of the files that are read."),
     "dialect": _option(str, f"Of the .sql files, where it matters: {', '.join(DIALECTS)}."),
     "size": _option(str, f"{', '.join(SIZES)}."),
     "recipe": _option(str, "fast, or the published classic."),
@@ -76,6 +88,7 @@ _TRAINING = {
     "batch": _option(int | None, "Queries or windows a step. [default: the recipe's]"),
     "lr": _option(float | None, "AdamW's peak rate; the recipe's other rates scale with it."),
     "clip": _option(float, "The gradient's largest norm; 0 is off."),
+    "decay": _option(float | None, "How fast the weights shrink. [default: the recipe's]"),
     "seed": _option(int, "Of the weights and batches, not of the corpus."),
     "context": _option(int | None, "Tokens the model can see. [default: 64; 128 for .sql]"),
     "embed": _option(int | None, "The model's width. [default: the size's]"),
@@ -85,7 +98,9 @@ _TRAINING = {
     "dropout": _option(float, "From 0 to below 1."),
     "activation": _option(str, "gelu, relu or silu."),
     "tied": _option(bool, "Reuse the token embedding as the output layer.", "--tied"),
-    "copy_head": _option(bool, "Add a head that copies earlier tokens.", "--copy-head"),
+    "copy_head": _option(
+        bool, "Add a head that copies earlier tokens.", "--copy-head/--no-copy-head"
+    ),
     "positions": _option(str, "learned, rotary or none."),
     "norm": _option(str, "layer, rms or none."),
     "mlp": _option(str, "plain, gated or none."),
@@ -109,7 +124,11 @@ def with_training_options(command: Callable[..., None]) -> Callable[..., None]:
         chosen = {name: options.pop(name) for name in _TRAINING}
         chosen["data"] = tuple(chosen["data"] or ())
         source = Source(**{name: chosen.pop(name) for name in asdict(Source())})
-        command(settings=Settings(source, **chosen), **options)
+        if source.task or source.pairs:
+            given = {name: chosen[name] for name in typed(options["ctx"]) & set(chosen)}
+            command(settings=Settings.suited_to(source, **given), **options)
+        else:
+            command(settings=Settings(source, **chosen), **options)
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
     added = [

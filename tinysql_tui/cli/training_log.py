@@ -56,6 +56,11 @@ class TrainingLog(ExitStack):
             for name, title in SCORE_NAMES.items()
             if score.get(name, (0, 0))[1]
         ]
+        if habit := score.get("habit"):
+            verdict = "formed" if habit["formed"] else "not formed"
+            parts.append(
+                f"{habit['name']} head {verdict}: {habit['head']} scores {habit['score']:.2f}"
+            )
         return "\n".join(parts)
 
     def _start(self, record: Record) -> None:

@@ -13,7 +13,8 @@ import core.analysis.source_lines
 import core.analysis.walk
 from core.analysis.choices import Choices, choices
 from core.errors import TinySQLError
-from core.evaluation.scores import Scores, score_model
+from core.evaluation.answers import score_model
+from core.evaluation.scores import Scores
 from core.language_model import LanguageModel
 from core.model.parts import Knockout
 from core.model.sampling import distribution
@@ -24,6 +25,7 @@ from tinysql_tui.inference.jobs import SPARE_BYTES
 from tinysql_tui.inference.request import ModelRef, Request
 
 ALL_THREADS = torch.get_num_threads()
+ANSWERS_WRITTEN = 50
 LARGE = 10_000_000  # parameters; below this, one thread is as quick and spares the trainer a core
 _TRACES: dict[tuple[LanguageModel, tuple[int, ...]], Trace] = {}  # the oldest first
 
@@ -54,6 +56,19 @@ class Prediction:
     def prompt(self) -> tuple[int, ...]:
         """What the model has read when it stands at the cursor."""
         return self.request.tokens[self.start : self.request.cursor + 1]
+
+    @property
+    def surprises(self) -> list[float | None]:
+        """In bits, at each token. None at the first, and in a question, which is not predicted."""
+        ids, mark = self.trace.ids, self.lm.task.tokenizer.mark
+        given = 1 if mark is None else ids.index(mark) + 1 if mark in ids else len(ids)
+        return [*[None] * given, *self.trace.surprise[given - 1 :]]
+
+    @property
+    def asking(self) -> bool:
+        """Whether the cursor is in a question that has yet to end."""
+        mark = self.lm.task.tokenizer.mark
+        return mark is not None and mark not in self.prompt
 
     @property
     def finished(self) -> bool:
@@ -94,9 +109,9 @@ def use_threads_for(lm: LanguageModel) -> None:
 
 
 def before_and_after(lm: LanguageModel, progress: Progress) -> tuple[Scores, Scores]:
-    before = score_model(lm.intact)
+    before = score_model(lm.intact, written=ANSWERS_WRITTEN)
     progress(0.5)
-    return before, score_model(lm)
+    return before, score_model(lm, written=ANSWERS_WRITTEN)
 
 
 def load(ref: ModelRef, progress: Progress) -> LanguageModel:

@@ -89,7 +89,7 @@ def _stops(state: ViewState) -> list[Stop]:
     return [
         stop
         for stop in STOPS
-        if (not stop.held_out or (grammar and grammar.schema.held_out))
+        if (not stop.held_out or (grammar and grammar.probes))
         and (stop.view != "loss" or state.run.record)
     ]
 
@@ -228,7 +228,7 @@ def _head(state: ViewState) -> str:
 def _held_out_column(state: ViewState) -> int:
     grammar = state.lm.task.grammar
     assert grammar
-    return state.lm.token_id(grammar.schema.held_out[0][1])
+    return state.lm.token_id(grammar.probes[0].column)
 
 
 def _to_the_column(controller: Controller, state: ViewState) -> Subject:

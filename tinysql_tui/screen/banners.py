@@ -5,7 +5,7 @@ from core.model.parts import MLP
 from tinysql_tui.drawing.canvas import Canvas, Span
 from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.state.view_state import ViewState
-from tinysql_tui.text.wording import MODE_NAMES, SCORE_NAMES, percent
+from tinysql_tui.text.wording import MODE_NAMES, SCORE_NAMES, percent, telling
 
 HEADS_NAMED = 3
 
@@ -59,7 +59,7 @@ def _altered(state: ViewState, width: int) -> str:
         scores = state.rescored()
     except (Pending, TinySQLError) as pending:
         return f"{parts[0]} · {pending}"
-    for name in ("groupby_agrees", "executes") if scores else ():
+    for name in telling([some.shares for some in scores])[::-1] if scores else ():
         was, now = (some.shares[name] for some in scores or ())
         if (was.total or now.total) and (width > 110 or len(parts) == 1):
             title = "runs" if name == "executes" else SCORE_NAMES[name]

@@ -22,17 +22,16 @@ def draw_strip(canvas: Canvas, state: ViewState) -> None:
     shown = window(
         len(lines), canvas.height, next(i for i, line in enumerate(lines) if prediction.at in line)
     )
-    bits, x, y = [0.0, *prediction.trace.surprise], 0, 0
+    bits, x, y = prediction.surprises, 0, 0
     for y, index in enumerate(shown):
         x = canvas.put(0, y, "…" * (y == 0 and bool(index or prediction.start)), palette.dim)
         for at in lines[index]:
-            ink = palette.surprise(bits[at])
+            ink = palette.surprise(bits[at] or 0)
             canvas.on_click(x, y, widths[at], 1, partial(Subject.at, cursor=prediction.start + at))
             x = canvas.put(x, y, state.labels[at], ink.marked if at == prediction.at else ink) + gap
     if state.waiting or prediction.start + lines[shown[-1]].stop < len(prediction.request.tokens):
         x = canvas.put(x, y, "…", palette.dim)
-    if prediction.at:
-        surprise = bits[prediction.at]
+    if (surprise := bits[prediction.at]) is not None:
         spans: list[Span] = [
             (f"surprise at {state.labels[prediction.at]}: ", palette.dim),
             (f"{surprise:.2f} bits", palette.surprise(surprise)),

@@ -189,7 +189,7 @@ class ViewState:
         """Samples from the intact model and the altered one, if there is a way to judge them."""
         if not (self.ready and self.subject.knockouts and self.prediction.request.knockouts):
             return None
-        if not self.lm.task.grammar and self.lm.task.cannot_execute:
+        if not (self.lm.task.grammar or self.lm.task.mark) and self.lm.task.cannot_execute:
             return None
         from tinysql_tui.inference.prediction import before_and_after
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import textwrap
 from typing import TYPE_CHECKING, NamedTuple
 
+from core.tasks.sql.checks import HELD_OUT
 from tinysql_tui.text.wording import SCORE_NAMES, aligned, counted, figure, probability
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ class Line(NamedTuple):
 def report_lines(report: Report, width: int) -> list[Line]:
     both = report.model, report.bigram
     rows = [
-        [title, *(counted(measures.scores.shares[name]) for measures in both)]
+        [title, *(counted(measures.scores.shares.get(name, (0, 0))) for measures in both)]
         for name, title in SCORE_NAMES.items()
     ]
     rows += [
@@ -35,7 +36,7 @@ def report_lines(report: Report, width: int) -> list[Line]:
         right = sum(pair.predicted == pair.column for pair in pairs)
         lines += [
             Line(""),
-            Line(f"Held out of every GROUP BY in training: {right} of {len(pairs)} right"),
+            Line(f"Columns {HELD_OUT} in training: {right} of {len(pairs)} right"),
         ]
         lines += _table(
             [["table", "column", "predicted", "p", "rank", "lift"]]

@@ -1,20 +1,29 @@
 """Numbers and names as both the screen and the command line spell them."""
 
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from rich.cells import cell_len, set_cell_size
 
 from core.model.config import ModelConfig
 from core.model.parts import Part
+from core.tasks.sql.checks import TITLES
 from core.tasks.sql.database import Result
 from tinysql_tui.text.printable import printable
 
 if TYPE_CHECKING:
     from core.language_model import LanguageModel
 
-SCORE_NAMES = {"executes": "runs in SQLite", "groupby_agrees": "GROUP BY agrees", "novel": "novel"}
+SCORE_NAMES = {
+    "executes": "runs in SQLite",
+    **TITLES,
+    "in_grammar": "in the grammar",
+    "novel": "novel",
+    "exact_seen": "exact, seen",
+    "exact": "exact, unseen",
+    "rows_match": "right rows, unseen",
+}
 MODE_NAMES = {"zero": "zeroed", "mean": "held at its mean", "even": "made even"}
 SHORT_HABITS = {
     "finds the SELECT column": "finds column",
@@ -69,6 +78,15 @@ def percent(share: Sequence[int]) -> str:
     if not total:
         return "–"
     return "100%" if passed == total else f"{min(passed / total, 0.999):.1%}"
+
+
+def telling(scores: Sequence[Mapping[str, Any]]) -> list[str]:
+    """The shares worth showing. Where a grammar has a check, being novel says little."""
+    names = [n for n in SCORE_NAMES if any(score.get(n, (0, 0))[1] for score in scores)]
+    checked = "kl" in scores[-1] or any(name in names for name in (*TITLES, "in_grammar"))
+    if checked and "in_grammar" not in names and "exact" not in names:  # before any has applied
+        names = [name for name in SCORE_NAMES if name in (*names, *TITLES)]
+    return [name for name in names if not (checked and name == "novel")]
 
 
 def counted(share: Sequence[int]) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 
 from core.errors import TinySQLError
 from core.tasks.sql.database import PATIENT_SECONDS, Database, has_code, time_limit
-from core.tasks.sql.grammar import Grammar
+from core.tasks.sql.grammar import SQLGrammar
 from core.tasks.sql.lexer import quote_name, quote_value
 from core.tasks.sql.schema import Schema, Table, builtin_schema, is_identifier
 
@@ -47,7 +47,7 @@ def read_schema(database: Database) -> tuple[Schema, list[str]]:
                 with time_limit(connection, SECONDS_A_TABLE):
                     columns = _sample(connection, name, kind)
                 table = _describe(name, columns, partial(_failure, connection, name), notes)
-                for query in Grammar(_schema([table])).sample(TRIAL_QUERIES, seed=0):
+                for query in SQLGrammar(_schema([table])).sample(TRIAL_QUERIES, seed=0):
                     connection.execute("EXPLAIN " + " ".join(query))
             except sqlite3.Error as error:
                 if has_code(error, sqlite3.SQLITE_BUSY):

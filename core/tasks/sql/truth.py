@@ -1,33 +1,25 @@
-"""The exact next-token distribution of a grammar. It judges models; training never reads it."""
+"""The exact next-token distribution of the built-in language."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterable
-from enum import StrEnum
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
-from core.tasks.sql.grammar import LONGEST_QUERY, Grammar, TableGrammar
+from core.tasks.grammar import Standing, Truth
 from core.tasks.sql.lexer import Query
+from core.tasks.sql.shapes import LONGEST_QUERY, TableGrammar
 
 # One way a prefix could have come about: a table, a shape, and the chance of all of it so far.
 Reading = tuple[TableGrammar, Query, float]
 
 
-class Standing(StrEnum):
-    IN_GRAMMAR = "in the grammar"
-    HELD_OUT = "held out"
-    NEVER = "never generated"
+class SQLTruth(Truth):
+    """Prefixes are matched against the shapes, never enumerated."""
 
-
-class Truth:
-    """Prefixes are tokens without `<s>`. They are matched against shapes, never enumerated."""
-
-    def __init__(self, grammar: Grammar) -> None:
-        self.grammar = grammar
+    def __init__(self, tables: list[TableGrammar], unrestricted: "SQLTruth | None" = None) -> None:
+        """`unrestricted` is the same language with no pair held out."""
+        self._tables, self._unrestricted = tables, unrestricted or self
         self._readings = lru_cache(maxsize=50_000)(self._match)
 
     def next(self, prefix: Query) -> dict[str, float] | None:
-        """Token -> probability. Empty after a whole query; None if the grammar never gets here."""
         readings = self._readings(prefix)
         if not readings:
             return None
@@ -45,23 +37,10 @@ class Truth:
         return Standing.HELD_OUT if self._unrestricted._readings(prefix) else Standing.NEVER
 
     def held_out_next(self, prefix: Query) -> set[str]:
-        """Tokens that would follow `prefix`, were it not for the held-out pairs."""
         return set(self._unrestricted.next(prefix) or ()) - set(self.next(prefix) or ())
 
-    def floor(self, queries: Iterable[Query]) -> float:
-        """The loss, in nats a token, that the grammar itself scores on these queries."""
-        nats, tokens = 0.0, 0
-        for query in queries:
-            nats -= math.log(sum(chance for _, _, chance in self._readings(query)))
-            tokens += len(query)
-        return nats / tokens
-
-    @cached_property
-    def _unrestricted(self) -> "Truth":
-        return Truth(self.grammar.without_holding_out())
-
     def _match(self, prefix: Query) -> list[Reading]:
-        tables = self.grammar.tables
+        tables = self._tables
         if not prefix:
             return [
                 (table, shape, 1 / len(tables) / len(table.shapes))

@@ -3,7 +3,7 @@
 import math
 from functools import partial
 
-from core.tasks.sql.truth import Standing
+from core.tasks.grammar import Standing
 from tinysql_tui.drawing.bars import bar
 from tinysql_tui.drawing.canvas import Canvas, width_of, window
 from tinysql_tui.panes.next_token.choice import ChoiceView, ink_of

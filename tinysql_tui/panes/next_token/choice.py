@@ -5,8 +5,8 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import asdict
 
+from core.tasks.grammar import Standing
 from core.tasks.sql.database import Result
-from core.tasks.sql.truth import Standing
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.drawing.palette import Ink, Palette
 from tinysql_tui.panes.view import Numbers, View
@@ -38,7 +38,7 @@ class ChoiceView(View):
 
     def title(self, state: ViewState) -> str:
         if state.prediction.finished:
-            return "the finished query"
+            return f"the finished {_noun(state)}"
         after = f"after {state.here} · doubt {state.prediction.choices.bits:.2f} bits"
         return (
             f"{after} · {'log scale' if self.rescaled(state) else f'full bar {full_bar(state):g}'}"
@@ -49,7 +49,19 @@ class ChoiceView(View):
         if state.prediction.finished:
             self._draw_result(canvas, state)
             return
-        if standing in OFF_THE_GRAMMAR:
+        if state.prediction.asking:
+            text = (
+                "It was taught only answers, so these guesses mean nothing. End the question"
+                f" with {state.lm.task.mark}"
+            )
+            y = canvas.paragraph(0, text, canvas.palette.warning)
+        elif standing == Standing.NEVER and state.lm.task.mark:
+            text = (
+                "It knows only its own wordings, and this is not one"
+                " of them, so there is no truth here."
+            )
+            y = canvas.paragraph(0, text, canvas.palette.warning)
+        elif standing in OFF_THE_GRAMMAR:
             y = canvas.paragraph(0, OFF_THE_GRAMMAR[standing], canvas.palette.warning)
         self.draw_choices(canvas.part(0, y), state)
 
@@ -87,14 +99,22 @@ class ChoiceView(View):
             _result(state),
             state.prediction.choices.standing,
         )
-        if result is None:
+        source = state.lm.task.source
+        if result is None and source and source.task and not state.lm.task.database:
+            y = 0
+        elif result is None:
             y = canvas.paragraph(0, f"Not run: {state.lm.task.cannot_execute}.", palette.warning)
         elif result.error:
             y = canvas.paragraph(0, f"✗ SQLite says: {result.error}", palette.bad)
         else:
             y = canvas.paragraph(0, f"✓ Runs in SQLite: {row_count(result)}.", palette.truth)
-        known = f"This query is {standing}. " if standing else ""
-        y = canvas.paragraph(y, f"{known}Press space for a new one.", palette.dim) + 1
+        again = (
+            "Press e to ask another, or E for an example."
+            if state.lm.task.mark
+            else "Press space for a new one."
+        )
+        known = f"This {_noun(state)} is {standing}. " if standing else ""
+        y = canvas.paragraph(y, f"{known}{again}", palette.dim) + 1
         if result and result.columns:
             heading, *rows = aligned([result.columns, *result.rows])
             canvas.line(y, (heading, palette.model.strong))
@@ -122,11 +142,15 @@ def ink_of(palette: Palette, standing: Standing | None, p: float) -> Ink:
     return palette.warning if standing == Standing.HELD_OUT else palette.model
 
 
+def _noun(state: ViewState) -> str:
+    return "answer" if state.lm.task.mark else "query"
+
+
 def _result(state: ViewState) -> Result | None:
     task = state.lm.task
     if not (database := task.database) or task.cannot_execute:
         return None
-    sql = task.tokenizer.decode(state.prediction.prompt)
+    sql = task.tokenizer.answer_in(state.prediction.prompt)
     return state.jobs.ask(
         "sql", "Running the query", (database, sql), None, lambda _: database.run(sql)
     )

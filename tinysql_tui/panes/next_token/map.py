@@ -5,7 +5,7 @@ from functools import lru_cache, partial
 from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
-from core.tasks.sql.truth import Standing
+from core.tasks.grammar import Standing
 from tinysql_tui.drawing.bars import column
 from tinysql_tui.drawing.canvas import Canvas, width_of
 from tinysql_tui.panes.next_token.choice import ChoiceView, Scale, ink_of

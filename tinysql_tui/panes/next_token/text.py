@@ -24,12 +24,12 @@ class Text(View):
     def draw(self, canvas: Canvas, state: ViewState) -> None:
         palette, prediction = canvas.palette, state.prediction
         cursor, lines = prediction.request.cursor, _lines(state, canvas.width, canvas.height)
-        bits = dict(enumerate([0.0, *prediction.trace.surprise], prediction.start))
+        bits = dict(enumerate(prediction.surprises, prediction.start))
         focus = sum(line[-1][0] < cursor for line in lines)
         for y, index in enumerate(window(len(lines), canvas.height, focus)):
             x = 0
             for at, text in lines[index]:
-                ink = palette.surprise(bits[at]) if at in bits else palette.dim
+                ink = palette.surprise(bits[at] or 0) if at in bits else palette.dim
                 canvas.on_click(x, y, width_of(text), 1, partial(Subject.at, cursor=at))
                 x = canvas.put(x, y, text, ink.marked if at == cursor else ink)
 

@@ -26,7 +26,7 @@ class About(Page):
             ]
         }
         if source := task.source:
-            files = [*source.data, *filter(None, [source.db])]
+            files = source.files
             sections["Data"] = (files or ["the built-in grammar"]) + (
                 record.notes if record else []
             )

@@ -16,6 +16,7 @@ from tinysql_tui.state.subject import TRAINING
 from tinysql_tui.state.view_state import Unavailable, ViewState
 from tinysql_tui.text.wording import duration, figure
 
+NO_FLOOR = 1e-9
 INTACT = "All this is the intact model's."
 
 
@@ -99,7 +100,7 @@ class Loss(View):
             levels.append(
                 Level(record.bigram_loss, palette.dim, "╌", f"bigram {record.bigram_loss:.3f}")
             )
-        if record and record.floor is not None:
+        if record and record.floor and record.floor > NO_FLOOR:  # a log scale has no zero
             levels.append(Level(record.floor, palette.truth, "┈", f"floor {record.floor:.3f}"))
         if record and self._above(state):
             curves, gap = _above_the_floor(canvas, state), record.bigram_loss - (record.floor or 0)
@@ -183,6 +184,18 @@ def _status(canvas: Canvas, run: FollowedRun, shown: int | None) -> list[tuple[s
         if status == "running" and (left := run.seconds_left) is not None:
             parts.append(f"{duration(left)} left")
         rows.append((" · ".join(parts), palette.dim))
+    scores = [p for p in run.history.scores if shown is None or p["step"] <= shown]
+    if scores and (habit := scores[-1].get("habit")):
+        since = next((p["step"] for p in scores if p["habit"]["formed"]), None)
+        text = (
+            f"No {habit['name']} head yet: the best, {habit['head']}, scores {habit['score']:.2f}."
+        )
+        if habit["formed"]:
+            text = (
+                f"{habit['head']} is the {habit['name']} head: it scores {habit['score']:.2f}."
+                f" One had formed by step {since:,}."
+            )
+        rows.append((text, palette.other if habit["formed"] else palette.dim))
     if (best := run.overfitted_after) is not None:
         rows.append(
             (f"Overfitting: validation was best at step {best:,}. B goes there.", palette.warning)

@@ -2,28 +2,30 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from core.runs.metrics import Point
+from core.tasks.sql.checks import CHECKS
 from tinysql_tui.drawing.bars import sparkline
 from tinysql_tui.drawing.canvas import Canvas, Span
-from tinysql_tui.text.wording import SCORE_NAMES, percent
+from tinysql_tui.text.wording import SCORE_NAMES, percent, telling
 
 if TYPE_CHECKING:
     from core.evaluation.scores import Scores
 
 
+FAULTS = {"executes": "fails", **dict.fromkeys(CHECKS, "disagrees")}
+FAULTS |= {"in_grammar": "strays", "rows_match": "wrong rows", "exact": "wrong"}
+
+
 def draw_scoreboard(canvas: Canvas, scores: Sequence[Point]) -> int:
     """Returns the number of rows it took."""
     last = scores[-1]
-    shares = ["executes", "groupby_agrees"] if "kl" in last else ["executes", "novel"]
     entries: list[tuple[str, str, list[float | None]]] = []
-    for name in shares:
-        if name in last and (name == "groupby_agrees" or any(p[name][1] for p in scores)):
-            series = [p[name][0] / p[name][1] if p[name][1] else None for p in scores]
-            entries.append((SCORE_NAMES[name], f"{percent(last[name])} of {last[name][1]}", series))
-    if "kl" in last:  # from 10 nats down to 0.001, on a log scale
+    for name in telling(scores):
+        series = [p[name][0] / p[name][1] if p[name][1] else None for p in scores]
+        entries.append((SCORE_NAMES[name], f"{percent(last[name])} of {last[name][1]}", series))
+    if "kl" in last and len(entries) < 3:  # from 10 nats down to 0.001, on a log scale
         heights: list[float | None] = [(math.log10(max(p["kl"], 1e-9)) + 3) / 4 for p in scores]
         entries.append(("KL from the truth", f"{last['kl']:.4f}", heights))
     for index, (name, value, series) in enumerate(entries):
@@ -37,24 +39,26 @@ def draw_scoreboard(canvas: Canvas, scores: Sequence[Point]) -> int:
 
 def draw_altered(canvas: Canvas, before: "Scores", after: "Scores") -> None:
     """In place of the trainer's scores, which know nothing of a head that is switched off."""
-    for index, name in enumerate(("executes", "groupby_agrees")):
+    for index, name in enumerate(telling([before.shares, after.shares])[:2]):
         cell, now = canvas.part(index * canvas.width // 2, 0, canvas.width // 2), after.shares[name]
         cell.line(0, (SCORE_NAMES[name], cell.palette.dim))
         was = f"{percent(before.shares[name])} → "
         cell.line(1, was, (f"{percent(now)} of {now.total}", cell.palette.page.strong))
-    ordered = sorted(after.samples, key=lambda s: False not in (s.executes, s.groupby_agrees))
-    draw_samples(canvas.part(0, 2), [asdict(sample) for sample in ordered[: canvas.height]])
+    samples = [sample.to_json() for sample in after.samples]
+    draw_samples(canvas.part(0, 2), sorted(samples, key=lambda sample: not _fault(sample)))
 
 
 def draw_samples(canvas: Canvas, samples: Sequence[Point]) -> None:
     palette = canvas.palette
     for y, sample in enumerate(samples[: canvas.height]):
         mark: Span = ("· ", palette.dim)
-        why = ""
-        if sample["executes"] is False or sample["groupby_agrees"] is False:
+        if why := _fault(sample):
             mark = ("✗ ", palette.bad)
-            why = " fails" if sample["executes"] is False else " disagrees"
-        elif sample["executes"]:
+        elif any(sample.get(name) for name in FAULTS):
             mark = ("✓ ", palette.truth)
         canvas.part(0, y, canvas.width - len(why)).line(0, mark, sample["text"])
         canvas.right(y, (why, palette.bad))
+
+
+def _fault(sample: Point) -> str:
+    return next((f" {fault}" for name, fault in FAULTS.items() if sample.get(name) is False), "")

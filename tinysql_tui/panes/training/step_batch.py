@@ -33,6 +33,8 @@ def picked(state: ViewState, step: NextStep) -> Picked:
 
 def draw_batch(canvas: Canvas, state: ViewState, step: NextStep) -> None:
     kind = "whole records" if step.lesson.records else "stretches of the corpus"
+    if state.lm.task.mark:
+        kind = "questions, and is taught their answers, shown here"
     text = (
         f"The step reads {len(step.examples)} {kind}. Each token's target is the token after it,"
         " so the targets are just the inputs, shifted by one."
@@ -41,12 +43,12 @@ def draw_batch(canvas: Canvas, state: ViewState, step: NextStep) -> None:
 
 
 def draw_losses(canvas: Canvas, state: ViewState, step: NextStep) -> None:
-    which = "each target, averaged by its count" if step.lesson.records else "its target"
+    which = "each target, averaged by its count" if _is_counted(step) else "its target"
     text = (
         f"A token's loss is −ln of the probability given to {which}. Their mean,"
         f" {step.report.loss:.3f}, is the step's loss."
     )
-    if step.lesson.records:
+    if _is_counted(step):
         canvas = canvas.above(_counted(step), canvas.palette.dim)
     _draw_examples(canvas.part(0, canvas.paragraph(0, text) + 1), state, step, losses=True)
 
@@ -77,8 +79,12 @@ def draw_error(canvas: Canvas, state: ViewState, step: NextStep) -> None:
         signed_bar(canvas.part(41, row, 60, 1), 0, errors[token].item(), low, high)
 
 
+def _is_counted(step: NextStep) -> bool:
+    return step.lesson.positions is not None  # only packed records are
+
+
 def _counted(step: NextStep) -> str | None:
-    if step.lesson.records:
+    if _is_counted(step):
         return "Targets are counted: how often each token followed these very tokens in the corpus."
     if len(step.lesson.targets) > step.lesson.ids.numel():
         return "Early targets are partly counted: how often each character followed these three."

@@ -1,7 +1,9 @@
 """The form for a new run."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
 
 from textual.binding import Binding
 from textual.containers import Horizontal
@@ -13,13 +15,15 @@ from core.errors import TinySQLError
 from core.model.config import CHOICES, SIZES
 from core.runs.folder import Control
 from core.runs.settings import RECIPES, Settings
-from core.tasks.source import Source
+from core.tasks.catalogue import suggested_settings
+from core.tasks.source import PAIRS_SUFFIXES, TASKS, Source
 from core.tasks.sql.dialects import AUTO, DIALECTS
 from tinysql_tui.screen.dialogs.dialog import Dialog
 from tinysql_tui.screen.dialogs.line import Line
 from tinysql_tui.state.controller import Controller
 
 Number = TypeVar("Number", int, float)
+SQL = "sql"
 PIECES = ("positions", "norm", "mlp")
 PACES = {"full speed": Control(), "slow motion": Control(pace=2.0), "paused": Control(paused=True)}
 
@@ -36,8 +40,11 @@ class Choice(RadioSet):
 
     def action_move(self, places: int) -> None:
         names = list(self._buttons)
-        self.chosen = names[(names.index(self.chosen) + places) % len(names)]
-        self._buttons[self.chosen].value = True
+        self.choose(names[(names.index(self.chosen) + places) % len(names)])
+
+    def choose(self, name: str) -> None:
+        self.chosen = name
+        self._buttons[name].value = True
 
     def on_click(self, event: Click) -> None:
         self.chosen = next(
@@ -58,6 +65,7 @@ class NewRunDialog(Dialog):
         last = controller.run.record.settings if controller.run.record else Settings()
         self._source = last.source
         self._choices = {
+            "task": Choice((SQL, *TASKS), last.source.task if last.source.task in TASKS else SQL),
             "size": Choice(list(SIZES), last.size),
             "recipe": Choice(RECIPES, last.recipe),
             "copy head": Choice(("no", "yes"), "yes" if last.copy_head else "no"),
@@ -69,34 +77,68 @@ class NewRunDialog(Dialog):
             "steps": Line(hint="the recipe's own"),
             "rate": Line(hint="the recipe's own"),
             "seed": Line(str(last.seed + bool(controller.run.record))),
-            "data": Line(
-                " + ".join(last.source.data), "a text or .sql file; empty for the grammar"
-            ),
+            "data": Line(" + ".join(_data(last.source)), "text, .sql, a .toml grammar, or pairs"),
             "database": Line(last.source.db or "", "a SQLite file; empty for the built-in one"),
         }
+        self._suited, self._offered = last.source, self._chosen()
 
     def fields(self) -> Iterable[Widget]:
         for name, field in (*self._choices.items(), *self._lines.items(), *self._pieces.items()):
             yield Horizontal(Label(name), field, classes="field")
 
+    def on_radio_set_changed(self, event: RadioSet.Changed) -> None:
+        if event.radio_set is self._choices["task"]:
+            self._lines["data"].value = ""
+            self._suit(self._chosen_source())
+
     def accept(self) -> None:
-        data = tuple(filter(None, self._lines["data"].text.split(" + ")))
-        like = self._source if data == self._source.data else Source()
-        dialect = like.dialect if like.dialect in DIALECTS else AUTO
-        settings = Settings(
-            Source(data, self._lines["database"].text or None, like.encoding, dialect),
-            size=self._choices["size"].chosen,
-            recipe=self._choices["recipe"].chosen,
-            copy_head=self._choices["copy head"].chosen == "yes",
-            positions=self._pieces["positions"].chosen,
-            norm=self._pieces["norm"].chosen,
-            mlp=self._pieces["mlp"].chosen,
-            residual=self._pieces["residual"].chosen == "yes",
-            steps=self._number("steps", int),
-            lr=self._number("rate", float),
-            seed=self._number("seed", int) or 0,
-        )
+        source = self._chosen_source()
+        chosen = self._chosen()
+        if source != self._suited:  # a file was typed: what was left alone is its to suggest
+            chosen = {
+                name: value
+                for name, value in chosen.items()
+                if value != self._offered[name] or not (source.task or source.pairs)
+            }
+        if chosen.get("size") == suggested_settings(source.absolute()).get("size", ""):
+            del chosen["size"]  # so that the task's own shape stays
+        numbers = {"steps": self._number("steps", int), "lr": self._number("rate", float)}
+        chosen |= {name: number for name, number in numbers.items() if number is not None}
+        settings = Settings.suited_to(source, seed=self._number("seed", int) or 0, **chosen)
         self.controller.new_run(settings.absolute(), PACES[self._choices["start"].chosen])
+
+    def _chosen(self) -> dict[str, Any]:
+        pieces: dict[str, Any] = {name: choice.chosen for name, choice in self._pieces.items()}
+        return pieces | {
+            "size": self._choices["size"].chosen,
+            "recipe": self._choices["recipe"].chosen,
+            "copy_head": self._choices["copy head"].chosen == "yes",
+            "residual": pieces["residual"] == "yes",
+        }
+
+    def _suit(self, source: Source) -> None:
+        """Show the settings that the task suggests."""
+        settings = Settings.suited_to(replace(source, db=None))
+        self._choices["size"].choose(settings.size)
+        self._choices["copy head"].choose("yes" if settings.copy_head else "no")
+        self._pieces["positions"].choose(settings.positions)
+        self._suited, self._offered = source, self._chosen()
+
+    def _chosen_source(self) -> Source:
+        data = tuple(filter(None, self._lines["data"].text.split(" + ")))
+        db, task, last = (
+            self._lines["database"].text or None,
+            self._choices["task"].chosen,
+            self._source,
+        )
+        if not data:
+            return Source(db=db, task=None if task == SQL else task)
+        if data == _data(last):
+            return replace(last, db=db, dialect=last.dialect if last.dialect in DIALECTS else AUTO)
+        suffix = Path(data[0]).suffix.lower() if len(data) == 1 else ""
+        if suffix == ".toml":
+            return Source(db=db, task=data[0])
+        return Source(db=db, pairs=data[0]) if suffix in PAIRS_SUFFIXES else Source(data, db)
 
     def _number(self, name: str, kind: Callable[[str], Number]) -> Number | None:
         text = self._lines[name].text
@@ -106,3 +148,7 @@ class NewRunDialog(Dialog):
             raise TinySQLError(
                 f"{name} must be a {'whole ' * (kind is int)}number, not {text}"
             ) from None
+
+
+def _data(source: Source) -> tuple[str, ...]:
+    return source.data or tuple(filter(None, (source.task_file, source.pairs)))

@@ -1,0 +1,95 @@
+"""Judging a model: by its answers where it is asked questions, and otherwise by its samples."""
+
+from collections.abc import Sequence
+
+from core.data.batches import padded
+from core.data.corpus import Corpus, Ids, RecordCorpus, encode_records
+from core.data.words import ANSWER, QUESTION
+from core.errors import TinySQLError
+from core.evaluation.losses import by_length
+from core.evaluation.scores import SAMPLES, Sample, Scores, Share, score_samples
+from core.language_model import LanguageModel
+from core.model.sampling_options import Sampling
+from core.tasks.sql.checks import rows_match
+
+SECONDS_AN_ANSWER, ROWS_COMPARED = 0.2, 1000
+SHOWN = 6  # answers that are written out, when there are no rows to compare
+
+
+def score_model(
+    lm: LanguageModel,
+    count: int = SAMPLES,
+    seed: int = 0,
+    corpus: Corpus | None = None,
+    written: int | None = None,
+) -> Scores:
+    """At most `written` unseen questions are answered in full, to run against a database."""
+    task, records = lm.task, corpus if isinstance(corpus, RecordCorpus) else None
+    if task.mark is None:
+        return score_samples(lm, count, seed, records.distinct if records else None)
+    unseen = (
+        records.val[:count]
+        if records
+        else encode_records(task.tokenizer, task.unseen_records(count, seed))
+    )
+    right = _exact(lm, unseen)
+    shares = {"exact": Share.of(right[record] for record in unseen)}
+    if records:
+        seen = records.train[:: max(1, len(records.train) // count)][:count]
+        shares["exact_seen"] = Share.of(map(_exact(lm, seen).get, seen))
+    unseen = unseen[: written if task.database else SHOWN]
+    replies = [record if right[record] else _reply(lm, record) for record in unseen]
+    matches, not_run = _rows_match(lm, unseen, replies)
+    samples = [
+        Sample(_brief(lm, reply), {"exact": right[record], "rows_match": match})
+        for record, reply, match in zip(unseen, replies, matches, strict=True)
+    ]
+    return Scores(samples, not_run, shares)
+
+
+def _exact(lm: LanguageModel, records: Sequence[Ids]) -> dict[Ids, bool]:
+    """Greedy writing gives the answer just if each token is the likeliest after those before it.
+
+    So one pass tells. Where a grammar leaves a token to chance, any that it allows is right.
+    """
+    verdicts = {}
+    for some in by_length(records) if records else ():
+        guesses = lm.run(padded([record[:-1] for record in some])[0]).argmax(-1).tolist()
+        for record, guess in zip(some, guesses, strict=True):
+            verdicts[record] = all(
+                guess[at] == record[at + 1]
+                or guess[at] in (lm.task.true_next(record[: at + 1]) or ())
+                for at in range(record.index(lm.task.tokenizer.mark), len(record) - 1)
+            )
+    return verdicts
+
+
+def _reply(lm: LanguageModel, record: Ids) -> Ids:
+    """One that is far longer than the right answer has gone astray."""
+    asked = record.index(lm.task.tokenizer.mark) + 1
+    room = (len(record) - asked) * 3 // 2 + 2
+    return tuple(next(lm.sample(record[:asked], 1, room, Sampling(temperature=0), 0)))
+
+
+def _rows_match(
+    lm: LanguageModel, records: Sequence[Ids], replies: Sequence[Ids]
+) -> tuple[list[bool | None], str | None]:
+    database, text = lm.task.database, lm.task.tokenizer.answer_in
+    pairs = [(text(record), text(reply)) for record, reply in zip(records, replies, strict=True)]
+    if not database:
+        return [None] * len(pairs), None
+    try:
+        results = database.run_all(
+            (sql for pair in pairs for sql in pair), SECONDS_AN_ANSWER, ROWS_COMPARED
+        )
+    except TinySQLError as error:
+        return [None] * len(pairs), str(error)
+    return [rows_match(*pair, results) for pair in pairs], None
+
+
+def _brief(lm: LanguageModel, reply: Ids) -> str:
+    """The question without its context, and the answer."""
+    tokenizer = lm.task.tokenizer
+    first = reply.index(tokenizer.ids[QUESTION]) + 1 if QUESTION in tokenizer.ids else 1
+    question = tokenizer.decode(reply[first : reply.index(tokenizer.mark) + 1])
+    return f"{question.replace(ANSWER, '→')} {tokenizer.answer_in(reply)}"

@@ -1,0 +1,60 @@
+"""What `--task` names: a built-in task, or a TOML file. Either is a grammar, written as data."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from core.data.files import MAX_TASK_BYTES, check_files, read_text
+from core.errors import TinySQLError
+from core.tasks.source import Source
+from core.tasks.sql import ask
+from core.tasks.sql.database import Database
+from core.tasks.sql.introspect import read_schema
+from core.tasks.sql.schema import builtin_schema
+
+PRIME = 53
+FOR_PAIRS = {"size": "micro", "positions": "rotary", "copy_head": True, "context": 256}
+
+
+def read_task(source: Source) -> tuple[dict[str, Any], list[str]]:
+    """The task as written, and notes on what was left out of it."""
+    assert source.task
+    if source.task == "ask":
+        schema, notes = read_schema(Database(source.db)) if source.db else (builtin_schema(), [])
+        return ask.ask_task(schema) | {"database": "builtin"}, notes
+    if source.task == "modular":
+        return _modular(), []
+    path = Path(source.task_file or Path(__file__).with_name("builtin") / f"{source.task}.toml")
+    return read_toml(path, source.encoding if source.task_file else "utf-8"), []
+
+
+def read_toml(path: Path, encoding: str = "utf-8") -> dict[str, Any]:
+    check_files([path], MAX_TASK_BYTES)
+    try:
+        return tomllib.loads(read_text(path, encoding))
+    except (ValueError, RecursionError) as error:
+        raise TinySQLError(f"{path} is not TOML: {error}") from None
+
+
+def suggested_settings(source: Source) -> dict[str, Any]:
+    """Those that suit the data. They stand in for any flag that is not typed."""
+    if source.pairs:
+        return FOR_PAIRS
+    if source.task == "ask":
+        return ask.SETTINGS | ({"steps": 1500} if source.db else {})
+    settings = read_task(source)[0].get("settings", {}) if source.task else {}
+    return (
+        {k.replace("-", "_"): v for k, v in settings.items()} if isinstance(settings, dict) else {}
+    )
+
+
+def _modular() -> dict[str, Any]:
+    sums = [f"{a} + {b} = {(a + b) % PRIME} ;" for a in range(PRIME) for b in range(PRIME)]
+    return {
+        "about": f"addition modulo {PRIME}: learned by heart first, and understood later",
+        "rules": {"start": sums},
+        "answer": "=",
+        "unseen": 0.6,
+        "examples": ["40 + 20 =", "7 + 8 =", "52 + 52 ="],
+        "settings": {"size": "micro", "layers": 1, "steps": 1200, "batch": 256, "decay": 0.3},
+    }

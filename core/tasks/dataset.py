@@ -1,0 +1,55 @@
+"""A corpus and its task. Training is handed only the first."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from core.data.corpus import Corpus, RecordCorpus, encode_records
+from core.data.tokenizers import Record
+from core.errors import TinySQLError
+from core.tasks.source import STANDARD_SEED
+from core.tasks.task import Task
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    corpus: Corpus
+    task: Task
+    notes: list[str]  # what was left out, and why
+
+    @classmethod
+    def of_records(
+        cls,
+        task: Task,
+        records: list[Record],
+        notes: Sequence[str] = (),
+        unseen: Sequence[Record] = (),
+    ) -> "Dataset":
+        """With no `unseen` ones, the last tenth of the records validates."""
+        tokenizer = task.tokenizer
+        train, val = (encode_records(tokenizer, some) for some in (records, unseen))
+        corpus = RecordCorpus(train, len(tokenizer.vocabulary), val, tokenizer.mark)
+        return cls(corpus, replace(task, sha256=fingerprint([*records, *unseen])), list(notes))
+
+    @classmethod
+    def drawn(cls, task: Task, notes: Sequence[str] = ()) -> "Dataset":
+        assert task.grammar
+        records = task.grammar.sample(task.grammar.records, STANDARD_SEED)
+        if not task.grammar.unseen:
+            return cls.of_records(task, records, notes)
+        unseen = dict.fromkeys(filter(task.is_unseen, records))
+        seen = [record for record in records if record not in unseen]
+        if not seen or not unseen:
+            raise TinySQLError(
+                "it has too few different questions to keep some unseen: add more, or"
+                " change `unseen`"
+            )
+        return cls.of_records(task, seen, notes, list(unseen))
+
+
+def as_text(records: Sequence[Record]) -> str:
+    return "\n".join(map(" ".join, records))
+
+
+def fingerprint(records: Sequence[Record]) -> str:
+    return hashlib.sha256(as_text(records).encode()).hexdigest()

@@ -1,0 +1,181 @@
+"""A grammar given as data: a teacher's TOML file, or one of the built-in tasks."""
+
+import random
+from bisect import bisect
+from collections import Counter
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+from core.data.tokenizers import Record
+from core.data.words import START, kind_of_word
+from core.errors import TinySQLError
+from core.tasks.grammar import Grammar
+from core.tasks.habits import GENERAL_HABITS
+from core.tasks.rule_truth import MOST_TOKENS, RuleTruth
+from core.tasks.rules import END, START_RULE, Call, mistake, read_rules, tokens_of
+
+KEYS: dict[str, Any] = {
+    "rules": dict,
+    "answer": str,
+    "unseen": float,
+    "distinct": list,
+    "watch": str,
+    "examples": list,
+    "database": str,
+    "records": int,
+    "about": str,
+    "settings": dict,
+}
+MOST_RECORDS = 1_000_000
+MOST_CALLS = 2000  # of rules, in writing one record
+MOST_OVERLONG = 0.001  # a recursive rule has no longest record, so this share may be left out
+TRIALS, TRUTH_TRIALS = 2000, 20
+
+
+class _TooLong(Exception):
+    pass
+
+
+class RuleGrammar(Grammar):
+    def __init__(self, written: dict[str, Any], context: int) -> None:
+        _check_keys(written)
+        self.written, self.context = written, context
+        self.rules = read_rules(written.get("rules"))
+        self.longest = min(context - 1, MOST_TOKENS)  # `<s>` takes one place
+        self.mark: str | None = written.get("answer")
+        self.unseen = written.get("unseen", 0.1) if self.mark else 0.0
+        self.records = written.get("records", 40_000)
+        self.distinct = set(map(str, written.get("distinct", ())))
+        for rule in self.distinct:
+            ones = self.rules.get(rule, ())
+            if not ones or any(len(one.left) != 1 or isinstance(one.left[0], Call) for one in ones):
+                raise mistake(rule, "to be distinct, it must be a rule of single tokens")
+        self.truth = RuleTruth(self.rules, self.distinct)
+        self.kinds = {token: kind_of_word(token) for token in (*tokens_of(self.rules), START)}
+        self.checks = {"in_grammar": self._in_grammar}
+        self.awaited = written.get("watch")
+        self.habits = {self.awaited: GENERAL_HABITS[self.awaited]} if self.awaited else {}
+        self._ends = {
+            r: list(accumulate(one.weight for one in ones)) for r, ones in self.rules.items()
+        }
+
+    def sample(self, count: int, seed: int) -> list[Record]:
+        rng, records, overlong = random.Random(seed), list[Record](), 0
+        while len(records) < count:
+            tokens: list[str] = []
+            calls: list[str] = []
+            try:
+                self._write(START_RULE, rng, tokens, calls)
+                records.append(self._checked(tuple(tokens)))
+            except (_TooLong, RecursionError):
+                if (overlong := overlong + 1) > 10 + 3 * MOST_OVERLONG * len(records):
+                    raise self._outgrown(calls) from None
+        return records
+
+    def try_out(self) -> None:
+        """Find the mistakes that show only in a draw, before any time goes on a corpus."""
+        records = sorted(self.sample(TRIALS, seed=0), key=len)
+        self.truth.floor(records[-1 :: -TRIALS // TRUTH_TRIALS])
+
+    def to_json(self) -> dict[str, Any]:
+        return {"grammar": {"written": self.written, "context": self.context}}
+
+    def _write(
+        self, rule: str, rng: random.Random, tokens: list[str], calls: list[str]
+    ) -> list[str]:
+        """Adds to `tokens`, and returns what is to be remembered."""
+        calls.append(rule)
+        ones, ends = self.rules[rule], self._ends[rule]
+        if rule in self.distinct:
+            if not (ones := [one for one in ones if one.left[0] not in tokens]):
+                raise mistake(rule, "it is distinct, and a record needs more tokens than it has")
+            ends = list(accumulate(one.weight for one in ones))
+        one, began = ones[bisect(ends, rng.random() * ends[-1], hi=len(ends) - 1)], len(tokens)
+        names: dict[str | None, list[str]] = {}
+        for item in one.left:
+            if isinstance(item, str):
+                tokens.append(item)
+            elif isinstance(item, Call):
+                names[item.name] = self._write(item.rule, rng, tokens, calls)
+            else:
+                tokens += names[item.name]
+        if one.right is None:
+            result = tokens[began:]
+        else:
+            result = [
+                t
+                for item in one.right
+                for t in ([item] if isinstance(item, str) else names[item.name])
+            ]
+        if max(len(tokens), len(result)) > self.longest or len(calls) > MOST_CALLS:
+            raise _TooLong
+        return result
+
+    def _checked(self, record: Record) -> Record:
+        if record[-1:] != (END,) or record.count(END) > 1:
+            problem = f"must end with {END}, with a space before it, and have no other"
+        elif self.mark and record.count(self.mark) != 1:
+            problem = f"must have one {self.mark}, since that is where its answer begins"
+        else:
+            return record
+        raise mistake(START_RULE, f"every record {problem}. This does not: {' '.join(record)}")
+
+    def _outgrown(self, calls: list[str]) -> TinySQLError:
+        ((rule, _),) = Counter(
+            call
+            for call in calls
+            if call == START_RULE
+            or any(isinstance(item, Call) for one in self.rules[call] for item in one.left)
+        ).most_common(1)
+        limit = (
+            f"the context of {self.context}"
+            if self.longest < MOST_TOKENS
+            else f"the limit of {MOST_TOKENS}"
+        )
+        advice = ", or raise --context" * (self.longest < MOST_TOKENS)
+        return mistake(
+            rule,
+            f"records outgrow {limit} tokens. Give its shorter alternatives more weight{advice}.",
+        )
+
+    def _in_grammar(self, tokens: Sequence[str]) -> bool:
+        return self.truth.next(tuple(tokens[1:])) == {}
+
+
+def _check_keys(written: dict[str, Any]) -> None:
+    kinds = {
+        dict: "a table",
+        str: "text in quotes",
+        float: "a fraction",
+        list: "a list",
+        int: "a whole number",
+    }
+    for key, value in written.items():
+        if key not in KEYS:
+            raise TinySQLError(
+                f"{key} is not a key of a task: they are {', '.join(KEYS)}. Rules go under [rules]."
+            )
+        if type(value) is not KEYS[key]:
+            raise TinySQLError(f"{key} must be {kinds[KEYS[key]]}")
+    allowed = {
+        "unseen": (0 < written.get("unseen", 0.1) < 1, "between 0 and 1"),
+        "records": (
+            100 <= written.get("records", 100) <= MOST_RECORDS,
+            f"from 100 to {MOST_RECORDS:,}",
+        ),
+        "watch": (
+            written.get("watch", "induction") in GENERAL_HABITS,
+            f"one of {', '.join(GENERAL_HABITS)}",
+        ),
+        "database": (
+            written.get("database", "builtin") == "builtin",
+            '"builtin": name your own with --db',
+        ),
+        "answer": (written.get("answer") != END, f"a token before the closing {END}"),
+    }
+    for key, (fine, wanted) in allowed.items():
+        if not fine:
+            raise TinySQLError(f"{key} must be {wanted}")
+    if "unseen" in written and "answer" not in written:
+        raise TinySQLError("unseen is a share of the questions, so it needs an answer mark")

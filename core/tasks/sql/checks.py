@@ -1,0 +1,49 @@
+"""What is particular to SQL in judging a model: checks, heads' habits, and their wording."""
+
+from collections.abc import Sequence
+
+from core.tasks.grammar import Check, Habit
+from core.tasks.sql.database import Result
+
+TITLES = {"groupby_agrees": "GROUP BY agrees"}
+HELD_OUT = "held out of every GROUP BY"
+EXAMPLE = "SELECT region, SUM(qty) FROM sales GROUP BY"
+
+
+def groupby_agrees(tokens: Sequence[str]) -> bool | None:
+    """Whether the column after GROUP BY is the first one selected. None without a GROUP BY."""
+    for at in range(len(tokens) - 1):
+        if (tokens[at], tokens[at + 1]) == ("GROUP", "BY"):
+            if "SELECT" not in tokens[:at]:
+                return False
+            selected = tokens[tokens.index("SELECT") + 1]
+            return at + 2 < len(tokens) and tokens[at + 2] == selected
+    return None
+
+
+def rows_match(wanted: str, written: str, results: dict[str, Result]) -> bool | None:
+    """None if the right answer does not run. Order counts only where it was asked for."""
+    right, ours = results[wanted], results[written]
+    if not right.executed or wanted == written:
+        return right.executed or None
+    if not ours.executed or ours.stopped or right.stopped:
+        return False
+    ordered = "ORDER" in wanted.upper().split()
+    return ours.rows == right.rows if ordered else sorted(ours.rows) == sorted(right.rows)
+
+
+def _select_column(tokens: list[str], at: int) -> list[int]:
+    """GROUP BY must repeat the first selected column. It is always at 2, however it is found."""
+    return [2] if tokens[at - 1 : at + 1] == ["GROUP", "BY"] else []
+
+
+def _table(tokens: list[str], at: int) -> list[int]:
+    """The column after AND or ORDER BY must be one of the table's."""
+    ordering = tokens[at - 1 : at + 1] == ["ORDER", "BY"] and "GROUP" not in tokens
+    if not ordering and tokens[at] != "AND":  # before WHERE, it is merely the previous token
+        return []
+    return [tokens.index("FROM") + 1]
+
+
+CHECKS: dict[str, Check] = {"groupby_agrees": groupby_agrees}
+HABITS: dict[str, Habit] = {"finds the SELECT column": _select_column, "finds the table": _table}

@@ -1,0 +1,54 @@
+"""`tinysql-tui ask`"""
+
+from contextlib import suppress
+from typing import Annotated
+
+from typer import Argument, Option
+
+from core.errors import TinySQLError
+from core.runs.folder import RunFolder, list_runs
+from core.runs.settings import Settings
+from core.tasks.source import Source
+from tinysql_tui.cli.generate import show_rows
+from tinysql_tui.cli.options import Checkpoint, Off, Step, open_model
+from tinysql_tui.cli.output import say, warn
+from tinysql_tui.cli.train import run_to_the_end
+
+
+def ask(
+    question: Annotated[list[str], Argument(help="Such as: average price by region?")],
+    context: Annotated[str, Option(help="The schema, for a model whose --pairs had one.")] = "",
+    checkpoint: Checkpoint = None,
+    step: Step = None,
+    off: Off = None,
+) -> None:
+    """Put a question to a model of --task ask or --pairs. With no such run, it trains one."""
+    lm = open_model(checkpoint or _newest_that_answers(), step, off)
+    task, text = lm.task, " ".join(question)
+    try:
+        asked = task.tokenizer.question(text, context)
+    except TinySQLError as error:
+        like = [
+            example.partition(f" {task.mark}")[0]
+            for example in task.examples[:1]
+            if task.grammar and task.mark
+        ]
+        raise TinySQLError(f"{error}{''.join(f' Try: {one}' for one in like)}") from None
+    if task.grammar and task.true_next(asked) is None:
+        warn("It knows only its own wordings, and this is not one of them, so check the answer.")
+    say(answer := lm.answer(text, context))
+    if task.database and not task.cannot_execute:
+        show_rows(task.database.run(answer))
+
+
+def _newest_that_answers() -> str:
+    for run in list_runs():
+        with suppress(TinySQLError):
+            source = run.read_record().settings.source
+            if source.task == "ask" or source.pairs:
+                warn(f"from {run.path}")
+                return str(run.path)
+    settings = Settings.suited_to(Source(task="ask"))
+    warn("There is no run that answers questions yet, so this trains one: train --task ask")
+    run_to_the_end(folder := RunFolder.reserve(settings.name), settings)
+    return str(folder.path)
