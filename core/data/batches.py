@@ -28,6 +28,7 @@ class Batch:
     targets: Tensor
     weights: Tensor
     records: Sequence[Ids] = ()  # those that were packed into it; windows have none
+    last: int = 0  # if not 0, every target is in so many columns at the end
 
     @property
     def tokens(self) -> int:
@@ -36,7 +37,9 @@ class Batch:
     def cross_entropy(self, logits: Tensor) -> Tensor:
         """The loss: how surprised the model is by the targets, in nats a token."""
         log_probs = logits.flatten(0, 1).log_softmax(-1)
-        return -(log_probs[self.places, self.targets] * self.weights).sum() / self.weights.sum()
+        width, skipped = self.ids.shape[1], self.ids.shape[1] - logits.shape[1]
+        places = self.places - (self.places // width + 1) * skipped
+        return -(log_probs[places, self.targets] * self.weights).sum() / self.weights.sum()
 
     def to(self, device: torch.device) -> "Batch":
         tensors = {name: part for name, part in vars(self).items() if isinstance(part, Tensor)}
@@ -96,7 +99,8 @@ def answers(records: Sequence[Ids], mark: int, next_tokens: NextTokens | None = 
     places, targets, weights = (
         torch.from_numpy(np.array(column)) for column in zip(*rows, strict=True)
     )
-    return Batch(ids, None, None, places, targets, weights.float(), records)
+    last = ids.shape[1] - min(record.index(mark) for record in records)
+    return Batch(ids, None, None, places, targets, weights.float(), records, last)
 
 
 def random_windows(stream: Stream, count: int, length: int, rng: random.Random) -> Batch:

@@ -23,7 +23,9 @@ Logits = Callable[[Batch], Tensor]
 
 
 def model_logits(lm: LanguageModel) -> Logits:
-    return lambda batch: lm.run(batch.ids, positions=batch.positions, visible=batch.visible)
+    return lambda batch: lm.run(
+        batch.ids, positions=batch.positions, visible=batch.visible, last=batch.last
+    )
 
 
 def bigram_logits(bigram: Bigram) -> Logits:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from core.checkpoints.snapshot import read_tensors
 from core.data.batches import Batch
@@ -98,7 +99,10 @@ def next_step(lm: LanguageModel, run: RunFolder, progress: Progress | None = Non
     sites = _Gradients()
     report = trainer.advance(sites)
     after = replace(lm, model=trainer.model.eval(), step=trainer.step)
-    log_probs = sites.seen["logits"].flatten(0, 1).float().log_softmax(-1)
+    logits = sites.seen["logits"].float()  # with no rows for the tokens before any answer
+    log_probs = (
+        F.pad(logits, (0, 0, batch.ids.shape[1] - logits.shape[1], 0)).flatten(0, 1).log_softmax(-1)
+    )
     losses = [
         batch.cross_entropy(model.run(batch.ids, positions=batch.positions, visible=batch.visible))
         for model in (lm, after)

@@ -56,5 +56,5 @@ def _modular() -> dict[str, Any]:
         "answer": "=",
         "unseen": 0.6,
         "examples": ["40 + 20 =", "7 + 8 =", "52 + 52 ="],
-        "settings": {"size": "micro", "layers": 1, "steps": 1200, "batch": 256, "decay": 0.3},
+        "settings": {"size": "micro", "layers": 1, "steps": 1100, "batch": 256, "decay": 0.3},
     }

@@ -56,7 +56,9 @@ class Trainer:
         self.model.train()
         self.model.zero_grad()
         taught = lesson.to(self.device)
-        logits = self.model(taught.ids, taught.positions, taught.visible, site=sites)
+        logits = self.model(
+            taught.ids, taught.positions, taught.visible, site=sites, last=taught.last
+        )
         loss = taught.cross_entropy(logits)
         loss.backward()  # type: ignore[no-untyped-call]
         if lesson is not batch:  # the loss shown is against the batch's own targets

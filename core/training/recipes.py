@@ -17,7 +17,7 @@ from core.model.transformer import Transformer
 from core.training.optimizers import AdamW, Muon, Optimizer
 from core.training.plan import Plan
 
-SHORT_RECORD, LENGTH_BANDS = 64, 4
+SHORT_RECORD, LENGTH_BANDS = 64, 8
 
 
 class Recipe(ABC):

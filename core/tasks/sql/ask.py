@@ -9,7 +9,7 @@ from core.tasks.sql.lexer import unquote
 from core.tasks.sql.schema import Schema, Table, is_identifier
 
 ABOUT = "English questions about the tables, answered in SQL"
-SETTINGS = {"size": "micro", "copy_head": True, "steps": 600}
+SETTINGS = {"size": "micro", "copy_head": True, "steps": 400}
 AGGREGATES = {
     "AVG": ("average", "mean", "avg"),
     "SUM": ("total", "sum of", "combined"),
