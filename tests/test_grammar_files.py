@@ -46,27 +46,7 @@ def test_the_truth_is_what_the_rules_say():
     assert truth.next(()) == pytest.approx({"SELECT": 2 / 3, "show": 1 / 3})
     assert truth.next(words("show how many owner ? SELECT COUNT ( DISTINCT")) == {"owner": 1}
     assert truth.next(("show", "kind")) is None
-    assert (
-        truth.next(
-            tuple(
-                [
-                    "show",
-                    "the",
-                    "oldest",
-                    "?",
-                    "SELECT",
-                    "MAX",
-                    "(",
-                    "age",
-                    ")",
-                    "FROM",
-                    "pets",
-                    ";",
-                ]
-            )
-        )
-        == {}
-    )
+    assert truth.next(words("show the oldest ? SELECT MAX ( age ) FROM pets ;")) == {}
 
 
 @pytest.mark.parametrize("name", GRAMMARS)

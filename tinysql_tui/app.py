@@ -19,9 +19,9 @@ class TinySQLApp(App[None]):
         Binding("ctrl+z", "suspend_process", priority=True),
     ]
 
-    def __init__(self, controller: Controller, light: bool = False) -> None:
+    def __init__(self, controller: Controller, light: bool = False, braille: bool = True) -> None:
         super().__init__(ansi_color="NO_COLOR" in os.environ or None)  # or else it is all greys
-        self.main = MainScreen(controller)
+        self.main = MainScreen(controller, braille)
         few_colours = self.no_color or self.console.color_system in ("standard", "windows", None)
         self.theme = f"{'ansi' if few_colours else 'textual'}-{'light' if light else 'dark'}"
 

@@ -29,6 +29,7 @@ SNAPSHOT_BYTES = 70_000_000  # with the live and resume files, a default run sta
 LIVE_SECONDS, RESUME_SECONDS, POLL_SECONDS = 0.3, 2.0, 0.02
 SAVING_SHARE = 0.05  # of the time, at most, goes to each of those two files
 SLOW_MOTION = 5  # at this many steps a second or fewer, there is time to score every step
+SINGLE_STEPS = 5  # on the way to a pause further off than this, training goes at full speed
 MOST_THREADS = 8  # more only slow a model this small
 
 
@@ -88,7 +89,7 @@ class _Run:
         plan = settings.plan(dataset.corpus.vocab_size, dataset.corpus.longest)
         self.trainer = Trainer(plan, dataset.corpus, _device(settings.device))
         self.steps, steps, config = plan.steps, plan.steps, plan.config
-        self.settings = replace(settings.resolved(), threads=threads)
+        self.settings = replace(settings.resolved(config.vocab_size), threads=threads)
         self.scorer = Scorer(settings, dataset, config.context)
         affordable = max(3, min(SNAPSHOTS, SNAPSHOT_BYTES // (4 * config.parameters)))
         self.snapshot_steps = milestones(steps, settings.snapshots or affordable)
@@ -178,7 +179,8 @@ class _Run:
         report = self.trainer.advance()
         self._log({"kind": "step", "step": self.trainer.step, **asdict(report)}, self.last_step_at)
         observing = time.monotonic()
-        self._observe(closely=control.paused or 0 < (control.pace or 0) <= SLOW_MOTION)
+        stepping = control.paused and control.until - self.trainer.step < SINGLE_STEPS
+        self._observe(closely=stepping or 0 < (control.pace or 0) <= SLOW_MOTION)
         self.seconds += time.monotonic() - observing
 
     def _observe(self, closely: bool) -> None:

@@ -7,7 +7,6 @@ from typing import Any, get_args, get_type_hints
 from core.errors import TinySQLError
 from core.model.config import CHOICES, SIZES, ModelConfig
 from core.model.sampling_options import MAX_SEED
-from core.tasks.catalogue import suggested_settings
 from core.tasks.source import Source
 from core.training.plan import Plan
 
@@ -20,7 +19,7 @@ QUERY_STEPS = {"nano": 500, "micro": 250, "flat": 350, "tiny": 140, "small": 140
 PACKED_ROW = 64  # tokens: queries share a row until it is this long
 MAX_ACTIVATIONS = 2_000_000_000  # numbers held for one step's backward pass: about 8 GB
 SHAPE = ("layers", "heads", "embed", "hidden")
-_NOT_A_TASKS_BUSINESS = ("source", "device", "threads")
+NOT_FOR_A_FILE = ("source", "device", "threads")
 COUNT_LIMITS = {
     "steps": 100_000_000,
     "batch": 65_536,
@@ -70,13 +69,13 @@ class Settings:
     def suited_to(cls, source: Source, **chosen: Any) -> "Settings":
         """What was chosen, and for the rest what the task suggests."""
         source.absolute().check()
-        suggested, kinds = suggested_settings(source.absolute()), get_type_hints(cls)
-        for name, value in suggested.items():
-            if name not in kinds or name in _NOT_A_TASKS_BUSINESS:
-                raise TinySQLError(f"{source.task}: {name} is not a setting that a task can make")
-            allowed = get_args(kinds[name]) or (kinds[name],)
-            if type(value) not in allowed and not (type(value) is int and float in allowed):
-                raise TinySQLError(f"{source.task}: the setting {name} cannot be {value!r}")
+        from core.tasks.catalogue import suggested_settings  # the first frame need not wait for it
+
+        suggested = suggested_settings(source.absolute())
+        try:
+            check_choices(suggested)
+        except TinySQLError as error:
+            raise TinySQLError(f"{source.task}: {error}") from None
         if "size" in chosen:
             suggested = {k: v for k, v in suggested.items() if k not in SHAPE}
         return cls(source, **suggested | chosen)
@@ -105,28 +104,28 @@ class Settings:
         self.source.check()
         self.model_config(vocab_size=1)
 
-    def resolved(self) -> "Settings":
+    def resolved(self, vocab_size: int = 0) -> "Settings":
         """With the recipe's own steps, batch and rate, where none was given."""
-        steps, batch, rate = self._defaults()
+        steps, batch, rate = self._defaults(vocab_size)
         return replace(
             self, steps=self.steps or steps, batch=self.batch or batch, lr=self.lr or rate
         )
 
     def plan(self, vocab_size: int, longest: int = 0) -> Plan:
-        full = self.resolved()
+        full = self.resolved(vocab_size)
         assert full.steps and full.batch and full.lr
         config = self.model_config(vocab_size, longest)
         return Plan(
             config, self.recipe, full.steps, full.batch, full.lr, self.clip, self.seed, self.decay
         )
 
-    def _defaults(self) -> tuple[int, int, float]:
+    def _defaults(self, vocab_size: int = 0) -> tuple[int, int, float]:
         if self.recipe == "classic":
             return 3000, 64, 1e-3
         if self.source.is_text:
             return 230, 12, 0.01
-        if self.source.pairs:
-            return 1200, 32, 0.008
+        if self.source.pairs:  # the more words there are, the more there is to learn
+            return max(600, min(6000, 3 * vocab_size)) if vocab_size else 2000, 16, 0.005
         steps = QUERY_STEPS[self.size]
         if self.source.db or self.source.is_sql or self.source.task:  # there is more to learn
             steps *= 2
@@ -197,6 +196,17 @@ class Settings:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Settings":
         return cls(**{**stored, "source": Source.from_json(stored["source"])})
+
+
+def check_choices(chosen: dict[str, Any]) -> None:
+    """Settings that a task or a lesson gives, which no command line has parsed."""
+    kinds = get_type_hints(Settings)
+    for name, value in chosen.items():
+        if name not in kinds or name in NOT_FOR_A_FILE:
+            raise TinySQLError(f"{name} is not a setting that a file can make")
+        allowed = get_args(kinds[name]) or (kinds[name],)
+        if type(value) not in allowed and not (type(value) is int and float in allowed):
+            raise TinySQLError(f"the setting {name} cannot be {value!r}")
 
 
 def _held_for_a_token(config: ModelConfig, length: int) -> int:

@@ -13,7 +13,8 @@ from core.tasks.sql.introspect import read_schema
 from core.tasks.sql.schema import builtin_schema
 
 PRIME = 53
-FOR_PAIRS = {"size": "micro", "positions": "rotary", "copy_head": True, "context": 256}
+# With a copy head it learns to copy sooner, but then never learns a synonym.
+FOR_PAIRS = {"size": "micro", "positions": "rotary", "tied": True, "context": 256}
 
 
 def read_task(source: Source) -> tuple[dict[str, Any], list[str]]:

@@ -197,7 +197,7 @@ class FastOnAnswers(Fast):
         betas=(0.9, 0.95),
         decay=0.04,
         warm_up=0.02,
-        hold=0.37,
+        hold=0.1,
         token_spread=0.29,
         position_spread=0.21,
         reading_spread=0.6,

@@ -12,6 +12,7 @@ from tinysql_tui.cli.options import (
     Against,
     Chat,
     Checkpoint,
+    NoBraille,
     Off,
     Other,
     Step,
@@ -52,10 +53,14 @@ def export(
     width: Annotated[int, Option(min=40, max=1000, help="In characters.")] = 100,
     height: Annotated[int, Option(min=12, max=300, help="In rows.")] = 30,
     light: Annotated[bool, Option("--light", help="Use the light theme.")] = False,
+    bare: Annotated[
+        bool, Option("--bare", help="For a slide: no tabs, borders or key hints.")
+    ] = False,
+    no_braille: NoBraille = False,
 ) -> None:
     """Save one of the app's views as SVG, and its numbers as JSON."""
     from tinysql_tui.drawing.canvas import Canvas
-    from tinysql_tui.drawing.palette import DARK, LIGHT
+    from tinysql_tui.drawing.palette import DARK, LIGHT, plainer
     from tinysql_tui.inference.jobs import Jobs
     from tinysql_tui.inference.request import ModelRef
     from tinysql_tui.panes import FOLDED, VIEWS, showing
@@ -114,6 +119,9 @@ def export(
         controller.subject = actions.set_other_prompt(controller.update(), other)
     stem = out.with_suffix("") if out and out.suffix in (".svg", ".json") else out
     for path in save(
-        controller.update(), Canvas(width, height, LIGHT if light else DARK), stem, view
+        controller.update(),
+        Canvas(width, height, plainer(LIGHT if light else DARK, not no_braille, not bare)),
+        stem,
+        view,
     ):
         say(str(path))

@@ -17,6 +17,7 @@ from tinysql_tui.cli import (
     export,
     generate,
     ladder,
+    lessons,
     train,
     view,
     why,
@@ -40,6 +41,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "eval": evaluate.evaluate,
     "compare": compare.compare,
     "ladder": ladder.ladder,
+    "lessons": lessons.lessons,
     "export": export.export,
     "data": data.data,
 }

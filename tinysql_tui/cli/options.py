@@ -38,6 +38,9 @@ Seed = Annotated[
 Chat = Annotated[
     bool, Option("--chat", help="The prompt is a message, for an instruct model's template.")
 ]
+NoBraille = Annotated[
+    bool, Option("--no-braille", help="Draw plots in blocks, for a font with no braille.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Off = Annotated[
     list[str] | None,
@@ -97,7 +100,7 @@ _TRAINING = {
     "hidden": _option(int | None, "The MLP's width. [default: 4 times --embed]"),
     "dropout": _option(float, "From 0 to below 1."),
     "activation": _option(str, "gelu, relu or silu."),
-    "tied": _option(bool, "Reuse the token embedding as the output layer.", "--tied"),
+    "tied": _option(bool, "Reuse the token embedding as the output layer.", "--tied/--no-tied"),
     "copy_head": _option(
         bool, "Add a head that copies earlier tokens.", "--copy-head/--no-copy-head"
     ),

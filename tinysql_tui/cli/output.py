@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
 
 from core.progress import Progress
 from tinysql_tui.text.printable import printable
@@ -39,7 +38,7 @@ class ReaderLeft(Exception):
     """As in `generate | head`. Typer would turn the `BrokenPipeError` itself into a failure."""
 
 
-def say_json(content: dict[str, Any]) -> None:
+def say_json(content: object) -> None:
     say(json.dumps(content))
 
 

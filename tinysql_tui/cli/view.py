@@ -17,6 +17,9 @@ from tinysql_tui import __version__
 from tinysql_tui.cli.options import (
     Chat,
     Checkpoint,
+    NoBraille,
+    Off,
+    Step,
     newest_run,
     training_options_typed,
     typed,
@@ -30,7 +33,7 @@ from tinysql_tui.state.subject import Subject
 if TYPE_CHECKING:
     from tinysql_tui.state.controller import Controller
 
-TOUR_OFFERED = RUNS / ".tour-offered"
+GUIDE_OFFERED = RUNS / ".tour-offered"
 BOX_DRAWING = "┃╭▏⠒"
 
 
@@ -53,6 +56,17 @@ def view(
     pin: Annotated[
         str | None, Option(metavar="PATH", help="A second model to compare with.")
     ] = None,
+    lesson: Annotated[
+        str | None, Option(metavar="NAME|FILE", help="A lesson, or a saved screen. Try basics.")
+    ] = None,
+    view: Annotated[
+        str | None, Option(help="The view to open on, such as matrix or forward.")
+    ] = None,
+    step: Step = None,
+    off: Off = None,
+    layer: Annotated[int | None, Option(help="The selected head's layer.")] = None,
+    head: Annotated[int | None, Option(help="The selected head.")] = None,
+    no_braille: NoBraille = False,
     light: Annotated[bool, Option("--light", help="Use the light theme.")] = False,
     version: Annotated[bool, Option("--version", help="Print the version.")] = False,
 ) -> None:
@@ -71,6 +85,21 @@ def view(
         return
     settings = settings.absolute()
     settings.check()
+    wanted = {"view": view, "off": off, "layer": layer, "head": head}
+    if wanted := {key: value for key, value in wanted.items() if value is not None}:
+        from tinysql_tui.lessons import staging
+
+        staging.check(wanted)
+    if lesson:
+        from tinysql_tui.lessons.lesson import read_lesson
+        from tinysql_tui.lessons.player import Player
+
+        chosen = read_lesson(lesson)
+        if chosen.runs and (unused := typed(ctx) - {"lesson", "light", "no_braille"}):
+            raise TinySQLError(
+                "this lesson sets up its own runs, so it takes no"
+                f" --{min(unused).replace('_', '-')}"
+            )
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         raise TinySQLError(
             "the app needs a terminal. Without one, use tinysql-tui train, generate, explain,"
@@ -88,17 +117,23 @@ def view(
     controller = Controller(Subject(ModelRef(""), seed=settings.seed), Jobs())
     new = new or bool(training_options_typed(ctx) - {"seed"})  # that one also seeds the sampling
     try:
-        controller.open(
-            _begin(controller, checkpoint, settings, new, Control(paused, pace=pace)), prompt
-        )
+        if not (lesson and chosen.runs):
+            control = Control(paused or (new and step is not None), (step or 0) * new, pace)
+            controller.open(_begin(controller, checkpoint, settings, new, control), prompt)
+        if step is not None and not new:
+            _go_to_snapshot(controller, step)
+        if wanted:
+            controller.act(lambda state: staging.staged(state, state.subject, wanted))
+        if lesson:
+            Player(chosen, controller).begin()
         if chat:
             controller.act(partial(actions.set_message, text=prompt or "Hello!"))
         if pin:
             controller.pin(pin)
         with suppress(OSError):
-            controller.offering_tour = not TOUR_OFFERED.exists()
-            TOUR_OFFERED.touch()
-        status = _show(controller, light)
+            controller.offering_guide = not GUIDE_OFFERED.exists()
+            GUIDE_OFFERED.touch()
+        status = _show(controller, light, not no_braille)
     finally:
         controller.close()
     if (
@@ -132,7 +167,15 @@ def _begin(
     return checkpoint
 
 
-def _show(controller: "Controller", light: bool) -> int:
+def _go_to_snapshot(controller: "Controller", step: int) -> None:
+    if step not in (run := controller.run).snapshots:
+        raise TinySQLError(
+            f"{run.checkpoint} has snapshots at steps {run.snapshots}, not at {step}"
+        )
+    controller.subject = controller.subject.at_snapshot(step)
+
+
+def _show(controller: "Controller", light: bool, braille: bool) -> int:
     os.environ.setdefault("TEXTUAL_FPS", "250")  # frames come only on a change: a wait is all lag
     # Kitty's protocol reports keys rather than characters: shift alone, the keypad, and ctrl with
     # a Cyrillic letter would each need handling, and no key here needs the protocol.
@@ -141,7 +184,7 @@ def _show(controller: "Controller", light: bool) -> int:
     sys.setswitchinterval(0.0001)  # or a key waits 5 ms for each turn against the jobs' threads
     from tinysql_tui.app import TinySQLApp
 
-    app = TinySQLApp(controller, light)
+    app = TinySQLApp(controller, light, braille)
     signal.signal(signal.SIGTERM, lambda *_: app.exit())
     app.run()
     return app.return_code or 0

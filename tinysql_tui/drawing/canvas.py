@@ -23,6 +23,7 @@ class Canvas:
     def __init__(self, width: int, height: int, palette: Palette) -> None:
         self.width, self.height, self.palette = width, height, palette
         self._left = self._top = 0
+        self.body_rows = height  # those above any footer
         self.cells = [[" "] * width for _ in range(height)]  # "" is a wide character's right half
         self.inks = [[PLAIN] * width for _ in range(height)]
         self._scrolls: list[int] = []

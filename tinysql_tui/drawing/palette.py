@@ -39,6 +39,8 @@ class Palette:
     warning: Ink = PLAIN
     bad: Ink = PLAIN
     ramp: tuple[Ink, ...] = (PLAIN, PLAIN, PLAIN.strong, PLAIN.marked, PLAIN.marked)
+    braille: bool = True  # or else plots are drawn in blocks, which more fonts have
+    key_hints: bool = True
 
     @property
     def smooth(self) -> bool:
@@ -114,6 +116,11 @@ def palette_for(dark: bool, color_system: str | None, no_color: bool) -> Palette
     if color_system == "256":
         return DARK_256 if dark else LIGHT_256
     return DARK if dark else LIGHT
+
+
+@cache
+def plainer(palette: Palette, braille: bool, key_hints: bool = True) -> Palette:
+    return replace(palette, braille=braille, key_hints=key_hints)
 
 
 @cache

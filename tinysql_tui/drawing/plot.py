@@ -86,16 +86,21 @@ def plot(
         for y in range(area.height):
             area.put(frame.x(marker.x) // 2, y, "┊", marker.ink)
     taken: set[tuple[int, int]] = set()
+    marks: set[tuple[int, int]] = set()
     for curve in curves:
         sparse = curve.glyph and len(curve.points) <= area.width // 2
         for cell, dots in _braille(curve.points, frame).items():
             if not (sparse and cell in taken):  # a line between marks gives way to an earlier curve
-                area.put(*cell, dots, curve.ink)
+                area.put(*cell, dots if canvas.palette.braille else _in_blocks(dots), curve.ink)
             taken.add(cell)
         for across, up in curve.points if sparse else ():
-            area.put(frame.x(across) // 2, frame.y(up) // 4, curve.glyph, curve.ink)
+            marks.add(cell := (frame.x(across) // 2, frame.y(up) // 4))
+            area.put(*cell, curve.glyph, curve.ink)
     for level in levels:
         label, row = f" {level.label} ", frame.y(level.value) // 4
+        for x in range(2, area.width, 3):  # it shows through a curve that has come to lie on it
+            if {(x - 2, row), (x, row), (x + 2, row)} <= taken and (x, row) not in marks:
+                area.put(x, row, level.dash, level.ink.strong)
         ends = area.width - len(label) - 1, 1
         for x, y in ((x, y) for y in (row, row + 1, row - 1) for x in ends if 0 <= y < area.height):
             if taken.isdisjoint(cells := {(x + place, y) for place in range(len(label))}):
@@ -108,6 +113,11 @@ def plot(
             area.put(x, y, f"▼ {marker.label}", marker.ink.strong)
         else:
             area.put(x - len(marker.label) - 1, y, f"{marker.label} ▼", marker.ink.strong)
+
+
+def _in_blocks(braille: str) -> str:
+    dots = ord(braille) - 0x2800
+    return " ▀▄█"[bool(dots & 0x1B) + 2 * bool(dots & 0xE4)]
 
 
 def _axes(canvas: Canvas, frame: _Frame, x_label: Callable[[float], str]) -> None:

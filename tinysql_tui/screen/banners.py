@@ -27,7 +27,7 @@ def draw_banners(canvas: Canvas, state: ViewState) -> int:
     if (step := subject.model.step) is not None:
         steps = run.snapshots
         place = f", {steps.index(step) + 1} of {len(steps)}" if step in steps else ""
-        text = f"the model at step {step:,}{place}"
+        text = f"the model at step {step:,}{' (untrained)' * (step == 0)}{place}"
         _banner(canvas, y, (" SNAPSHOT ", palette.warning.marked), text, ", . move · 0 newest")
         y += 1
     if subject.pinned and state.pinned:
@@ -44,7 +44,7 @@ def draw_banners(canvas: Canvas, state: ViewState) -> int:
 
 def _banner(canvas: Canvas, y: int, label: Span, text: str, keys: str) -> None:
     end = canvas.line(y, label, " ", text)
-    canvas.right(y, (keys, canvas.palette.dim), after=end + 1)
+    canvas.right(y, (keys * canvas.palette.key_hints, canvas.palette.dim), after=end + 1)
 
 
 def _altered(state: ViewState, width: int) -> str:

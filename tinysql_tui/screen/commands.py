@@ -8,7 +8,6 @@ from functools import partial
 
 from core.errors import TinySQLError
 from core.model.parts import MLP, Part
-from tinysql_tui.lessons import tour
 from tinysql_tui.panes import PANE_NAMES, VIEWS, showing, views_of
 from tinysql_tui.panes.inside.why import open_part
 from tinysql_tui.state import actions
@@ -96,11 +95,52 @@ def _replay(controller: Controller) -> None:
 def _leave(controller: Controller) -> None:
     if controller.cancel():
         return
-    controller.tour_step = None
+    controller.guide = None
     controller.show(lambda subject: subject.but(zoomed=False, unfolded=False))
 
 
+def _basics(controller: Controller) -> None:
+    from tinysql_tui.lessons.lesson import read_lesson
+    from tinysql_tui.lessons.player import Player
+
+    Player(read_lesson("basics"), controller).begin()
+
+
+def _stop_before(controller: Controller) -> None:
+    if controller.guide:
+        controller.guide.go(-1)
+
+
+def _share(controller: Controller) -> None:
+    from tinysql_tui.lessons.sharing import share
+    from tinysql_tui.screen.export import EXPORTS
+
+    def action(state: ViewState) -> Subject:
+        controller.notice = (
+            f"Saved. Open it anywhere with: tinysql-tui --lesson {share(state, EXPORTS)}"
+        )
+        return state.subject
+
+    controller.act(action)
+
+
+def _asks(question: str, view: str) -> Command:
+    return Command(f"ask-{view}", "", question, _show(partial(showing, name=view)))
+
+
+QUESTIONS = [
+    Command("basics", "", "What is going on? Guide me from the start", _basics),
+    Command("explain", "W", "What does this word or number mean? (or click it)", "explain"),
+    _asks("How does it compute this?", "forward"),
+    Command("explain-why", "y", "Why this token?", _show(partial(showing, name="why"))),
+    _asks("What did it just learn? See one training step", "step"),
+    _asks("Where is it looking?", "tokens"),
+    _asks("What happens if I switch a part off?", "sweep"),
+    _asks("When did it learn this?", "timeline"),
+    Command("share", "", "How do I share this screen? Save it as a lesson", _share),
+]
 GROUPS: dict[str, list[Command]] = {
+    "Questions": QUESTIONS,
     "Writing": [
         Command("sample", "space", "sample the next token", _act(actions.sample)),
         Command("back", "backspace", "take a token back", _act(lambda s: s.subject.taken_back())),
@@ -186,13 +226,7 @@ GROUPS: dict[str, list[Command]] = {
             _other_mode,
         ),
     ],
-    "Why this token?": [
-        Command(
-            "explain-why",
-            "y",
-            "find the circuit behind the highlighted token",
-            _show(partial(showing, name="why")),
-        ),
+    "Circuits": [
         Command("rival", "R", "choose the rival token that it is measured against", "find_rival"),
         Command(
             "patch", "d", "type the other prompt, which parts are patched from", "edit_other_prompt"
@@ -241,14 +275,10 @@ GROUPS: dict[str, list[Command]] = {
     ],
     "The app": [
         Command("export", "w", "export this view as SVG and JSON", "export_view"),
-        Command(
-            "tour",
-            "i",
-            "take the tour, or go to its next stop",
-            (partial(tour.go, places=1)),
-        ),
-        Command("tour-back", "I", "the tour's previous stop", (partial(tour.go, places=-1))),
-        Command("leave", "escape", "cancel long work, or leave the tour or the zoom", (_leave)),
+        Command("lessons", "i", "choose a lesson, or go to its next stop", "choose_lesson"),
+        Command("stop-before", "I", "the lesson's previous stop", _stop_before),
+        Command("braille", "", "draw plots with braille, or without", "switch_braille"),
+        Command("leave", "escape", "cancel long work, or leave the lesson or the zoom", (_leave)),
         Command(
             "theme",
             "",

@@ -12,7 +12,7 @@ from core.errors import TinySQLError
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.drawing.svg import as_svg
 from tinysql_tui.panes import VIEWS
-from tinysql_tui.screen.layout import draw_subject
+from tinysql_tui.screen.layout import draw_figure, draw_subject
 from tinysql_tui.state.view_state import ViewState
 
 EXPORTS = Path("exports")
@@ -40,7 +40,10 @@ def export(
         "knockouts": [off._asdict() for off in subject.knockouts],
         "numbers": view.numbers(state),
     }
-    draw_subject(canvas, state, alone=True)
+    if canvas.palette.key_hints:
+        draw_subject(canvas, state, alone=True)
+    else:
+        draw_figure(canvas, state)
     try:
         picture, data = _files(stem or _unused_stem(name or view.name))
         check_ours(picture, partial(_ours, _OUR_PICTURE))

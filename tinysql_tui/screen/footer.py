@@ -1,16 +1,18 @@
-"""The bottom rows: the tour, and a notice or else the keys."""
+"""The bottom rows: a lesson or an explanation, and a notice or else the keys."""
 
 from tinysql_tui.drawing.canvas import Canvas, Span, width_of, wrap
-from tinysql_tui.lessons import tour
 from tinysql_tui.state.view_state import ViewState
+from tinysql_tui.text.wording import fit
 
 ALWAYS = (("?", "help"), ("q", "quit"))
 KEYS = (  # as many as fit
     ("space", "sample"),
-    ("⌫", "back"),
+    ("1-4", "pane"),
+    ("W", "what's this?"),
+    ("i", "lessons"),
     ("e", "edit"),
     ("y", "why?"),
-    ("1-4", "pane"),
+    ("⌫", "back"),
     ("v", "view"),
     ("l/h", "head"),
     ("g", "play"),
@@ -22,9 +24,8 @@ KEYS = (  # as many as fit
     (":", "commands"),
     ("o", "open"),
     ("w", "export"),
-    ("i", "tour"),
 )
-TOUR_OFFER = "New here? Press i for a short tour of your own model, or ? for the keys."
+OFFER = "New here? Just watch, or press i to be guided from the start (5 minutes)."
 MOST_NOTICE_ROWS = 3
 
 
@@ -32,26 +33,33 @@ def draw_footer(canvas: Canvas, state: ViewState) -> int:
     """Draws upwards from the canvas's foot, and returns the number of rows it took."""
     palette, footer = canvas.palette, state.footer
     rows: list[list[Span]] = []
-    if footer.tour_step is not None:
-        heading, text = tour.page(footer.tour_step, state)
-        rows.append(
-            [
-                (f" {heading} ", palette.truth.marked),
-                ("  i next · I back · esc leaves", palette.dim),
-            ]
-        )
-        rows += [[row] for row in wrap(text, canvas.width)]
-    elif footer.offering_tour:
-        rows.append([(TOUR_OFFER, palette.truth)])
+    if footer.term:
+        from tinysql_tui.lessons.glossary import explanation
+
+        keys = "W or ←→ for the other words · any other key closes"
+        rows += _panel(canvas, footer.term, keys, explanation(footer.term, state))
+    elif footer.guide:
+        heading, text, onward = footer.guide.page(state)
+        rows += _panel(canvas, heading, f"i {onward} · I back · esc leaves", text)
+    elif footer.offering_guide:
+        rows.append([(OFFER, palette.truth)])
     if notice := footer.notice or ("Playing. Any key stops it." if footer.playing else ""):
         rows += [
             [(row, palette.warning.strong)] for row in wrap(notice, canvas.width)[:MOST_NOTICE_ROWS]
         ]
-    else:
+    elif not (footer.term or footer.guide):
         rows.append(_keys(canvas))
     for y, row in enumerate(rows, canvas.height - len(rows)):
         canvas.line(y, *row)
     return len(rows)
+
+
+def _panel(canvas: Canvas, heading: str, keys: str, text: str) -> list[list[Span]]:
+    palette = canvas.palette
+    title = fit(heading, max(12, canvas.width - len(keys) - 4)).rstrip()
+    top: list[Span] = [(f" {title} ", palette.truth.marked), (f"  {keys}", palette.dim)]
+    rows: list[list[Span]] = [[row] for row in wrap(text, canvas.width)[: canvas.height // 2]]
+    return [top, *rows]
 
 
 def _keys(canvas: Canvas) -> list[Span]:

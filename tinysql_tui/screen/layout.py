@@ -23,7 +23,28 @@ def draw_screen(canvas: Canvas, state: ViewState) -> None:
         footer = draw_footer(canvas.part(1, 0, canvas.width - 2), state)
         small = canvas.width < WIDE or canvas.height < TALL
         alone = small or state.subject.zoomed or VIEWS[state.subject.view].fills
-        draw_subject(canvas.part(0, 0, height=canvas.height - footer), state, alone)
+        draw_subject(above := canvas.part(0, 0, height=canvas.height - footer), state, alone)
+        canvas.body_rows = above.height
+        if state.footer.term:
+            _point_at(above, state.footer.term)
+
+
+def _point_at(canvas: Canvas, term: str) -> None:
+    from tinysql_tui.lessons.glossary import places
+
+    for y, columns, _ in (place for place in places(canvas, canvas.height) if place.term == term):
+        canvas.inks[y][columns.start : columns.stop] = [canvas.palette.truth.marked] * len(columns)
+
+
+def draw_figure(canvas: Canvas, state: ViewState) -> None:
+    """For a slide: the prompt, and the focused view under its title."""
+    view, y = VIEWS[state.subject.view], 1
+    canvas = canvas.part(1, 0, canvas.width - 2)
+    canvas.line(0, (view.title(state), canvas.palette.page.strong))
+    if view.needs_model:
+        draw_strip(canvas.part(0, 1, height=2), state)
+        y = 3
+    view.draw(canvas.part(0, y + draw_banners(canvas.part(0, y), state)), state)
 
 
 def draw_subject(canvas: Canvas, state: ViewState, alone: bool) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 from textual import events
 from textual.app import ComposeResult
@@ -13,7 +14,7 @@ from textual.timer import Timer
 
 from core.errors import TinySQLError
 from tinysql_tui.drawing.canvas import Canvas
-from tinysql_tui.drawing.palette import DARK, LIGHT, palette_for
+from tinysql_tui.drawing.palette import DARK, LIGHT, palette_for, plainer
 from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.panes import VIEWS
 from tinysql_tui.screen.board import Board
@@ -24,6 +25,10 @@ from tinysql_tui.state.controller import Controller
 from tinysql_tui.state.subject import INSIDE, NEXT_TOKEN, Subject
 from tinysql_tui.state.view_state import ViewState
 
+if TYPE_CHECKING:
+    from tinysql_tui.lessons.glossary import Place
+
+TABS_ROW = 3
 LIVE_SECONDS, IDLE_SECONDS = 0.2, 1.0  # between looks at the run folder
 
 
@@ -42,9 +47,11 @@ class MainScreen(Screen[None]):
         def can_replace(self, message: Message) -> bool:
             return isinstance(message, type(self))
 
-    def __init__(self, controller: Controller) -> None:
+    def __init__(self, controller: Controller, braille: bool = True) -> None:
         super().__init__()
         self.controller, self.board = controller, Board()
+        self._braille = braille
+        self._to_explain: list[str] = []
         self._look_timer: Timer | None = None
         self._play_timer: Timer | None = None
         self._looking_closely = False
@@ -75,8 +82,16 @@ class MainScreen(Screen[None]):
     def on_click(self, event: events.Click) -> None:
         self.controller.interrupt()
         if not self.controller.moving:  # or else the picture clicked on is already out of date
-            for click in self.board.canvas.clicks_at(event.screen_x, event.screen_y):
+            x, y = event.screen_x, event.screen_y
+            clicks = self.board.canvas.clicks_at(x, y)
+            for click in clicks:
                 self.controller.show(click)
+            if (
+                all(getattr(click, "func", None) is Subject.focused for click in clicks)
+                and y != TABS_ROW
+            ):
+                terms = (term for row, columns, term in self._terms() if row == y and x in columns)
+                self.controller.term = next(terms, None)
         self.redraw()
 
     async def on_mouse_scroll_up(self) -> None:
@@ -89,11 +104,16 @@ class MainScreen(Screen[None]):
         await self.edit_prompt(event.text)
 
     async def action_command(self, name: str) -> None:
-        was_playing = self.controller.playing
-        self.controller.interrupt()
-        if name in ("quit", "live") or not was_playing:
+        controller = self.controller
+        was_playing, term, offered = controller.playing, controller.term, controller.offering_guide
+        controller.interrupt()
+        if name == "explain" or (term and name in ("left", "right")):
+            self.explain(term, -1 if name == "left" else 1)
+        elif term and name == "leave":
+            pass  # it closes the explanation, and nothing else
+        elif name in ("quit", "live") or not was_playing:
             try:
-                await self._carry_out(COMMANDS[name])
+                await self._carry_out(COMMANDS["basics" if offered and name == "lessons" else name])
             except TinySQLError as error:
                 self.controller.notice = str(error)
         self.redraw()
@@ -109,13 +129,42 @@ class MainScreen(Screen[None]):
     def redraw(self) -> None:
         app, self._behind = self.app, False
         palette = palette_for(app.current_theme.dark, app.console.color_system, app.no_color)
-        canvas = Canvas(*app.size, palette)
+        canvas = Canvas(*app.size, plainer(palette, self._braille))
         with self.controller.frame() as state:
             draw_screen(canvas, state)
         self.controller.show(lambda s: s.but(scroll=min(s.scroll, canvas.most_scroll)))
         self._spelling = state.ready and state.lm.task.tokenizer.slides
         self.board.show(canvas)
         self._set_timers()
+
+    def explain(self, last: str | None = None, places: int = 1) -> None:
+        """First the view itself, and then each term on the screen in turn."""
+        from tinysql_tui.lessons.glossary import THIS_VIEW
+
+        if last is None:  # the explanation will cover some rows, so these are noted now
+            self._to_explain = list(
+                dict.fromkeys([THIS_VIEW, *(place.term for place in self._terms())])
+            )
+        elif last not in self._to_explain:
+            self._to_explain = [last, THIS_VIEW]
+        terms = self._to_explain
+        self.controller.term = terms[(terms.index(last) + places) % len(terms) if last else 0]
+
+    def _terms(self) -> list["Place"]:
+        from tinysql_tui.lessons.glossary import places
+
+        return places(self.board.canvas, self.board.canvas.body_rows)
+
+    def choose_lesson(self) -> Awaitable[object] | None:
+        from tinysql_tui.screen.dialogs.lessons import LessonDialog
+
+        if self.controller.guide:
+            self.controller.guide.go(1)
+            return None
+        return self._open(LessonDialog(self.controller))
+
+    def switch_braille(self) -> None:
+        self._braille = not self._braille
 
     def edit_prompt(self, text: str | None = None) -> Awaitable[object]:
         from tinysql_tui.screen.dialogs.prompt import PromptDialog
@@ -178,7 +227,7 @@ class MainScreen(Screen[None]):
     def show_help(self) -> Awaitable[object]:
         from tinysql_tui.screen.dialogs.help import HelpDialog
 
-        return self._open(HelpDialog(self.controller))
+        return self._open(HelpDialog(self.controller, self.action_command))
 
     def show_palette(self) -> Awaitable[object]:
         from tinysql_tui.screen.dialogs.palette import PaletteDialog
@@ -189,7 +238,7 @@ class MainScreen(Screen[None]):
         from tinysql_tui.screen.export import export
 
         def action(state: ViewState) -> Subject:
-            palette = DARK if self.app.current_theme.dark else LIGHT
+            palette = plainer(DARK if self.app.current_theme.dark else LIGHT, self._braille)
             canvas = Canvas(max(80, self.size.width), max(24, self.size.height), palette)
             self.controller.notice = "Saved {} and {}".format(*export(state, canvas))
             return state.subject

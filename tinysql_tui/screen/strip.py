@@ -5,7 +5,7 @@ from functools import partial
 from tinysql_tui.drawing.canvas import Canvas, Span, flow, width_of, window
 from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.panes import PANE_NAMES
-from tinysql_tui.state.subject import Subject
+from tinysql_tui.state.subject import NEXT_TOKEN, Subject
 from tinysql_tui.state.view_state import ViewState
 
 
@@ -50,6 +50,7 @@ def draw_tabs(canvas: Canvas, subject: Subject) -> None:
         (f"  top-k {sampling.top_k or 'off'}", sampling.top_k > 0),
         (f"  top-p {sampling.top_p if sampling.top_p < 1 else 'off'}", sampling.top_p < 1),
     )
+    shown = [(text, on) for text, on in settings if on or subject.pane == NEXT_TOKEN]
     canvas.right(
-        0, *((text, palette.warning if on else palette.dim) for text, on in settings), after=x
+        0, *((text, palette.warning if on else palette.dim) for text, on in shown), after=x
     )

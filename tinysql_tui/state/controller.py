@@ -15,7 +15,7 @@ from tinysql_tui.state.followed_run import FollowedRun
 from tinysql_tui.state.predictor import Predictor
 from tinysql_tui.state.runs import Runs
 from tinysql_tui.state.subject import NEXT_TOKEN, TRAINING, Subject
-from tinysql_tui.state.view_state import Footer, ViewState
+from tinysql_tui.state.view_state import Footer, Guide, ViewState
 
 Action = Callable[[ViewState], Subject]
 MOST_WAITING_ACTIONS = 64
@@ -26,8 +26,9 @@ class Controller:
         self.subject, self.jobs, self.runs = subject, jobs, Runs()
         self.notice = ""  # shown until the next key
         self.playing: Action | None = None  # repeated on a timer, until it changes nothing
-        self.tour_step: int | None = None
-        self.offering_tour = False
+        self.guide: Guide | None = None
+        self.offering_guide = False
+        self.term: str | None = None  # explained until the next key
         self._predictor = Predictor(jobs, self.runs)
         self._actions: deque[Action] = deque()
 
@@ -37,7 +38,7 @@ class Controller:
 
     @property
     def training(self) -> bool:
-        return any(run.status.alive for run in self._shown())
+        return any(run.status.alive for run in self.shown_runs())
 
     @property
     def settled(self) -> bool:
@@ -55,14 +56,14 @@ class Controller:
             self.runs.advance()
         except TinySQLError as error:
             self.notice = str(error)
-        return sum(run.poll() for run in self._shown()) > 0
+        return sum(run.poll() for run in self.shown_runs()) > 0
 
     def open(self, checkpoint: str, prompt: str | None = None) -> None:
         """The prompt on screen is kept, if the new model has the same vocabulary."""
         last, self._predictor.last = self._predictor.last, None
         carried = {last.lm.vocabulary: self.subject.tokens} if last else {}
         self.subject = self.subject.on_model(checkpoint)
-        self.playing = self.tour_step = None
+        self.playing = self.guide = None
         self._actions.clear()
         self.run.poll()
         if not self.run.is_run and self.subject.pane == TRAINING:
@@ -91,7 +92,7 @@ class Controller:
 
     def interrupt(self) -> None:
         """What any key does first."""
-        self.notice, self.playing, self.offering_tour = "", None, False
+        self.notice, self.playing, self.offering_guide, self.term = "", None, False, None
 
     def cancel(self) -> bool:
         """Whether there was any long work to stop."""
@@ -130,6 +131,8 @@ class Controller:
                 self._actions.appendleft(action)
                 break
             state = self._state()
+        if self.guide and self._make(self.guide.follow, state) and self.subject != state.subject:
+            state = self._state()
         return state
 
     @contextmanager
@@ -143,7 +146,7 @@ class Controller:
         self.jobs.close()
         self.runs.close()
 
-    def _shown(self) -> list[FollowedRun]:
+    def shown_runs(self) -> list[FollowedRun]:
         refs = (self.subject.model, self.subject.pinned)
         names = {*(ref.checkpoint for ref in refs if ref), *self.subject.compared}
         return [self.runs.follow(name) for name in names]
@@ -160,7 +163,7 @@ class Controller:
     def _state(self) -> ViewState:
         subject = self.subject
         pinned = self.runs.follow(subject.pinned.checkpoint) if subject.pinned else None
-        footer = Footer(self.notice, bool(self.playing), self.tour_step, self.offering_tour)
+        footer = Footer(self.notice, bool(self.playing), self.guide, self.offering_guide, self.term)
         latest, waiting = self._predictor.predict(subject.request)
         compared = [self.runs.follow(name) for name in subject.compared]
         return ViewState(subject, self.run, pinned, compared, self.jobs, footer, latest, waiting)

@@ -23,6 +23,7 @@ class FollowedRun:
         self.folder = RunFolder.named(checkpoint)
         self.trainer: TrainerProcess | None = None  # only one that this app started
         self.record: Record | None = None
+        self.starting: Settings | None = None  # known here before the trainer records them
         self.history = History()
         self.status = Status("finished")
         self.control = Control()
@@ -106,7 +107,7 @@ class FollowedRun:
         if self.trainer:
             self.trainer.stop()
         self.trainer = TrainerProcess(self.folder, settings, control)
-        self.control, self.status = control, Status("running")
+        self.control, self.status, self.starting = control, Status("running"), settings
 
     def toggle_pause(self) -> None:
         self.ask(

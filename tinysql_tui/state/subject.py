@@ -92,7 +92,8 @@ class Subject:
     def tuned(self, name: str, notches: int) -> "Subject":
         """Move one sampling setting along its notches."""
         values = NOTCHES[name]
-        at = values.index(getattr(self.sampling, name)) + notches
+        now = getattr(self.sampling, name)  # a lesson may have set it between two
+        at = min(range(len(values)), key=lambda place: abs(values[place] - now)) + notches
         changed = {name: values[max(0, min(at, len(values) - 1))]}
         return replace(self, sampling=replace(self.sampling, **changed))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from core.errors import TinySQLError
 from core.model.parts import Part
@@ -31,11 +31,30 @@ class Unavailable(TinySQLError):
     """Nothing is wrong: this view does not apply here, for the reason given."""
 
 
+class Page(NamedTuple):
+    """What a lesson has to say just now."""
+
+    heading: str
+    text: str
+    onward: str  # what its key will do
+
+
+class Guide(Protocol):
+    """A lesson that is being played."""
+
+    def go(self, places: int) -> None: ...
+
+    def follow(self, state: ViewState) -> Subject: ...
+
+    def page(self, state: ViewState) -> Page: ...
+
+
 class Footer(NamedTuple):
     notice: str
     playing: bool
-    tour_step: int | None
-    offering_tour: bool
+    guide: Guide | None
+    offering_guide: bool
+    term: str | None  # the one that is being explained
 
 
 class _Measured(NamedTuple):

@@ -1,6 +1,7 @@
 """One head's whole attention matrix. Only the part in view is ever read."""
 
 from functools import partial
+from itertools import accumulate
 
 from tinysql_tui.drawing.canvas import Canvas, centred, width_of, window
 from tinysql_tui.panes.attention.weights import AttentionView, remarks
@@ -23,20 +24,16 @@ class Matrix(AttentionView):
         palette, labels, cursor, key = canvas.palette, state.labels, state.prediction.at, state.key
         count, notes = len(labels), remarks(state)
         left = min(WIDEST_LABEL, max(7, *map(width_of, labels))) + 2
-        cell = max(NARROWEST_CELL, min(WIDEST_CELL, (canvas.width - left) // count))
-        # Names too wide for their columns take turns on two rows.
-        top = 1 if cell > min(WIDEST_CELL - 1, max(map(width_of, labels))) else 2
+        top, focus = 1, cursor if state.subject.key is None else key
         rows = window(count, canvas.height - top - 1 - len(notes), cursor)
-        focus = cursor if state.subject.key is None else key
-        columns = window(count, (canvas.width - left) // cell, focus)
+        cells = _columns(labels, canvas.width - left, focus)
+        columns = list(cells)
+        starts = dict(zip(columns, accumulate([left, *cells.values()]), strict=False))
 
-        canvas.put(0, top - 1, "at↓ to→", palette.dim)
-        for place, at in enumerate(columns):
+        canvas.put(0, 0, "at↓ to→", palette.dim)
+        for at, cell in cells.items():
             ink = palette.warning.strong if at == key else palette.dim
-            name = fit(labels[at], cell * top - 1).rstrip()
-            canvas.put(
-                left + place * cell, at % top, centred(name, max(cell - 1, width_of(name))), ink
-            )
+            canvas.put(starts[at], 0, centred(fit(labels[at], cell - 1).rstrip(), cell - 1), ink)
         for y, at in enumerate(rows, top):
             canvas.put(
                 0,
@@ -46,19 +43,17 @@ class Matrix(AttentionView):
             )
             weights = state.attention(range(at, at + 1), range(at + 1))[0].tolist()
             shades = self.shades(state, weights)
-            seen = range(columns.start, min(columns.stop, at + 1))
-            for x, to in zip(range(left, canvas.width, cell), seen, strict=False):
-                canvas.put(
-                    x, y, weight(weights[to]).center(cell - 1).ljust(cell), palette.heat(shades[to])
-                )
-                canvas.on_click(
-                    x, y, cell, 1, partial(_at_cell, cursor=state.prediction.start + at, key=to)
-                )
-            masked = "╱".center(cell - 1).ljust(cell) * (len(columns) - len(seen))
-            canvas.put(left + len(seen) * cell, y, masked, palette.faint)
-            if at == cursor and key in seen:
-                text = f"[{weight(weights[key])}]".center(cell + 1)
-                canvas.put(left + (key - columns.start) * cell - 1, y, text, palette.warning.marked)
+            for to, cell in cells.items():
+                if to > at:
+                    canvas.put(starts[to], y, "╱".center(cell - 1), palette.faint)
+                    continue
+                text = weight(weights[to]).center(cell - 1).ljust(cell)
+                canvas.put(starts[to], y, text, palette.heat(shades[to]))
+                click = partial(_at_cell, cursor=state.prediction.start + at, key=to)
+                canvas.on_click(starts[to], y, cell, 1, click)
+            if at == cursor and key in cells:
+                text = f"[{weight(weights[key])}]".center(cells[key] + 1)
+                canvas.put(starts[key] - 1, y, text, palette.warning.marked)
 
         for y, note in enumerate(notes, canvas.height - 1 - len(notes)):
             canvas.line(y, (note, palette.warning))
@@ -81,6 +76,17 @@ class Matrix(AttentionView):
 
     def down(self, state: ViewState, places: int) -> Subject:
         return _at_cell(state.subject, state.subject.cursor + places, state.key)
+
+
+def _columns(labels: list[str], room: int, focus: int) -> dict[int, int]:
+    """Position -> width, for as many as fit around the focus. Each is as wide as its name."""
+    least = max(NARROWEST_CELL, min(WIDEST_CELL, room // len(labels) - 2))
+    for count in range(min(len(labels), max(1, room // least)), 0, -1):
+        shown = window(len(labels), count, focus)
+        cells = {at: max(least, min(WIDEST_CELL, width_of(labels[at]) + 1)) for at in shown}
+        if sum(cells.values()) <= room:
+            break
+    return cells
 
 
 def _at_cell(subject: Subject, cursor: int, key: int) -> Subject:

@@ -9,7 +9,7 @@ from tinysql_tui.panes.view import Numbers, View
 from tinysql_tui.state.subject import INSIDE
 from tinysql_tui.state.view_state import Unavailable, ViewState
 
-NAMES, VALUES = 11, 10
+NAMES, VALUES, LEAST_RANGE = 11, 10, 1000
 
 
 class Gradients(View):
@@ -20,15 +20,20 @@ class Gradients(View):
     other_scale = "a linear or a log scale"
 
     def title(self, state: ViewState) -> str:
-        return f"gradient norm by layer, on one {'linear' if self.rescaled(state) else 'log'} scale"
+        return f"gradient norm by layer, on one {'log' if self.rescaled(state) else 'linear'} scale"
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:
         palette, steps, shown = canvas.palette, _steps(state), state.subject.model.step
         width = max(1, canvas.width - NAMES - VALUES)
         picks = [steps[place * (len(steps) - 1) // max(1, width - 1)] for place in range(width)]
         norms = [max(norm, 1e-12) for point in picks for norm in point["layer_grad_norms"]]
-        scale = float if self.rescaled(state) else math.log
-        low, high = 0 if self.rescaled(state) else scale(min(norms)), scale(max(norms))
+        # An empty bar is zero or, on a log scale, far below: small differences stay small.
+        scale, least = (
+            (math.log, min(*norms, max(norms) / LEAST_RANGE))
+            if self.rescaled(state)
+            else (float, 0)
+        )
+        low, high = scale(least), scale(max(norms))
         past = max(1, sum(shown is None or point["step"] <= shown for point in picks))
         now = (
             min(steps, key=lambda point: abs(point["step"] - shown))
@@ -50,7 +55,7 @@ class Gradients(View):
         end = axis.line(
             0,
             (
-                f"step {steps[0]['step']:,} · bars from {min(norms):.2g} to {max(norms):.2g}",
+                f"step {steps[0]['step']:,} · bars from {least:.2g} to {max(norms):.2g}",
                 palette.dim,
             ),
         )

@@ -7,14 +7,13 @@ from core.tasks.grammar import Standing
 from tinysql_tui.drawing.bars import bar
 from tinysql_tui.drawing.canvas import Canvas, width_of, window
 from tinysql_tui.panes.next_token.choice import ChoiceView, ink_of
-from tinysql_tui.panes.next_token.map import draw_map, map_height
 from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import ViewState
 from tinysql_tui.text.wording import fit, probability
 
 FLAGS = {Standing.NEVER: "✗ never", Standing.HELD_OUT: "◇ held out"}
 LEADERS = 3
-FEWEST_ROWS = 9  # of bars, before the map gives way to them
+FEWEST_ROWS = 9  # of bars, before the line of kinds gives way to them
 
 
 class Bars(ChoiceView):
@@ -22,9 +21,9 @@ class Bars(ChoiceView):
     summary = "the whole vocabulary ranked, with the truth marked on each bar"
 
     def draw_choices(self, canvas: Canvas, state: ViewState) -> None:
-        if canvas.height - (room := map_height(canvas.width, state)) > FEWEST_ROWS:
-            draw_map(canvas.part(0, canvas.height - room), state, self.scale(state))
-            canvas = canvas.part(0, 0, height=canvas.height - room)
+        if canvas.height > FEWEST_ROWS:
+            _draw_kinds(canvas.part(0, canvas.height - 1), state)
+            canvas = canvas.part(0, 0, height=canvas.height - 1)
         palette, choices, others = canvas.palette, state.prediction.choices, state.prediction.others
         each, total = 1 + len(others), len(choices.order)
         room, rank = (canvas.height - 1) // each, int(choices.ranks[state.highlight])
@@ -37,7 +36,7 @@ class Bars(ChoiceView):
 
         left = 2 + min(canvas.width // 4, max(13, *(width_of(state.label(t)) for t in tokens))) + 1
         headings = ["drawn", "model"] if reshaped else ["model"]
-        headings += ["truth"] * bool(choices.truth)
+        headings += ["│truth"] * bool(choices.truth)
         flags = 11 if choices.truth or choices.held_out else 0
         right = max(left + 4, canvas.width - flags - 7 * len(headings))
         end = canvas.put(
@@ -47,8 +46,9 @@ class Bars(ChoiceView):
             palette.dim,
         )
         canvas.put(right, 0, "".join(heading.rjust(7) for heading in headings), palette.dim)
-        legend = [("│ truth  ", palette.truth)] * bool(choices.truth)
-        legend += [("░ taken away", palette.dim)] * reshaped
+        legend = [(f"{self.scale_note(state)}  ", palette.dim)]
+        if reshaped:
+            legend = [("░ taken away", palette.dim)]
         canvas.part(0, 0, right).right(0, *legend, after=end + 1)
 
         for index, token in enumerate(tokens):
@@ -87,3 +87,14 @@ class Bars(ChoiceView):
             x = max(0, math.ceil(scale(true_p) * canvas.width) - 1)
             on_bar = palette.page._replace(color=ink.color, reverse=True)
             canvas.put(x, 0, "│", on_bar if x < filled - 1 else palette.truth.strong)
+
+
+def _draw_kinds(canvas: Canvas, state: ViewState) -> None:
+    """The whole vocabulary in a line: how much goes to each kind of token."""
+    sampled = state.prediction.choices.sampled
+    shares = sorted(
+        ((float(sampled[ids].sum()), kind) for kind, ids in state.prediction.kinds.items()),
+        reverse=True,
+    )
+    text = " · ".join(f"{kind} {share:.0%}" for share, kind in shares if share >= 0.005)
+    canvas.line(0, (f"by kind: {text}", canvas.palette.dim))

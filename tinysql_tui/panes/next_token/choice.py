@@ -39,10 +39,13 @@ class ChoiceView(View):
     def title(self, state: ViewState) -> str:
         if state.prediction.finished:
             return f"the finished {_noun(state)}"
-        after = f"after {state.here} · doubt {state.prediction.choices.bits:.2f} bits"
-        return (
-            f"{after} · {'log scale' if self.rescaled(state) else f'full bar {full_bar(state):g}'}"
+        doubt = f" · doubt {state.prediction.choices.bits:.2f} bits" * (
+            state.subject.pane == self.pane
         )
+        return f"what comes after {state.here}?{doubt}"
+
+    def scale_note(self, state: ViewState) -> str:
+        return "log scale" if self.rescaled(state) else f"bars run from 0 to {full_bar(state):g}"
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:
         standing, y = state.prediction.choices.standing, 0

@@ -62,6 +62,7 @@ class Map(ChoiceView):
         )
         if choices.truth:
             legend += " · under each: its truth, or × for never"
+        legend += f" · {self.scale_note(state)}"
         canvas.line(1, (legend, palette.dim))
         draw_map(canvas.part(0, 2), state, self.scale(state))
 
@@ -70,11 +71,6 @@ class Map(ChoiceView):
         return state.subject.but(
             highlight=tokens[(tokens.index(state.highlight) + places) % len(tokens)]
         )
-
-
-def map_height(width: int, state: ViewState) -> int:
-    """At its most compact: a row of bars and a row of names for each band."""
-    return 2 * (_layout(_counts(state), width)[1][-1].band + 1)
 
 
 def draw_map(canvas: Canvas, state: ViewState, scale: Scale) -> None:
@@ -88,7 +84,7 @@ def draw_map(canvas: Canvas, state: ViewState, scale: Scale) -> None:
         ids = state.prediction.kinds[kind][bars.start * size : bars.stop * size]
         y = band * pitch
         canvas.put(left, y + pitch - 1, "─" * len(bars), palette.faint)
-        canvas.put(left, y + pitch - 1, kind, palette.dim)
+        marker = None
         for place, (token, p, chosen) in enumerate(_bars(state, ids, size)):
             x, some = left + place, slice(place * size, (place + 1) * size)
             standing = choices.standing_of(token)
@@ -111,21 +107,24 @@ def draw_map(canvas: Canvas, state: ViewState, scale: Scale) -> None:
                     ),
                 )
             if chosen:
-                letter = kind[place : place + 1]
-                canvas.put(
-                    x,
-                    y + pitch - 1,
-                    letter or "▲",
-                    palette.warning.marked if letter else palette.warning,
-                )
+                marker = place
             if tall > 2 and scale(p) > 0.2 and choices.ranks[token] < NAMED:
                 named.append((token, x, y + max(0, min(glyphs.count(" "), tall - 2))))
             canvas.on_click(x, y, 1, pitch, partial(Subject.but, highlight=token))
+        _name(canvas.part(left, y + pitch - 1), kind, marker)
     for token, x, y in sorted(named, key=lambda entry: choices.ranks[entry[0]]):
         label = f"{state.label(token)} "
         places = ((x + 1, y), (x - width_of(label), y))
         if free := [(x, y) for x, y in places if canvas.is_blank(x, y, width_of(label))]:
             canvas.put(*free[0], label)
+
+
+def _name(canvas: Canvas, kind: str, marker: int | None) -> None:
+    """Under a stretch of bars. The name moves aside for the marker, and has room kept for that."""
+    covered = marker is not None and marker < len(kind)
+    canvas.put((marker or 0) + 1 if covered else 0, 0, kind, canvas.palette.dim)
+    if marker is not None:
+        canvas.put(marker, 0, "▲", canvas.palette.warning)
 
 
 def _bars(
@@ -155,11 +154,11 @@ def _layout(counts: tuple[tuple[str, int], ...], width: int) -> tuple[int, list[
         for kind, tokens in counts:
             done, bars = 0, -(-tokens // size)
             while done < bars:
-                if x + len(kind) > width:
+                if x + len(kind) + min(len(kind), bars - done) > width:
                     band, x = band + 1, 0
                 taken = min(bars - done, width - x)
                 stretches.append(_Stretch(kind, range(done, done + taken), band, x))
-                done, x = done + taken, x + max(taken, len(kind)) + 1
-        if band < MOST_BANDS + (size == 1):
+                done, x = done + taken, x + max(taken, len(kind) + min(taken, len(kind))) + 1
+        if band < MOST_BANDS + (size == 1) or size >= total:
             return size, stretches
     raise AssertionError

@@ -39,6 +39,12 @@ class About(Page):
                 f" · rate {settings.lr:g} · seed {settings.seed}",
                 "snapshots at steps " + ", ".join(map(str, state.run.snapshots)),
             ]
+            if speed := state.run.tokens_a_second:
+                last = state.run.history.steps[-1]
+                sections["Training"].append(
+                    f"latest step: rate {last['lr']:.2g} · gradient norm"
+                    f" {last['grad_norm']:.3g} · {speed:,.0f} tokens/s"
+                )
         lines: list[Span] = []
         for heading, facts in sections.items():
             lines.append((heading, canvas.palette.model.strong))

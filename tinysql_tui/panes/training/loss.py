@@ -10,6 +10,7 @@ from tinysql_tui.drawing.palette import Ink
 from tinysql_tui.drawing.plot import Curve, Level, Marker, Points, plot
 from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.panes.training.scoreboard import draw_altered, draw_samples, draw_scoreboard
+from tinysql_tui.panes.training.welcome import draw_welcome
 from tinysql_tui.panes.view import Numbers, View
 from tinysql_tui.state.followed_run import FollowedRun
 from tinysql_tui.state.subject import TRAINING
@@ -33,7 +34,7 @@ class Loss(View):
             return "no history"
         measure = "loss" if state.run.is_run else "window loss"
         return (
-            f"{measure}{' above the floor' * self._above(state)} in nats,"
+            f"how wrong it is: {measure}{' above the floor' * self._above(state)} in nats,"
             f" {'log' if self._log(state) else 'linear'} scale"
         )
 
@@ -53,7 +54,8 @@ class Loss(View):
             return
         if not run.history.scores:
             if run.status.alive:
-                raise Pending("Starting the trainer")
+                draw_welcome(canvas, run.record.settings if run.record else run.starting)
+                return
             raise Unavailable(run.problem or "This run has not begun. Press s to start it.")
         shown = state.subject.model.step
         scores = [p for p in run.history.scores if shown is None or p["step"] <= shown]
@@ -98,10 +100,19 @@ class Loss(View):
         levels, markers = [], []
         if record:
             levels.append(
-                Level(record.bigram_loss, palette.dim, "╌", f"bigram {record.bigram_loss:.3f}")
+                Level(
+                    record.bigram_loss,
+                    palette.dim,
+                    "╌",
+                    f"bigram {record.bigram_loss:.3f}, from one token",
+                )
             )
         if record and record.floor and record.floor > NO_FLOOR:  # a log scale has no zero
-            levels.append(Level(record.floor, palette.truth, "┈", f"floor {record.floor:.3f}"))
+            levels.append(
+                Level(
+                    record.floor, palette.truth, "┈", f"floor {record.floor:.3f}, the best possible"
+                )
+            )
         if record and self._above(state):
             curves, gap = _above_the_floor(canvas, state), record.bigram_loss - (record.floor or 0)
             levels = [Level(gap, palette.dim, "╌", f"bigram {gap:.3f}")]
@@ -117,7 +128,7 @@ class Loss(View):
         for name, curve in curves.items():
             values = [y for x, y in curve.points if shown is None or x <= shown]
             text = (
-                f"{curve.glyph or '⠒'} {name}"
+                f"{curve.glyph or '─'} {name}"
                 f" {figure(values[-1] if values else None, 3 + self._above(state))}  "
             )
             legend.append((text, curve.ink))
@@ -177,13 +188,6 @@ def _published(state: ViewState) -> _Losses:
 
 def _status(canvas: Canvas, run: FollowedRun, shown: int | None) -> list[tuple[str, Ink]]:
     palette, status, rows = canvas.palette, run.status.state, []
-    if steps := [p for p in run.history.steps if shown is None or p["step"] <= shown]:
-        parts = [f"rate {steps[-1]['lr']:.2g}", f"gradient norm {steps[-1]['grad_norm']:.3g}"]
-        if speed := run.tokens_a_second:
-            parts.append(f"{speed:,.0f} tokens/s")
-        if status == "running" and (left := run.seconds_left) is not None:
-            parts.append(f"{duration(left)} left")
-        rows.append((" · ".join(parts), palette.dim))
     scores = [p for p in run.history.scores if shown is None or p["step"] <= shown]
     if scores and (habit := scores[-1].get("habit")):
         since = next((p["step"] for p in scores if p["habit"]["formed"]), None)
@@ -202,7 +206,13 @@ def _status(canvas: Canvas, run: FollowedRun, shown: int | None) -> list[tuple[s
         )
     if status == "finished":
         took = duration(run.history.scores[-1]["seconds"])
-        rows.append((f"Finished in {took}. n starts a new run; r replays this one.", palette.truth))
+        rows.append(
+            (
+                f"Finished in {took}."
+                + " n starts a new run; r replays this one." * palette.key_hints,
+                palette.truth,
+            )
+        )
     elif status == "paused":
         rows.append(("Paused. s resumes; S takes one step.", palette.warning))
     elif status == "suspended":

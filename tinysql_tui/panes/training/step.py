@@ -39,11 +39,11 @@ class Step(View):
     on_enter = "down"
 
     def title(self, state: ViewState) -> str:
-        step = _step(state)
+        step = taken_step(state)
         return f"from step {step.number - 1:,} to {step.number:,}, tried on a copy"
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:
-        step, palette = _step(state), canvas.palette
+        step, palette = taken_step(state), canvas.palette
         notes = ["Training uses the whole model, with nothing switched off."] * bool(
             state.subject.knockouts
         )
@@ -60,7 +60,7 @@ class Step(View):
         PAGES[state.subject.phase](canvas.above(" ".join(notes), palette.warning), state, step)
 
     def numbers(self, state: ViewState) -> Numbers:
-        step, vocabulary = _step(state), state.lm.vocabulary
+        step, vocabulary = taken_step(state), state.lm.vocabulary
         before, after = step_update.probabilities(state, step)
         place = step_batch.picked(state, step).place
         error = step.probs[place] - step.target(place)
@@ -85,7 +85,7 @@ class Step(View):
         return state.subject.but(phase=PHASES[max(0, min(at, len(PHASES) - 1))])
 
     def across(self, state: ViewState, places: int) -> Subject:
-        subject, step = state.subject, _step(state)
+        subject, step = state.subject, taken_step(state)
         match subject.phase:
             case "backward":
                 return subject.moved_head(state.lm.config, places, 0)
@@ -99,11 +99,11 @@ class Step(View):
     def pick(self, state: ViewState, places: int) -> Subject:
         if PHASES.index(state.subject.phase) > PHASES.index("error"):
             return self.across(state, places)
-        example, at, _ = step_batch.picked(state, step := _step(state))
+        example, at, _ = step_batch.picked(state, step := taken_step(state))
         return state.subject.but(in_batch=((example + places) % len(step.examples), at))
 
 
-def _step(state: ViewState) -> NextStep:
+def taken_step(state: ViewState) -> NextStep:
     if not state.run.is_run:
         raise Unavailable(
             "A model file holds no corpus or recipe. Press n to train a run of your own."

@@ -1,6 +1,6 @@
-"""Every key, read from the table of commands."""
+"""The questions that a learner has, and then every key, read from the table of commands."""
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 
 from rich.table import Table
 from rich.text import Text
@@ -9,40 +9,42 @@ from textual.containers import VerticalScroll
 from textual.widget import Widget
 from textual.widgets import Static
 
-from tinysql_tui.lessons import tour
-from tinysql_tui.screen.commands import GROUPS
+from tinysql_tui.screen.commands import GROUPS, QUESTIONS
 from tinysql_tui.screen.dialogs.dialog import Dialog
-
-MARKS = {
-    "│": "on a bar: the true probability, from the grammar",
-    "✗ never": "the grammar never generates this token here",
-    "◇ held out": "it would, but that pair was kept out of training",
-    "tint": "surprise at a written token: blue from 1 bit, yellow from 4, red from 8",
-}
+from tinysql_tui.state.controller import Controller
 
 
 class HelpDialog(Dialog):
     BINDINGS = [
         Binding("question_mark,q", "cancel", priority=True),
-        Binding("i", "tour", priority=True),
+        Binding("i", "command('lessons')", priority=True),
+        *(
+            Binding(str(n), f"command({c.name!r})", priority=True)
+            for n, c in enumerate(QUESTIONS, 1)
+        ),
     ]
-    heading = "Keys"
-    keys = "↑↓ scroll · i takes the tour · esc closes"
+    heading = "Help"
+    keys = f"1-{len(QUESTIONS)} asks · ↓ for every key · i lessons · esc closes"
+
+    def __init__(self, controller: Controller, run: Callable[[str], Awaitable[None]]) -> None:
+        super().__init__(controller)
+        self._run = run
 
     def fields(self) -> Iterable[Widget]:
-        groups = {
-            name: [(c.keys or ":", c.help) for c in commands] for name, commands in GROUPS.items()
-        }
         table = Table.grid(padding=(0, 2))
         table.add_column(justify="right", style="bold", no_wrap=True)
-        for name, rows in (groups | {"Marks": list(MARKS.items())}).items():
-            table.add_row("", Text(name, "bold underline"))
-            for keys, does in rows:
-                table.add_row(Text(keys), Text(does))
+        for name, commands in GROUPS.items():
+            asking = commands is QUESTIONS
+            table.add_row("", Text("Press a number to ask" if asking else name, "bold underline"))
+            for number, command in enumerate(commands, 1):
+                also = f"  Its key is {command.keys}" * bool(asking and command.keys)
+                table.add_row(
+                    Text(str(number) if asking else command.keys or ":"),
+                    Text.assemble(command.help, (also, "dim")),
+                )
             table.add_row()
         yield VerticalScroll(Static(table))
 
-    def action_tour(self) -> None:
-        self.controller.tour_step = None
-        tour.go(self.controller, 1)
+    async def action_command(self, name: str) -> None:
         self.dismiss()
+        await self._run(name)

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from core.errors import TinySQLError
+from tinysql_tui.lessons.glossary import glossary
 from tinysql_tui.screen.commands import COMMANDS, Command
 from tinysql_tui.screen.dialogs.line import Line
 from tinysql_tui.screen.dialogs.picker import Picker
@@ -13,11 +14,13 @@ class PaletteDialog(Picker):
     heading = "Commands"
 
     def __init__(self, controller: Controller, run: Callable[[str], Awaitable[None]]) -> None:
-        super().__init__(controller, Line(hint="type part of a command"))
+        super().__init__(
+            controller, Line(hint="a question, a command, or a word such as residual or backprop")
+        )
         self._run, self._chosen = run, ""
 
     def rows(self) -> list[str]:
-        return [f"{command.keys:10} {command.help}" for command in self._matching()]
+        return [f"{command.keys:9} {command.help}" for command in self._matching()]
 
     def accept(self) -> None:
         if not (commands := self._matching()):
@@ -34,6 +37,14 @@ class PaletteDialog(Picker):
         found = [
             command
             for command in COMMANDS.values()
-            if all(word in f"{command.name} {command.help}".lower() for word in text.split())
+            if all(
+                word in f"{command.name} {command.help} {_words(command)}".lower()
+                for word in text.split()
+            )
         ]
         return sorted(found, key=lambda c: (c.name != text, not c.name.startswith(text)))
+
+
+def _words(command: Command) -> str:
+    """What a student might call a view."""
+    return str(glossary()["views"].get(command.name, {}).get("words", ""))

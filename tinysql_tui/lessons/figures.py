@@ -1,0 +1,218 @@
+"""What a lesson or the glossary may quote about the screen, and the claims made of it."""
+
+import math
+import operator
+import re
+from collections.abc import Callable
+from functools import partial
+from string import Formatter
+from typing import TYPE_CHECKING, Any
+
+from core.errors import TinySQLError
+from core.runs.folder import Record
+from tinysql_tui.panes.attention.sweep import Sweep
+from tinysql_tui.panes.inside.why import found_circuit
+from tinysql_tui.panes.training.step import taken_step
+from tinysql_tui.state.view_state import Unavailable, ViewState
+from tinysql_tui.text.wording import SCORE_NAMES, head_name
+
+if TYPE_CHECKING:
+    from core.analysis.patching import HeadEffect
+
+COMPARISONS = {
+    "<=": operator.le,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    ">": operator.gt,
+}
+_CLAIM = re.compile(r"\s*(\w+)\s*(<=|>=|==|!=|<|>)\s*('.*'|[-\w.]+)\s*")
+_NUMBER = re.compile(r"-?\d*\.?\d+")
+_FORMAT = re.compile(r",?(\.\d[fg%])?")
+
+
+def _known(value: Any, what: str) -> Any:
+    if value is None:
+        raise Unavailable(f"This model has no {what}.")
+    return value
+
+
+def _record(state: ViewState) -> Record:
+    record: Record = _known(state.run.record, "training history")
+    return record
+
+
+def logged(state: ViewState, name: str, kind: str = "scores") -> Any:
+    """The latest that the trainer measured, up to the model on screen."""
+    points = [p for p in getattr(state.run.history, kind) if p["step"] <= (state.lm.step or 0)]
+    return _known(points[-1].get(name) if points else None, f"{name} on record")
+
+
+def _share(state: ViewState, name: str) -> float:
+    altered = state.rescored()
+    passed, total = _known(altered[1].shares.get(name), name) if altered else logged(state, name)
+    return float(passed / total) if total else 0.0
+
+
+def top_effect(state: ViewState) -> "HeadEffect":
+    return next(effect for effect in Sweep().effects(state) if effect.head != "mlp")
+
+
+def _pinned(state: ViewState) -> float:
+    return float(_known(state.prediction.others.get("pinned"), "pinned model yet")[state.highlight])
+
+
+NUMBERS: dict[str, tuple[str, Callable[[ViewState], float]]] = {
+    "step": ("training steps behind this model", lambda s: s.lm.step or 0),
+    "steps": ("in the whole run", lambda s: _record(s).steps),
+    "parameters": ("its weights", lambda s: s.lm.config.parameters),
+    "layers": ("of the model", lambda s: s.lm.config.layers),
+    "heads": ("in each layer", lambda s: s.lm.config.heads),
+    "width": ("of the residual stream", lambda s: s.lm.config.width),
+    "neurons": ("in each MLP", lambda s: s.lm.config.neurons),
+    "context": ("tokens it can read", lambda s: s.lm.config.context),
+    "vocabulary": ("its size", lambda s: len(s.lm.vocabulary)),
+    "tokens": ("up to the cursor", lambda s: s.prediction.at + 1),
+    "id": ("of the cursor's token", lambda s: s.prediction.prompt[-1]),
+    "p": ("the highlighted token's probability", lambda s: s.prediction.choices.probs[s.highlight]),
+    "drawn": (
+        "the same, after the sampling settings",
+        lambda s: s.prediction.choices.sampled[s.highlight],
+    ),
+    "truth": (
+        "its true probability",
+        lambda s: _known(s.prediction.choices.truth, "truth here").get(s.highlight, 0.0),
+    ),
+    "rank": ("its rank, from 1", lambda s: s.prediction.choices.ranks[s.highlight] + 1),
+    "pinned": ("how often the pinned model would draw it", _pinned),
+    "allowed": (
+        "tokens the grammar allows next",
+        lambda s: len(_known(s.prediction.choices.truth, "truth here")),
+    ),
+    "doubt": ("in bits", lambda s: s.prediction.choices.bits),
+    "choices": ("2 to the power of the doubt", lambda s: 2**s.prediction.choices.bits),
+    "surprise": (
+        "at the cursor's token, in bits",
+        lambda s: _known(s.prediction.surprises[s.prediction.at], "surprise here"),
+    ),
+    "temperature": ("of sampling", lambda s: s.prediction.request.sampling.temperature),
+    "weight": ("the selected head's attention to `key`", lambda s: s.weights[s.key]),
+    "even_weight": ("what an even share would be", lambda s: 1 / len(s.weights)),
+    "parts_off": ("how many are switched off", lambda s: len(s.prediction.request.knockouts)),
+    "val_loss": ("in nats", partial(logged, name="val_loss")),
+    "val_bits": ("the same, in bits", lambda s: logged(s, "val_loss") / math.log(2)),
+    "train_loss": ("of the last step", partial(logged, name="loss", kind="steps")),
+    "gradient_norm": ("of the last step", partial(logged, name="grad_norm", kind="steps")),
+    "rate": ("of the last step", partial(logged, name="lr", kind="steps")),
+    "kl": ("from the truth, in nats", partial(logged, name="kl")),
+    "floor": ("the truth's own loss", lambda s: _known(_record(s).floor, "floor")),
+    "bigram_loss": ("in nats", lambda s: _record(s).bigram_loss),
+    "blind_loss": ("of guessing evenly", lambda s: math.log(len(s.lm.vocabulary))),
+    "loss_before": ("on the next step's batch", lambda s: taken_step(s).losses[0]),
+    "loss_after": ("on that batch, after the step", lambda s: taken_step(s).losses[1]),
+    **{
+        name: (f"the share “{title}”", partial(_share, name=name))
+        for name, title in SCORE_NAMES.items()
+    },
+    "habit_score": ("of the head that the task watches for", lambda s: logged(s, "habit")["score"]),
+    "p_without_top_head": ("`p`, with `top_head` off", lambda s: top_effect(s).after),
+    "circuit_parts": ("in the circuit of `why`", lambda s: len(found_circuit(s).parts)),
+    "all_parts": ("heads and MLPs", lambda s: len(found_circuit(s).effects)),
+    "recovered": ("by the circuit alone", lambda s: found_circuit(s).recovered),
+    "has_history": ("1 or 0", lambda s: s.run.record is not None),
+    "has_floor": ("1 or 0", lambda s: bool(s.run.record and s.run.record.floor is not None)),
+    "has_held_out": ("1 or 0", lambda s: bool(s.lm.task.grammar and s.lm.task.grammar.probes)),
+    "has_copy_head": ("1 or 0", lambda s: s.lm.config.copy_head),
+    "has_learned": (
+        "0 until it beats the bigram",
+        lambda s: not s.run.record or logged(s, "val_loss") < s.run.record.bigram_loss,
+    ),
+}
+WORDS: dict[str, tuple[str, Callable[[ViewState], str]]] = {
+    "here": ("the cursor's token", lambda s: s.labels[s.prediction.at]),
+    "token": ("the highlighted token", lambda s: s.label(s.highlight)),
+    "likeliest": ("next token", lambda s: s.label(int(s.prediction.choices.order[0]))),
+    "rival": ("that `why` measures against", lambda s: s.label(s.rival)),
+    "head": ("the selected head", lambda s: s.head_name),
+    "key": ("the token it attends to most", lambda s: s.labels[s.key]),
+    "top_head": (
+        "the one `token` needs most",
+        lambda s: head_name(s.lm.config, top_effect(s).layer, int(top_effect(s).head)),
+    ),
+    "habit_head": ("the head that the task watches for", lambda s: logged(s, "habit")["head"]),
+}
+
+
+def value(name: str, state: ViewState) -> float | str:
+    return WORDS[name][1](state) if name in WORDS else float(NUMBERS[name][1](state))
+
+
+def check_text(text: str) -> None:
+    """Only a figure's bare name may stand in braces, so filling it in can reach nothing else."""
+    try:
+        fields = [field[1:] for field in Formatter().parse(text) if field[1] is not None]
+    except ValueError:
+        raise TinySQLError("its text has a stray brace: write {{ or }} for a real one") from None
+    for name, spec, conversion in fields:
+        _check_name(str(name))
+        if conversion or not _FORMAT.fullmatch(spec or "") or (spec and name in WORDS):
+            raise TinySQLError(
+                f"{{{name}}} cannot be written that way. A number takes :.2f, :.0% or :,"
+            )
+
+
+def filled(text: str, state: ViewState) -> str:
+    pieces = []
+    for literal, name, spec, _ in Formatter().parse(text):
+        pieces += [literal, _spelled(value(name, state), spec or "") if name else ""]
+    return " ".join("".join(pieces).split())
+
+
+def check_claim(claim: str) -> None:
+    if not (match := _CLAIM.fullmatch(claim)):
+        raise TinySQLError(f"“{claim}” is not a claim, such as val_loss < 0.8 or token == 'FROM'")
+    left, _, right = match.groups()
+    _check_name(left)
+    if not (right[0] == "'" or _NUMBER.fullmatch(right)):
+        _check_name(right)
+    if (left in WORDS) != (right[0] == "'" or right in WORDS):
+        raise TinySQLError(f"“{claim}” compares a word with a number")
+
+
+def holds(claim: str, state: ViewState) -> bool:
+    left, sign, right = _sides(claim, state)
+    return bool(COMPARISONS[sign](left, right))
+
+
+def as_it_stands(claim: str, state: ViewState) -> str:
+    return f"{claim} (it is {_spelled(_sides(claim, state)[0], '')})"
+
+
+def _sides(claim: str, state: ViewState) -> tuple[Any, str, Any]:
+    match = _CLAIM.fullmatch(claim)
+    assert match
+    left, sign, right = match.groups()
+    other = (
+        right[1:-1]
+        if right[0] == "'"
+        else float(right)
+        if _NUMBER.fullmatch(right)
+        else value(right, state)
+    )
+    return value(left, state), sign, other
+
+
+def _spelled(figure: float | str, spec: str) -> str:
+    if isinstance(figure, str):
+        return figure
+    if spec in ("", ","):
+        return f"{figure:,.0f}" if figure.is_integer() else f"{figure:.3g}"
+    return format(figure, spec)
+
+
+def _check_name(name: str) -> None:
+    if name not in NUMBERS and name not in WORDS:
+        raise TinySQLError(
+            f"there is no figure named {name}: `tinysql-tui lessons --figures` lists them"
+        )

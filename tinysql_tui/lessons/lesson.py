@@ -1,0 +1,196 @@
+"""Reading a lesson's file. It is data from end to end, and a mistake in it names its stop."""
+
+import difflib
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from types import UnionType
+from typing import Any, get_args, get_origin
+
+from core.checkpoints.header import HUB_PREFIX
+from core.errors import TinySQLError
+from core.runs.settings import Settings, check_choices
+from core.tasks.catalogue import read_toml
+from core.tasks.source import TASKS, Source
+from tinysql_tui.lessons import figures, staging
+
+SHIPPED = ("basics", "forward", "attention", "grokking", "induction", "text-to-sql", "tour")
+END, TWIN = "end", "twin"
+MOST_STOPS = 200
+_LESSON_KEYS = {"title": str, "about": str, "runs": dict, "stop": list[dict]}  # type: ignore[type-arg]
+_SOURCE_KEYS = {one.name: str for one in fields(Source)} | {"data": list[str]}
+_STOP_KEYS: dict[str, Any] = {
+    **dict.fromkeys(
+        ("title", "text", "run", "pin", "pick", "question", "answer", "goal", "done"), str
+    ),
+    **dict.fromkeys(("claims", "needs", "compare"), list[str]),
+    **dict.fromkeys(("also", "solution"), dict),
+    "step": int | str,
+    "pin_step": int,
+    "pace": float,
+}
+
+
+@dataclass(frozen=True)
+class Model:
+    """A run to find or train, or else a checkpoint to open."""
+
+    settings: Settings | None = None
+    checkpoint: str = ""
+    fresh: bool = False  # whether it is trained anew each time, to be watched
+
+
+@dataclass(frozen=True)
+class Stop:
+    title: str
+    text: str
+    state: dict[str, Any]
+    run: str | None = None
+    step: int | str | None = None
+    pace: float | None = None
+    pin: str | None = None
+    pin_step: int | None = None
+    compare: list[str] = field(default_factory=list)
+    pick: str | None = None
+    needs: list[str] = field(default_factory=list)  # or else it is skipped
+    claims: list[str] = field(default_factory=list)  # or else it waits
+    also: dict[str, str] = field(default_factory=dict)  # claim -> what is said if it holds
+    question: str = ""
+    answer: str = ""
+    goal: str = ""
+    done: str = "Done!"
+    solution: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Lesson:
+    name: str
+    title: str
+    about: str
+    runs: dict[str, Model]  # with none, it is about the model on screen
+    stops: list[Stop]
+
+
+def read_lesson(name: str, seed: int | None = None) -> Lesson:
+    """`seed` stands in for that of every run."""
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 (`Path`'s raises on ~nobody)
+    if name in SHIPPED:
+        path = Path(__file__).with_name("shipped") / f"{name}.toml"
+    if not os.path.isfile(path):  # noqa: PTH113 (`Path`'s raises on a name that is too long)
+        raise TinySQLError(
+            f"a lesson is one of {', '.join(SHIPPED)} or a TOML file, and there is no file {name}"
+        )
+    written = read_toml(path)
+    with naming(name):
+        _check_keys(written, _LESSON_KEYS)
+        if not 0 < len(written.get("stop", ())) <= MOST_STOPS:
+            raise TinySQLError(f"it needs from 1 to {MOST_STOPS} stops, each under [[stop]]")
+        runs, stops = {}, []
+        for run, keys in written.get("runs", {}).items():
+            with naming(f"run {run}"):
+                runs[run] = _model(keys, path.parent, seed)
+        for number, keys in enumerate(written["stop"], 1):
+            with naming(stop_name(number, str(keys.get("title", "")))):
+                stops.append(_stop(keys, runs))
+    return Lesson(name, written.get("title", path.stem), written.get("about", ""), runs, stops)
+
+
+def stop_name(number: int, title: str) -> str:
+    return f"stop {number}" + f" ({title})" * bool(title)
+
+
+@contextmanager
+def naming(where: str) -> Iterator[None]:
+    try:
+        yield
+    except TinySQLError as error:
+        raise TinySQLError(f"{where}: {error}") from None
+
+
+def _model(keys: Any, folder: Path, seed: int | None) -> Model:
+    """Its files are found from the lesson's own folder."""
+    if not isinstance(keys, dict):
+        raise TinySQLError("it must be a table of settings, under [runs.NAME]")
+    keys = {key.replace("-", "_"): value for key, value in keys.items()}
+    own = {key: keys.pop(key) for key in (*_SOURCE_KEYS, "checkpoint", "fresh") if key in keys}
+    _check_keys(own, _SOURCE_KEYS | {"checkpoint": str, "fresh": bool})
+    if checkpoint := own.pop("checkpoint", ""):
+        if own or keys:
+            raise TinySQLError("a checkpoint is already trained, so it takes no settings")
+        return Model(
+            checkpoint=checkpoint if checkpoint.startswith(HUB_PREFIX) else str(folder / checkpoint)
+        )
+    fresh = own.pop("fresh", False)
+    own |= {
+        key: str(folder / own[key])
+        for key in ("db", "pairs", "task")
+        if key in own and own[key] not in TASKS
+    }
+    own["data"] = tuple(str(folder / name) for name in own.get("data", ()))
+    check_choices(keys)
+    settings = Settings.suited_to(
+        Source(**own), **keys | ({} if seed is None else {"seed": seed})
+    ).absolute()
+    settings.check()
+    return Model(settings, fresh=fresh)
+
+
+def _stop(keys: dict[str, Any], runs: dict[str, Model]) -> Stop:
+    _check_keys(keys, _STOP_KEYS | staging.KEYS)
+    state = {key: keys.pop(key) for key in staging.KEYS if key in keys}
+    keys = {"title": "", "text": "", "run": next(iter(runs), None)} | keys
+    stop = Stop(state=state, **keys)
+    _check_keys(stop.solution, staging.KEYS)
+    _check_keys(stop.also, dict.fromkeys(stop.also, str))
+    for wanted in (state, stop.solution):
+        staging.check(wanted)
+    for text in (stop.text, stop.question, stop.answer, stop.done, *stop.also.values()):
+        figures.check_text(text)
+    for claim in filter(None, (*stop.claims, *stop.needs, *stop.also, stop.goal)):
+        figures.check_claim(claim)
+    named = (stop.run, None if stop.pin == TWIN else stop.pin, *stop.compare)
+    mistakes = {
+        f"there is no [runs.{name}]": name is not None and name not in runs for name in named
+    } | {
+        'step is a number from 0, or "end"': stop.step not in (None, END)
+        and not (isinstance(stop.step, int) and stop.step >= 0),
+        "pace is steps a second, from 0.01": stop.pace is not None and not stop.pace >= 0.01,
+        f"pick is one of: {', '.join(staging.PICKS)}": stop.pick not in (None, *staging.PICKS),
+        "a question needs an answer": bool(stop.question) != bool(stop.answer),
+        "a goal needs a solution, so that it can be checked": bool(stop.goal)
+        != bool(stop.solution),
+        "needs is for a lesson with no runs of its own": bool(stop.needs and runs),
+    }
+    if mistake := next((text for text, made in mistakes.items() if made), None):
+        raise TinySQLError(mistake)
+    for name, step in ((stop.run, stop.step), (stop.pin, stop.pin_step)):
+        settings = runs[name].settings if name in runs else None
+        if (
+            settings
+            and isinstance(step, int)
+            and not 0 <= step <= (last := settings.resolved().steps or 0)
+        ):
+            raise TinySQLError(f"run {name} has only {last:,} steps")
+    return stop
+
+
+def _check_keys(given: Mapping[str, Any], kinds: Mapping[str, Any]) -> None:
+    for key, value in given.items():
+        if key not in kinds:
+            near = "".join(
+                f" Did you mean {name}?" for name in difflib.get_close_matches(key, kinds, 1)
+            )
+            raise TinySQLError(f"{key} is not a key that goes here.{near}")
+        if not _is(value, kinds[key]):
+            kind = kinds[key].__name__ if type(kinds[key]) is type else kinds[key]
+            raise TinySQLError(f"{key} must be of type {kind}, not {str(value)[:40]}")
+
+
+def _is(value: Any, kind: Any) -> bool:
+    if isinstance(kind, UnionType):
+        return any(_is(value, one) for one in get_args(kind))
+    if get_origin(kind) is list:
+        return isinstance(value, list) and all(_is(item, get_args(kind)[0]) for item in value)
+    return type(value) is kind or (kind is float and type(value) is int)

@@ -1,0 +1,232 @@
+"""Playing a lesson: setting up each stop on the real panes, and saying only what is true."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from core.checkpoints.header import HUB_PREFIX
+from core.errors import TinySQLError
+from core.runs.folder import check_checkpoint
+from core.runs.settings import Settings
+from tinysql_tui.inference.jobs import Pending
+from tinysql_tui.inference.request import ModelRef
+from tinysql_tui.lessons import figures, staging
+from tinysql_tui.lessons.finding import can_show, control_for, run_for
+from tinysql_tui.lessons.lesson import END, TWIN, Lesson, Stop, naming, stop_name
+from tinysql_tui.panes import showing
+from tinysql_tui.state.controller import Controller
+from tinysql_tui.state.subject import Subject
+from tinysql_tui.state.view_state import Page, Unavailable, ViewState
+
+
+class Player:
+    def __init__(self, lesson: Lesson, controller: Controller, may_download: bool = False) -> None:
+        self.lesson, self._controller, self._may_download = lesson, controller, may_download
+        self.stops, self.index = lesson.stops, 0
+        self.staged = self.arrived = self.revealed = False
+        self.problem: str | None = None
+        self._found: dict[str, str] = {}  # a run's name in the lesson -> its checkpoint
+
+    @property
+    def stop(self) -> Stop:
+        return self.stops[self.index]
+
+    @property
+    def downloads(self) -> list[str]:
+        """What this stop would fetch, and has yet to be allowed to."""
+        names = (self.stop.run, self.stop.pin, *self.stop.compare)
+        models = [self.lesson.runs[name].checkpoint for name in names if name in self.lesson.runs]
+        return [name for name in models if name.startswith(HUB_PREFIX) and not self._may_download]
+
+    def begin(self) -> None:
+        self._controller.guide = self
+        if self.lesson.runs:
+            self.enter(0)
+        else:
+            self._controller.act(self._begin_on_this_model)
+
+    def go(self, places: int) -> None:
+        """Forward, it first gives the leave or the answer that the stop is waiting on."""
+        if places > 0 and self.downloads:
+            self._may_download = True
+            self.enter(self.index)
+        elif places > 0 and self.stop.question and self.arrived and not self.revealed:
+            self.revealed = True
+        elif self.index + places < len(self.stops):
+            self.enter(max(0, self.index + places))
+        else:
+            self._controller.guide = None
+            self._controller.notice = (
+                f"That is the end of “{self.lesson.title}”. Press i for another lesson."
+            )
+
+    def enter(self, index: int) -> None:
+        controller, stop = self._controller, self.stops[index]
+        self.index, self.problem = index, None
+        self.staged = self.arrived = self.revealed = False
+        if self.downloads:
+            return
+        try:
+            if (
+                stop.run
+                and (name := self._checkpoint(stop.run, _number(stop.step)))
+                != controller.subject.model.checkpoint
+            ):
+                controller.open(name)
+                controller.guide = self
+        except TinySQLError as error:
+            self.problem = str(error)
+            return
+        controller.show(lambda subject: showing(subject, stop.state.get("view", "loss")))
+        controller.act(lambda state: self._stage(stop, state))
+
+    def follow(self, state: ViewState) -> Subject:
+        """Once the model is the one that the stop is about, pick out what it points at."""
+        if self.arrived or not self.staged or not state.ready or state.waiting:
+            return state.subject
+        stop, run = self.stop, state.run
+        step = run.record.steps if stop.step == END and run.record else _number(stop.step)
+        if step is not None and (
+            state.lm.step != step
+            or (
+                run.record
+                and not any(p["step"] == step for p in run.history.scores)
+                and run.status.state == "running"
+            )
+        ):
+            return state.subject
+        subject = state.subject
+        try:
+            subject = staging.PICKS[stop.pick](state) if stop.pick else subject
+        except TinySQLError as error:
+            self.problem = str(error)
+        self.arrived = True
+        return subject
+
+    def page(self, state: ViewState) -> Page:
+        stop = self.stop
+        heading = (
+            f"{self.lesson.title} {self.index + 1}/{len(self.stops)}"
+            + f": {stop.title}" * bool(stop.title)
+        )
+        if self.downloads:
+            return Page(
+                heading,
+                f"This stop opens {' and '.join(self.downloads)}, which is a download"
+                " unless you have it already.",
+                "allows it",
+            )
+        try:
+            return Page(
+                heading,
+                self._text(state),
+                "answers" if stop.question and not self.revealed else "next",
+            )
+        except Pending as reason:
+            return Page(heading, str(reason), "next")
+        except TinySQLError as reason:
+            return Page(heading, f"{stop_name(self.index + 1, '').capitalize()}: {reason}", "next")
+
+    def false_claims(self, state: ViewState) -> list[str]:
+        return [
+            figures.as_it_stands(c, state) for c in self.stop.claims if not figures.holds(c, state)
+        ]
+
+    def _text(self, state: ViewState) -> str:
+        stop = self.stop
+        if self.problem:
+            raise TinySQLError(self.problem)
+        state.require_model()
+        if not self.arrived:
+            goal = "the end" if stop.step == END else f"step {stop.step}"
+            behind = self.staged and stop.step is not None and state.run.status.alive
+            raise Pending(f"Training to {goal}: watch it go" if behind else "Setting this up")
+        if false := self.false_claims(state):
+            training = any(
+                run and run.status.state == "running" for run in (state.run, state.pinned)
+            )
+            if training:
+                return f"Waiting for training to make this true: {false[0]}."
+            return (
+                f"This stop needs {false[0]}. If you changed something,"
+                " I and then i set it up again."
+            )
+        said = [stop.text]
+        for claim, text in stop.also.items():
+            with suppress(Unavailable):
+                said += [text] * figures.holds(claim, state)
+        if stop.question:
+            said = [f"{stop.question} {stop.answer}"] if self.revealed else [*said, stop.question]
+        if stop.goal:
+            with suppress(Pending):
+                said = [f"✓ {stop.done}"] if figures.holds(stop.goal, state) else said
+        return figures.filled(" ".join(said), state)
+
+    def _begin_on_this_model(self, state: ViewState) -> Subject:
+        with naming(self.lesson.name):
+            self.stops = [
+                s for s in self.lesson.stops if all(figures.holds(c, state) for c in s.needs)
+            ] or self.stops
+        self.enter(0)
+        return self._controller.subject
+
+    def _stage(self, stop: Stop, state: ViewState) -> Subject:
+        if stop is not self.stop or self._controller.guide is not self:  # it has been passed over
+            return state.subject
+        try:
+            old = state.subject
+            model = old.model._replace(step=self._steer(stop, state))
+            compared = tuple(self._checkpoint(name, None) for name in stop.compare)
+            blank = Subject(
+                model, seed=old.seed, pinned=self._pinned(stop, state), compared=compared
+            )
+            subject = staging.staged(state, blank, {"example": 0} | stop.state)
+        except TinySQLError as error:
+            self.problem = str(error)
+            return state.subject
+        self.staged = True
+        return subject
+
+    def _steer(self, stop: Stop, state: ViewState) -> int | None:
+        """Have training go as far as the stop wants.
+
+        Returns the snapshot to show, if it is past.
+        """
+        run, step = state.run, _number(stop.step)
+        run.poll()
+        if step is not None and not can_show(run, step):
+            raise TinySQLError(f"this run kept no snapshot at step {step:,}")
+        if step is not None and step in run.snapshots and (step < run.history.step or step > 0):
+            return step if step < run.history.step or run.status.state == "running" else None
+        steered = stop.run or stop.step is not None or stop.pace
+        if steered and run.is_run and run.status.state != "finished":
+            run.ask(control_for(step, stop.pace))
+        return None
+
+    def _pinned(self, stop: Stop, state: ViewState) -> ModelRef | None:
+        if stop.pin == TWIN and TWIN not in self.lesson.runs:
+            settings = state.run.record.settings if state.run.record else Settings()
+            twin = replace(settings, copy_head=not state.lm.config.copy_head)
+            return ModelRef(run_for(self._controller.runs, twin, None))
+        if not stop.pin:
+            return None
+        run = self._controller.runs.follow(self._checkpoint(stop.pin, stop.pin_step))
+        return ModelRef(run.checkpoint, stop.pin_step if stop.pin_step in run.snapshots else None)
+
+    def _checkpoint(self, name: str, step: int | None) -> str:
+        model, runs = self.lesson.runs[name], self._controller.runs
+        if not model.settings:
+            check_checkpoint(model.checkpoint)
+            return model.checkpoint
+        if name in self._found and can_show(runs.follow(self._found[name]), step):
+            return self._found[name]
+        if model.fresh and name not in self._found:
+            for trainer in runs.trainers:  # they would halve its speed, and can be resumed
+                trainer.ask_to_stop()
+            self._found[name] = runs.train(model.settings, control_for(step))
+        else:
+            self._found[name] = run_for(runs, model.settings, step)
+        return self._found[name]
+
+
+def _number(step: int | str | None) -> int | None:
+    return step if isinstance(step, int) else None

@@ -1,0 +1,85 @@
+"""Saving the screen as a lesson of one stop."""
+
+import json
+import os
+from contextlib import suppress
+from dataclasses import asdict
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from core.checkpoints.header import HUB_PREFIX
+from core.errors import TinySQLError
+from core.runs.settings import NOT_FOR_A_FILE, Settings
+from core.tasks.source import TASKS, Source
+from tinysql_tui.lessons import staging
+from tinysql_tui.state.followed_run import FollowedRun
+from tinysql_tui.state.view_state import ViewState
+
+
+def share(state: ViewState, folder: Path) -> Path:
+    runs, stop = {"main": state.run}, staging.as_keys(state)
+    if state.run.record:
+        stop["step"] = state.lm.step
+    if state.pinned:
+        runs[name := "main" if state.pinned is state.run else "pinned"] = state.pinned
+        stop["pin"] = name
+        if state.pinned.record and state.prediction.pinned:
+            stop["pin_step"] = state.prediction.pinned.step
+    if compared := {f"run{at}": run for at, run in enumerate(state.compared, 1) if run.record}:
+        runs, stop["compare"] = runs | compared, list(compared)
+    tables = {f"[runs.{name}]": _described(run, folder) for name, run in runs.items()}
+    tables["[[stop]]"] = {"text": "Write what to look at here."} | stop
+    text = 'title = "A saved screen"\n' + "".join(
+        f"\n{heading}\n" + "".join(f"{key} = {_as_toml(value)}\n" for key, value in keys.items())
+        for heading, keys in tables.items()
+    )
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for number in count(1):
+            with (
+                suppress(FileExistsError),
+                (path := folder / f"screen-{number}.toml").open("x", encoding="utf-8") as file,
+            ):
+                file.write(text)
+                break
+    except OSError as error:
+        raise TinySQLError(f"cannot save to {folder}: {error.strerror}") from None
+    return path
+
+
+def _described(run: FollowedRun, folder: Path) -> dict[str, Any]:
+    """Files are named from the lesson's folder, so that both can move together."""
+
+    def near(name: str) -> str:
+        with suppress(ValueError):  # on another drive
+            name = os.path.relpath(name, folder)
+        return name if name.startswith(HUB_PREFIX) else Path(name).as_posix()
+
+    if not run.record:
+        return {
+            "checkpoint": run.checkpoint
+            if run.checkpoint.startswith(HUB_PREFIX)
+            else near(run.checkpoint)
+        }
+    settings = run.record.settings
+    source = {k: v for k, v in asdict(settings.source).items() if v != getattr(Source(), k)}
+    source |= {
+        key: near(source[key])
+        for key in ("db", "pairs", "task")
+        if source.get(key, TASKS[0]) not in TASKS
+    }
+    if "data" in source:
+        source["data"] = list(map(near, source["data"]))
+    # A task would suggest its own settings in place of any that were left out.
+    usual = {} if settings.source.task or settings.source.pairs else vars(Settings())
+    chosen = {
+        k: v
+        for k, v in vars(settings).items()
+        if k not in NOT_FOR_A_FILE and v not in (None, usual.get(k))
+    }
+    return source | chosen
+
+
+def _as_toml(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,0 +1,168 @@
+"""A state of the screen, written as plain keys: from those keys to a subject, and back."""
+
+import math
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from core.analysis.stages import KINDS
+from core.errors import TinySQLError
+from core.model.parts import Knockout
+from core.model.sampling_options import Sampling
+from tinysql_tui.lessons import figures
+from tinysql_tui.panes import FOLDED, VIEWS, showing
+from tinysql_tui.panes.attention.sweep import Sweep
+from tinysql_tui.state import actions
+from tinysql_tui.state.subject import PHASES, Subject
+from tinysql_tui.state.view_state import Unavailable, ViewState
+from tinysql_tui.text.wording import head_name
+
+# The subject's own fields, as they are.
+PLAIN: dict[str, type] = {
+    **dict.fromkeys(("layer", "head", "key", "number", "weight", "row", "scroll"), int),
+    **dict.fromkeys(("mean", "unfolded", "zoomed", "one_layer"), bool),
+    **dict.fromkeys(("stage", "phase"), str),
+}
+SAMPLING: dict[str, type] = {"temperature": float, "top_k": int, "top_p": float}
+KEYS: dict[str, Any] = {
+    **PLAIN,
+    **SAMPLING,
+    **dict.fromkeys(("prompt", "other"), str | list[int]),
+    **dict.fromkeys(("token", "rival"), str | int),
+    **dict.fromkeys(("off", "beside", "rescaled"), list[str]),
+    **dict.fromkeys(("example", "cursor"), int),
+    "in_batch": list[int],
+    "view": str,
+}
+
+
+def check(wanted: Mapping[str, Any]) -> None:
+    """All that can be known without the model."""
+    for name in (wanted.get("view"), *wanted.get("beside", ())):
+        if name is not None and name not in (*VIEWS, *FOLDED):
+            raise TinySQLError(f"the view must be one of {', '.join(VIEWS)}, not {name}")
+    for key, options in (("stage", KINDS), ("phase", PHASES)):
+        if wanted.get(key, options[0]) not in options:
+            raise TinySQLError(f"the {key} must be one of {', '.join(options)}")
+    if negative := [key for key in PLAIN if PLAIN[key] is int and wanted.get(key, 0) < 0]:
+        raise TinySQLError(f"{negative[0]} counts from 0")
+    if len(place := wanted.get("in_batch", (0, 0))) != 2 or min(place) < 0:
+        raise TinySQLError("in_batch is [example, position]")
+    for text in wanted.get("off", ()):
+        Knockout.parse(text)
+    Sampling(**{key: wanted[key] for key in SAMPLING if key in wanted})
+
+
+def staged(state: ViewState, subject: Subject, wanted: Mapping[str, Any]) -> Subject:
+    """The subject, with all that is wanted of it."""
+    lm, examples = state.lm.intact, state.lm.task.examples
+    if "example" in wanted:
+        subject = subject.with_tokens(lm.encode(examples[wanted["example"] % len(examples)]))
+    if "prompt" in wanted:
+        subject = subject.with_tokens(lm.encode(wanted["prompt"]))
+    if "cursor" in wanted:
+        subject = subject.at(wanted["cursor"])
+    for view in filter(None, (*wanted.get("beside", ()), wanted.get("view"))):
+        subject = showing(subject, view)
+    changes = {key: wanted[key] for key in PLAIN if key in wanted}
+    changes |= {key: tuple(wanted[key]) for key in ("rescaled", "in_batch") if key in wanted}
+    for key, field in (("token", "highlight"), ("rival", "rival")):
+        if key in wanted:
+            changes[field] = lm.token_id(wanted[key])
+    if "other" in wanted:
+        changes["other"] = tuple(lm.window(wanted["other"]))
+    if "key" in wanted:
+        changes["key"] = min(wanted["key"], subject.cursor, lm.config.context - 1)
+    for text in wanted.get("off", ()):
+        lm = lm.without(text)
+        changes |= {"knockouts": lm.knockouts, "knockout_mode": lm.knockouts[0].mode}
+    sampling = replace(subject.sampling, **{key: wanted[key] for key in SAMPLING if key in wanted})
+    subject = subject.but(sampling=sampling, **changes)
+    lm.check_head(subject.layer, 0 if subject.layer == lm.config.layers else subject.head)
+    return subject
+
+
+def as_keys(state: ViewState) -> dict[str, Any]:
+    """What `staged` needs to make this subject again."""
+    subject, lm = state.subject, state.lm
+    usual = Subject(subject.model)
+
+    def prompt(ids: tuple[int, ...]) -> str | list[int]:
+        """As text, unless that would be read back as other tokens."""
+        with suppress(TinySQLError):
+            if lm.encode(text := lm.task.tokenizer.decode(ids)) == list(ids):
+                return text
+        return list(ids)
+
+    keys: dict[str, Any] = {"view": subject.view, "prompt": prompt(subject.tokens)}
+    keys["beside"] = [
+        view for view in subject.views if view not in usual.views and view != subject.view
+    ]
+    if subject.lower_pane not in (usual.lower_pane, subject.pane) or keys["beside"]:
+        keys["beside"].append(subject.views[subject.lower_pane])
+    for ours, theirs, names in (
+        (subject, usual, (*PLAIN, "rescaled", "in_batch")),
+        (subject.sampling, usual.sampling, SAMPLING),
+    ):
+        keys |= {
+            key: getattr(ours, key) for key in names if getattr(ours, key) != getattr(theirs, key)
+        }
+    keys["cursor"] = subject.cursor if subject.cursor < len(subject.tokens) - 1 else None
+    keys["off"] = [
+        ".".join(str(part) for part in (*off.part, off.mode) if part is not None)
+        for off in subject.knockouts
+    ]
+    keys |= {
+        "token": subject.highlight,
+        "rival": subject.rival,
+        "other": subject.other and prompt(subject.other),
+    }
+    return {key: value for key, value in keys.items() if value is not None and value != []}
+
+
+def _most_open(state: ViewState) -> Subject:
+    logs = state.prediction.trace.logits[:64].log_softmax(-1)
+    doubts = (-(logs.exp() * logs).sum(-1)).tolist()
+    given = [surprise is None for surprise in state.prediction.surprises[1:]]
+    doubts = [
+        -math.inf if given[at : at + 1] == [True] else doubt for at, doubt in enumerate(doubts)
+    ]
+    return state.subject.at(doubts.index(max(doubts)))
+
+
+def _top_head(state: ViewState) -> Subject:
+    most = figures.top_effect(state)
+    row = Sweep().effects(state).index(most) if state.subject.view == Sweep.name else None
+    return actions.holding(state).on_head(most.layer, int(most.head)).but(row=row, key=None)
+
+
+def _habit_head(state: ViewState) -> Subject:
+    name = figures.logged(state, "habit")["head"]
+    return state.subject.on_head(
+        *next(h for h in state.lm.heads if head_name(state.lm.config, *h) == name)
+    )
+
+
+def _gazing_head(state: ViewState) -> Subject:
+    trace, at = state.prediction.trace, state.prediction.at
+    copies = [place for place in range(at + 1) if trace.ids[place] == state.highlight]
+    return state.subject.on_head(
+        *max(state.lm.heads, key=lambda head: trace.head(*head)[at, copies].sum().item())
+    )
+
+
+def _held_out_token(state: ViewState) -> Subject:
+    if not ((grammar := state.lm.task.grammar) and grammar.probes):
+        raise Unavailable("This model's task holds nothing out.")
+    return state.subject.but(highlight=state.lm.token_id(grammar.probes[0].column))
+
+
+# What differs from one training to the next, and so is picked by looking at the model.
+PICKS: dict[str, Callable[[ViewState], Subject]] = {
+    "most open position": _most_open,
+    "top head": _top_head,
+    "habit head": _habit_head,
+    "head that looks at the token": _gazing_head,
+    "held-out token": _held_out_token,
+}

@@ -1,0 +1,36 @@
+"""What the Training pane says while torch loads."""
+
+from functools import cache
+
+from core.runs.settings import Settings
+from core.tasks.source import Source
+from tinysql_tui.drawing.canvas import Canvas
+
+
+def draw_welcome(canvas: Canvas, settings: Settings | None) -> None:
+    palette, source = canvas.palette, settings and settings.source
+    canvas = canvas.part(1, canvas.height > 12, min(canvas.width - 2, 76))
+    if source == Source():
+        what, examples = "write database queries like these:", _queries()
+    else:
+        what, examples = f"predict {(source and source.name) or 'its data'}, a token at a time.", []
+    y = canvas.paragraph(
+        0, f"A small GPT is about to start from random numbers, and learn to {what}"
+    )
+    for row, query in enumerate(examples, y + 1):
+        canvas.line(row, (f"  {query}", palette.model))
+    text = (
+        "Nobody tells it the rules. It guesses each next word, and is nudged when it is"
+        " wrong. A curve here will show its error falling."
+    )
+    y = canvas.paragraph(y + len(examples) + 1 + bool(examples), text)
+    canvas.line(y + 1, ("Starting the trainer…", palette.dim))
+
+
+@cache
+def _queries() -> list[str]:
+    from core.tasks.sql.grammar import SQLGrammar
+    from core.tasks.sql.schema import builtin_schema
+
+    drawn = sorted(map(" ".join, SQLGrammar(builtin_schema()).sample(12, seed=3)), key=len)
+    return drawn[1:9:2]
