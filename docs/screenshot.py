@@ -1,4 +1,4 @@
-"""Make the README's picture: train the default model, open the real app on it, and press keys."""
+"""Make the README's recording: train the default model, open the real app on it, and press keys."""
 
 import asyncio
 import tempfile
@@ -20,20 +20,45 @@ from tinysql_tui.state.controller import Controller
 from tinysql_tui.state.subject import Subject
 
 PICTURE = Path(__file__).resolve().with_suffix(".svg")
-SIZE = (132, 40)
-KEYS = [*"," * 8, "2"]  # back to a snapshot at which the model is still unsure
+SIZE = (120, 36)
+# Keys, and the seconds for which the result is shown: training replayed, a query, and why.
+SCENES = [
+    ("," * 13, 1.2),
+    *[("..", 0.7)] * 4,
+    ("0", 1.5),
+    ("2 ", 0.8),
+    (" ", 2.0),
+    ("Ey", 3.0),
+    ("3", 2.0),
+]
 
 
-async def picture() -> str:
-    controller = Controller(Subject(ModelRef("")), Jobs(background=False))
+async def frames() -> list[tuple[str, float]]:
+    controller, shown = Controller(Subject(ModelRef("")), Jobs(background=False)), []
     controller.open("tiny")
     async with TinySQLApp(controller).run_test(size=SIZE) as pilot:
-        await pilot.press(*KEYS)
-    canvas = Canvas(*SIZE, DARK)  # in full colour, whatever terminal this runs in
-    draw_screen(canvas, controller.update())
-    return as_svg(canvas)
+        for keys, seconds in SCENES:
+            await pilot.press(*("space" if key == " " else key for key in keys))
+            canvas = Canvas(*SIZE, DARK)  # in full colour, whatever terminal this runs in
+            draw_screen(canvas, controller.update())
+            shown.append((as_svg(canvas), seconds))
+    return shown
+
+
+def animated(shown: list[tuple[str, float]]) -> str:
+    """Where it cannot move, the last frame is what shows."""
+    total, began, layers = sum(seconds for _, seconds in shown), 0.0, []
+    for picture, seconds in shown:
+        times = f"0;{began / total:.4f};{min(1, (began + seconds) / total):.4f}"
+        switch = f'<animate attributeName="display" values="none;inline;none" keyTimes="{times}"'
+        layers.append(
+            f'<g>{switch} calcMode="discrete" dur="{total:g}s"'
+            f' repeatCount="indefinite"/>{picture}</g>'
+        )
+        began += seconds
+    return f"{shown[0][0].splitlines()[0]}\n{''.join(layers)}</svg>\n"
 
 
 with tempfile.TemporaryDirectory() as folder, chdir(folder):
     train(RunFolder(Path("tiny")), Settings(), threading.Event())
-    PICTURE.write_text(asyncio.run(picture()), "utf-8")
+    PICTURE.write_text(animated(asyncio.run(frames())), "utf-8")

@@ -69,6 +69,7 @@ async def test_no_input_raises_before_during_or_after_training(request, corpus, 
     first = controller.run
     # The form would otherwise start a process for nearly every visit.
     monkeypatch.setattr(type(controller), "new_run", lambda *_: None)
+    monkeypatch.setattr(type(controller.runs), "train", lambda *_: first.checkpoint)  # or a lesson
 
     async with driving(controller=controller) as app:
 

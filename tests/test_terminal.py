@@ -28,13 +28,13 @@ def training(tmp_path, few_queries):
     Path("core.py").write_text("raise SystemExit('somebody else wrote this')")
     flags = "--size", "nano", "--steps", "100000", "--data", few_queries.data[0]
     with Terminal([COMMAND, "--new", "--checkpoint", tmp_path / "run", *flags]) as terminal:
-        terminal.until("tokens/s")
+        terminal.until("KL from the truth")
         assert len(processes_naming(tmp_path / "run")) == 2
         yield terminal
 
 
 def test_the_installed_app_trains_steps_and_leaves_cleanly(training, tmp_path):
-    training.until("Press i for a short tour")
+    training.until("press i to be guided")
     training.send("2eselect city from\r")  # at once, as over a slow link
     training.until("after FROM")
     training.send("3l")

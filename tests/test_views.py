@@ -2,7 +2,6 @@ import re
 import threading
 import weakref
 from contextlib import suppress
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -10,19 +9,15 @@ import pytest
 import core
 from core.errors import TinySQLError
 from core.model.parts import Part
-from core.runs import runner
-from core.runs.folder import Status, list_runs
-from tests.helpers import HOSTILE, PROMPT, controller_on, screen_of, showing, train, wait_for
+from tests.helpers import HOSTILE, PROMPT, controller_on, screen_of, showing, wait_for
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.drawing.palette import DARK, NO_COLOR
 from tinysql_tui.inference import prediction
 from tinysql_tui.inference.jobs import Jobs, Pending
-from tinysql_tui.lessons import tour
 from tinysql_tui.screen.layout import draw_screen
 from tinysql_tui.state import actions
-from tinysql_tui.state.followed_run import FollowedRun
 from tinysql_tui.text.printable import from_editable, printable, to_editable
-from tinysql_tui.text.wording import percent, probability, weight
+from tinysql_tui.text.wording import percent, weight
 
 
 def test_the_bars_show_the_models_numbers_beside_the_truth(run, lm):
@@ -84,33 +79,6 @@ def test_a_view_that_cannot_apply_says_why(gpt2_folder):
 def test_text_has_visible_spaces_and_no_truth(text_run):
     screen = screen_of(showing(controller_on(text_run, "a 日\n"), "bars"))
     assert "a␣日⏎" in screen and "truth" not in screen
-
-
-def test_the_tour_reads_its_figures_from_the_model(run, lm, monkeypatch, copy_run):
-    controller, pages = controller_on(run), []
-    monkeypatch.setattr(
-        type(controller.runs),
-        "train",
-        lambda self, settings, *_: str(copy_run) * settings.copy_head,
-    )
-    for _ in tour.STOPS:
-        tour.go(controller, 1)
-        assert f"Tour {len(pages) + 1}/9" in screen_of(controller)
-        pages.append(tour.page(controller.tour_step, controller.update())[1])
-    assert f"gives it {lm.next_probs(PROMPT).max():.1%}" in pages[4]
-    assert f"{controller.run.record.floor:.3f}" in pages[5]
-    held_out = lm.next_probs(lm.task.examples[-1])[lm.token_id("product")].item()
-    assert probability(held_out).strip() in pages[7]
-    assert re.search(r"it gives product (0\.9|1\.0)", pages[8])
-    tour.go(controller, 1)
-    assert "That is the tour" in screen_of(controller)
-
-
-def test_the_tour_skips_what_a_model_lacks(gpt2_folder):
-    controller = controller_on(gpt2_folder)
-    for stop in range(1, 7):
-        tour.go(controller, 1)
-        assert f"Tour {stop}/6" in screen_of(controller)
 
 
 def test_slow_work_reports_progress_and_is_dropped_when_nobody_wants_it():
@@ -199,53 +167,6 @@ def test_written_text_can_be_read_beyond_the_context(text_run, verse):
 
 def test_a_character_of_several_tokens_is_read_as_one(gpt2_folder):
     assert "┃ naïve ☃ " in screen_of(showing(controller_on(gpt2_folder, "naïve ☃"), "text"))
-
-
-def test_the_tours_run_is_not_the_newest_and_is_trained_only_once(run, monkeypatch):
-    started = []
-
-    def start_and_stop(run, settings, control):
-        started.append(settings)
-        if settings:
-            stop = threading.Event()
-            runner.train(run.folder, settings, stop, lambda _: stop.set())
-        run.status = Status("running")
-
-    monkeypatch.setattr(FollowedRun, "start", start_and_stop)
-    for _ in range(2):
-        controller = controller_on(run)
-        controller.tour_step = len(tour.STOPS) - 2
-        tour.go(controller, 1)
-        controller.update()
-    assert list_runs() == [] and len(list_runs(tour.TOUR_RUNS)) == 1
-    assert started[0].copy_head and started[1:] == [None]
-
-
-def _tour_page(checkpoint, title):
-    controller = controller_on(checkpoint)
-    controller.tour_step = [stop.title for stop in tour.STOPS].index(title) - 1
-    tour.go(controller, 1)
-    state = controller.update()
-    return tour.page(controller.tour_step, state)[1], state
-
-
-def test_the_tour_gives_the_loss_its_units_and_does_not_narrate_noise(run, few_queries):
-    text, state = _tour_page(run, "the floor")
-    loss = state.run.history.scores[-1]["val_loss"]
-    assert f"nats: {loss:.3f} is {loss * 1.442695:.2f} bits" in text and "not train on" not in text
-    untrained = train("untrained", source=few_queries, steps=1)
-    for title in ("certain and open positions", "the head that matters", "the held-out failure"):
-        assert (
-            "is noise" in _tour_page(untrained, title)[0]
-            and "noise" not in _tour_page(run, title)[0]
-        )
-
-
-def test_the_tours_twin_differs_only_by_its_copy_head(few_queries, monkeypatch):
-    run, started = train("run", source=few_queries, recipe="classic", batch=2, steps=3), []
-    monkeypatch.setattr(FollowedRun, "start", lambda _, settings, __: started.append(settings))
-    _, state = _tour_page(run, "its fix")
-    assert started == [replace(state.run.record.settings, copy_head=True)]
 
 
 def test_drawing_changes_no_subject_and_makes_no_action(run):
