@@ -93,9 +93,8 @@ class _Run:
         self.scorer = Scorer(settings, dataset, config.context)
         affordable = max(3, min(SNAPSHOTS, SNAPSHOT_BYTES // (4 * config.parameters)))
         self.snapshot_steps = milestones(steps, settings.snapshots or affordable)
-        self.score_steps = self.snapshot_steps | milestones(
-            steps, max(SNAPSHOTS, min(60, steps // 50))
-        )
+        scores = SNAPSHOTS if settings.source.pairs else max(SNAPSHOTS, min(60, steps // 50))
+        self.score_steps = self.snapshot_steps | milestones(steps, scores)
         self.status = Status("dead")
         self.live_step = -1
         self.live_due = self.resume_due = self.last_step_at = self.seconds = 0.0

@@ -125,7 +125,7 @@ class Settings:
         if self.source.is_text:
             return 230, 12, 0.01
         if self.source.pairs:  # the more words there are, the more there is to learn
-            return max(600, min(6000, 3 * vocab_size)) if vocab_size else 2000, 16, 0.005
+            return min(6000, 1000 + 8 * (vocab_size or 625) // 5), 16, 0.005
         steps = QUERY_STEPS[self.size]
         if self.source.db or self.source.is_sql or self.source.task:  # there is more to learn
             steps *= 2

@@ -117,6 +117,7 @@ class Fast(Recipe):
     """Muon on the blocks' matrices and AdamW on the rest, from larger first weights."""
 
     tuning: Tuning
+    NARROWEST = 0  # below this width, changing to bfloat16 costs more than it saves
 
     def spread(self, name: str, model: Transformer) -> float:
         tuning = self.tuning
@@ -132,7 +133,9 @@ class Fast(Recipe):
         tuning, dtype = self.tuning, quickest_dtype(model.token_embedding.device)
         for module in model.blocks.modules():
             if isinstance(module, Linear):
-                module.training_dtype = dtype
+                module.training_dtype = (
+                    dtype if model.config.width >= self.NARROWEST else torch.float32
+                )
         embeddings = model.embeddings
         output: list[Tensor] = [] if model.output_weight is None else [model.output_weight]
         matrices = [weight for weight in model.blocks.parameters() if weight.ndim == 2]
@@ -189,6 +192,7 @@ class FastOnRecords(Fast):
 class FastOnAnswers(Fast):
     """Few questions come twice, so there is nothing to count: the targets are the plain ones."""
 
+    NARROWEST = 128
     tuning = Tuning(
         muon_rate=2.0,
         embedding_rate=2.0,
