@@ -10,7 +10,7 @@ from core.analysis.contrast import Contrast
 from core.analysis.patching import patch_stream
 from core.errors import TinySQLError
 from core.evaluation.losses import Divergence, model_logits
-from core.evaluation.scores import groupby_agrees
+from core.tasks.sql.checks import groupby_agrees
 from tests.helpers import PROMPT
 
 OTHER = PROMPT.replace("region", "segment")

@@ -51,9 +51,9 @@ async def test_a_mistyped_prompt_can_be_put_right(run):
 async def test_sampling_keys_show_what_they_cut_off(run):
     async with driving(run) as app:
         await app.press("2", "E", *"kkkkkk")
-        assert "top-k 2" in app.text and app.text.count(" cut ") == 8
+        assert "top-k 2" in app.text and app.text.count(" cut ") == 13
         await app.press(*"ttttt")
-        assert "T 0.0" in app.text and " 1.000 " in app.text and app.text.count(" cut ") == 9
+        assert "T 0.0" in app.text and " 1.000 " in app.text and app.text.count(" cut ") == 14
 
 
 async def test_heads_are_chosen_switched_off_and_restored_exactly(run, lm):
@@ -86,21 +86,21 @@ async def test_help_palette_export_resizing_and_the_mouse(run):
     async with driving(run) as app:
         await app.press("question_mark")
         table = app.app.screen.query_one("VerticalScroll Static").content
-        listed = {str(cell) for cell in table.columns[1].cells}
+        listed = {str(cell).split("  ")[0] for cell in table.columns[1].cells}
         assert {command.help for command in COMMANDS.values()} <= listed
         await app.press("escape", "colon", *"sweep", "enter")
         await app.until("which parts does region need?")
         await app.press("w")
         assert len(json.loads(Path("exports/sweep-1.json").read_text())["numbers"]["sweep"]) == 8
         await app.pilot.resize_terminal(200, 55)
-        await app.until("1 Training · loss")
+        await app.until("1 Training · how wrong")
         await app.pilot.click(offset=(13, 1))
         await app.until("after region")
 
 
 async def test_a_run_from_the_form_is_paced_stepped_and_finished(run, few_queries):
     async with driving(run) as app:
-        await app.press("n", "left", "down", "down", "down", "left", "down", "x", "enter")
+        await app.press("n", "down", "left", "down", "down", "down", "left", "down", "x", "enter")
         assert "steps must be a whole number" in str(app.app.screen.query_one("#problem").content)
         await app.press("backspace", "8", "enter")
         await app.until("Paused.")

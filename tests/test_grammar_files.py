@@ -12,7 +12,7 @@ from core.tasks.rule_grammar import RuleGrammar
 from core.tasks.source import TASKS, Source
 from core.tasks.sql.schema import builtin_schema
 from tests.helpers import controller_on as opened
-from tests.helpers import inside, resume, same_weights, screen_of, train
+from tests.helpers import driving, inside, resume, same_weights, screen_of, train
 
 PETS = """
 [rules]
@@ -136,3 +136,13 @@ def test_an_induction_head_is_named_once_it_forms():
     ]
     controller.show(lambda subject: subject.at_snapshot(0))
     assert "No induction head yet" in inside(screen_of(controller))
+
+
+async def test_the_form_takes_a_task_with_its_settings(run, monkeypatch):
+    async with driving(run) as app:
+        started = []
+        monkeypatch.setattr(app.controller, "new_run", lambda settings, _: started.append(settings))
+        await app.press("n", "left")
+        assert sum(button.value for button in app.app.screen.query("RadioButton")) == 9
+        await app.press("enter")
+    assert started == [Settings.suited_to(Source(task="modular"), seed=1)]

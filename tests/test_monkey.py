@@ -12,6 +12,7 @@ from textual.keys import _character_to_key
 from core.runs.folder import Control
 from core.runs.settings import Settings
 from tests.helpers import HOSTILE, PROMPT, controller_on, driving
+from tinysql_tui.lessons.player import Player
 from tinysql_tui.screen.commands import COMMANDS
 
 EVENTS = int(os.environ.get("TINYSQL_MONKEY", "300"))
@@ -69,7 +70,8 @@ async def test_no_input_raises_before_during_or_after_training(request, corpus, 
     first = controller.run
     # The form would otherwise start a process for nearly every visit.
     monkeypatch.setattr(type(controller), "new_run", lambda *_: None)
-    monkeypatch.setattr(type(controller.runs), "train", lambda *_: first.checkpoint)  # or a lesson
+    monkeypatch.setattr(Player, "_checkpoint", lambda *_: first.checkpoint)  # as would a lesson
+    monkeypatch.setattr(type(controller.runs), "train", lambda *_: first.checkpoint)
 
     async with driving(controller=controller) as app:
 

@@ -43,10 +43,9 @@ def test_the_three_standings_are_worded_apart(run, prompt, words):
     assert words in screen and "invalid" not in screen
 
 
-@pytest.mark.parametrize("view", ["bars", "map"])
 @pytest.mark.parametrize("size", [(80, 24), (120, 36)])
-def test_all_155_tokens_are_on_screen_to_be_clicked(run, view, size):
-    controller, canvas = showing(controller_on(run), view), Canvas(*size, NO_COLOR)
+def test_all_155_tokens_are_on_the_map_to_be_clicked(run, size):
+    controller, canvas = showing(controller_on(run), "map"), Canvas(*size, NO_COLOR)
     draw_screen(canvas, controller.update())
     clicks = [click for x in range(120) for y in range(36) for click in canvas.clicks_at(x, y)]
     assert {click(controller.subject).highlight for click in clicks} == {None, *range(155)}

@@ -195,8 +195,8 @@ class Player:
         run.poll()
         if step is not None and not can_show(run, step):
             raise TinySQLError(f"this run kept no snapshot at step {step:,}")
-        if step is not None and step in run.snapshots and (step < run.history.step or step > 0):
-            return step if step < run.history.step or run.status.state == "running" else None
+        if step in run.snapshots and run.history.step > 0:  # at step 0, S should still step it
+            return None if run.record and step == run.record.steps else step
         steered = stop.run or stop.step is not None or stop.pace
         if steered and run.is_run and run.status.state != "finished":
             run.ask(control_for(step, stop.pace))

@@ -61,7 +61,7 @@ class Map(ChoiceView):
             else f"all {len(choices.order):,} tokens"
         )
         if choices.truth:
-            legend += " · under each: its truth, or × for never"
+            legend += " · beneath: the truth, or × for never"
         legend += f" · {self.scale_note(state)}"
         canvas.line(1, (legend, palette.dim))
         draw_map(canvas.part(0, 2), state, self.scale(state))

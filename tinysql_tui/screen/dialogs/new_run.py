@@ -36,6 +36,7 @@ class Choice(RadioSet):
     def __init__(self, options: Sequence[str], chosen: str) -> None:
         self._buttons = {name: RadioButton(name, name == chosen) for name in options}
         self.chosen = chosen
+        self.on_choice: Callable[[], None] = lambda: None
         super().__init__(*self._buttons.values(), compact=True)
 
     def action_move(self, places: int) -> None:
@@ -45,11 +46,13 @@ class Choice(RadioSet):
     def choose(self, name: str) -> None:
         self.chosen = name
         self._buttons[name].value = True
+        self.on_choice()
 
     def on_click(self, event: Click) -> None:
         self.chosen = next(
             (n for n, button in self._buttons.items() if button is event.widget), self.chosen
         )
+        self.on_choice()
 
 
 class NewRunDialog(Dialog):
@@ -81,15 +84,11 @@ class NewRunDialog(Dialog):
             "database": Line(last.source.db or "", "a SQLite file; empty for the built-in one"),
         }
         self._suited, self._offered = last.source, self._chosen()
+        self._choices["task"].on_choice = self._suit
 
     def fields(self) -> Iterable[Widget]:
         for name, field in (*self._choices.items(), *self._lines.items(), *self._pieces.items()):
             yield Horizontal(Label(name), field, classes="field")
-
-    def on_radio_set_changed(self, event: RadioSet.Changed) -> None:
-        if event.radio_set is self._choices["task"]:
-            self._lines["data"].value = ""
-            self._suit(self._chosen_source())
 
     def accept(self) -> None:
         source = self._chosen_source()
@@ -116,8 +115,10 @@ class NewRunDialog(Dialog):
             "residual": pieces["residual"] == "yes",
         }
 
-    def _suit(self, source: Source) -> None:
-        """Show the settings that the task suggests."""
+    def _suit(self) -> None:
+        """Show the settings that the chosen task suggests."""
+        self._lines["data"].value = ""
+        source = self._chosen_source()
         settings = Settings.suited_to(replace(source, db=None))
         self._choices["size"].choose(settings.size)
         self._choices["copy head"].choose("yes" if settings.copy_head else "no")
