@@ -128,7 +128,7 @@ def test_a_built_in_task_is_sound(name):
 
 
 def test_an_induction_head_is_named_once_it_forms():
-    settings = vars(Settings.suited_to(Source(task="repeat"), steps=150, snapshots=3, threads=1))
+    settings = vars(Settings.suited_to(Source(task="repeat"), steps=200, snapshots=3, threads=1))
     controller = opened(train("repeat", **settings))
     assert "is the induction head" in inside(screen_of(controller))
     assert "induction" in [
