@@ -17,6 +17,7 @@ from core.tasks.sql.checks import rows_match
 from core.tasks.sql.database import Result
 from tests.helpers import controller_on, inside, screen_of, showing, train
 from tinysql_tui.panes import VIEWS
+from tinysql_tui.state import actions
 
 COLUMNS = ["name", "age", "café", "kind", "owner", "town", "size", "rank"]
 PAIRS = [
@@ -154,3 +155,9 @@ def test_the_screen_says_that_a_question_is_not_predicted(asked):
     controller = showing(controller_on(asked, "pets <q> Show"), "bars")
     assert "taught only answers" in inside(screen := screen_of(controller))
     assert "surprise" not in screen
+
+
+def test_sampling_ends_an_open_question_and_never_writes_one(asked):
+    controller = controller_on(asked, "pets <q> Show age , name")
+    controller.act(actions.sample)
+    assert controller.update().labels[-2:] == ["name", "<a>"]

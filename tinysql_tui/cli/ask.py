@@ -30,10 +30,12 @@ def ask(
     except TinySQLError as error:
         like = [
             example.partition(f" {task.mark}")[0]
-            for example in task.examples[:1]
+            for example in task.examples
             if task.grammar and task.mark
         ]
-        raise TinySQLError(f"{error}{''.join(f' Try: {one}' for one in like)}") from None
+        raise TinySQLError(
+            f"{error}" + f" It knows wordings like: {'; '.join(like)}." * bool(like)
+        ) from None
     if task.grammar and task.true_next(asked) is None:
         warn("It knows only its own wordings, and this is not one of them, so check the answer.")
     say(answer := lm.answer(text, context))

@@ -131,7 +131,7 @@ def view(
         if pin:
             controller.pin(pin)
         with suppress(OSError):
-            controller.offering_guide = not GUIDE_OFFERED.exists()
+            controller.offering_guide = not (lesson or GUIDE_OFFERED.exists())
             GUIDE_OFFERED.touch()
         status = _show(controller, light, not no_braille)
     finally:

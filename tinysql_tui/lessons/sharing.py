@@ -29,7 +29,9 @@ def share(state: ViewState, folder: Path) -> Path:
     if compared := {f"run{at}": run for at, run in enumerate(state.compared, 1) if run.record}:
         runs, stop["compare"] = runs | compared, list(compared)
     tables = {f"[runs.{name}]": _described(run, folder) for name, run in runs.items()}
-    tables["[[stop]]"] = {"text": "Write what to look at here."} | stop
+    tables["[[stop]]"] = {
+        "text": "A saved screen. To say what to look at, edit this text in its file."
+    } | stop
     text = 'title = "A saved screen"\n' + "".join(
         f"\n{heading}\n" + "".join(f"{key} = {_as_toml(value)}\n" for key, value in keys.items())
         for heading, keys in tables.items()

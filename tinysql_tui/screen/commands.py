@@ -12,7 +12,7 @@ from tinysql_tui.panes import PANE_NAMES, VIEWS, showing, views_of
 from tinysql_tui.panes.inside.why import open_part
 from tinysql_tui.state import actions
 from tinysql_tui.state.controller import Action, Controller
-from tinysql_tui.state.subject import Subject
+from tinysql_tui.state.subject import NEXT_TOKEN, TRAINING, Subject
 from tinysql_tui.state.view_state import ViewState
 from tinysql_tui.text.wording import MODE_NAMES
 
@@ -84,6 +84,8 @@ def _play(controller: Controller) -> None:
     controller.act(
         lambda state: actions.clear(state) if state.prediction.finished else state.subject
     )
+    if controller.subject.pane == TRAINING:  # where the guesses and the result are out of sight
+        controller.show(partial(Subject.focused, pane=NEXT_TOKEN))
     controller.playing = actions.sample_until_the_end
 
 

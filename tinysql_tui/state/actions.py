@@ -48,6 +48,10 @@ def next_example(state: ViewState) -> Subject:
 def sample(state: ViewState) -> Subject:
     if state.prediction.finished:
         return clear(state)
+    if state.prediction.asking and (mark := state.lm.task.tokenizer.mark) is not None:
+        if state.prediction.at == 0:  # it was never taught to write a question
+            return next_example(state)
+        return _write(state, mark)
     subject = state.subject
     seed = random.Random(f"{subject.seed}/{subject.draws}").getrandbits(63)
     return _write(state, state.prediction.choices.draw(seed)).but(draws=subject.draws + 1)

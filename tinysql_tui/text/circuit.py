@@ -23,13 +23,13 @@ def swapped(tokens: list[str], other: list[str], most: int = 2) -> str:
 
 def question(found: Circuit) -> str:
     otherwise = (
-        f"With {swapped(found.tokens, found.other)}"
+        f"If the prompt has {swapped(found.tokens, found.other)}"
         if found.other
         else "With every part at its mean"
     )
     text = (
         f"{_word(found.token)} leads {_word(found.against)} by {found.score:+.1f} in logits."
-        f" {otherwise}, by {found.other_score:+.1f}."
+        f" {otherwise}, the lead is {found.other_score:+.1f}."
     )
     if abs(found.score - found.other_score) < FAINTEST_GAP:
         return f"{text} So small a gap is mostly noise."

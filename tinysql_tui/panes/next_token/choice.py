@@ -54,7 +54,7 @@ class ChoiceView(View):
             return
         if state.prediction.asking:
             text = (
-                "It was taught only answers, so these guesses mean nothing. End the question"
+                "It was taught only answers, so these guesses mean nothing. Space ends the question"
                 f" with {state.lm.task.mark}"
             )
             y = canvas.paragraph(0, text, canvas.palette.warning)
