@@ -1,6 +1,7 @@
 """Make the README's recording: train the default model, open the real app on it, and press keys."""
 
 import asyncio
+import re
 import tempfile
 import threading
 from contextlib import chdir
@@ -49,6 +50,7 @@ def animated(shown: list[tuple[str, float]]) -> str:
     """Where it cannot move, the last frame is what shows."""
     total, began, layers = sum(seconds for _, seconds in shown), 0.0, []
     for picture, seconds in shown:
+        picture = re.sub(r'<defs>.*</defs>| clip-path="[^"]*"', "", picture, flags=re.S)
         times = f"0;{began / total:.4f};{min(1, (began + seconds) / total):.4f}"
         switch = f'<animate attributeName="display" values="none;inline;none" keyTimes="{times}"'
         layers.append(
