@@ -1,6 +1,8 @@
 """Exceptions that stand for something a person can put right."""
 
+import difflib
 import re
+from collections.abc import Iterable
 
 
 class TinySQLError(Exception):
@@ -25,3 +27,8 @@ def explained(error: BaseException) -> TinySQLError | None:
             " or a shorter prompt."
         )
     return None
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence to add to a message, or nothing if no name is near."""
+    return "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(word, known, 1))

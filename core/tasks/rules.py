@@ -1,13 +1,12 @@
 """The rules of a grammar file: reading them, and naming the mistakes that show without a draw."""
 
-import difflib
 import graphlib
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from core.errors import TinySQLError
+from core.errors import TinySQLError, did_you_mean
 
 START_RULE, END, ARROW = "start", ";", "=>"
 _CALL = re.compile(r"\{(?:([\w-]+)=)?([\w-]+)\}")
@@ -46,9 +45,7 @@ def read_rules(written: Any) -> Rules:
     for name, alternatives in rules.items():
         for call in (item for one in alternatives for item in one.left if isinstance(item, Call)):
             if call.rule not in rules:
-                near = "".join(
-                    f" Did you mean {n}?" for n in difflib.get_close_matches(call.rule, rules, 1)
-                )
+                near = did_you_mean(call.rule, rules)
                 raise mistake(name, f"there is no rule named {call.rule}.{near}")
     _check_left_recursion(rules)
     ending = _rules_where(

@@ -193,6 +193,7 @@ class FastOnAnswers(Fast):
     """Few questions come twice, so there is nothing to count: the targets are the plain ones."""
 
     NARROWEST = 128
+    # Those for text, adjusted by hand on pairs, and written out so that each can change alone.
     tuning = Tuning(
         muon_rate=2.0,
         embedding_rate=2.0,

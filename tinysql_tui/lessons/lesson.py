@@ -1,6 +1,5 @@
 """Reading a lesson's file. It is data from end to end, and a mistake in it names its stop."""
 
-import difflib
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,7 +9,7 @@ from types import UnionType
 from typing import Any, get_args, get_origin
 
 from core.checkpoints.header import HUB_PREFIX
-from core.errors import TinySQLError
+from core.errors import TinySQLError, did_you_mean
 from core.runs.settings import Settings, check_choices
 from core.tasks.catalogue import read_toml
 from core.tasks.source import TASKS, Source
@@ -179,9 +178,7 @@ def _stop(keys: dict[str, Any], runs: dict[str, Model]) -> Stop:
 def _check_keys(given: Mapping[str, Any], kinds: Mapping[str, Any]) -> None:
     for key, value in given.items():
         if key not in kinds:
-            near = "".join(
-                f" Did you mean {name}?" for name in difflib.get_close_matches(key, kinds, 1)
-            )
+            near = did_you_mean(key, kinds)
             raise TinySQLError(f"{key} is not a key that goes here.{near}")
         if not _is(value, kinds[key]):
             kind = kinds[key].__name__ if type(kinds[key]) is type else kinds[key]
