@@ -58,7 +58,7 @@ class Transformer(nn.Module):
         for layer, block in islice(enumerate(self.blocks), first_layer, None):
             x = block(x, positions, visible, cache, site.under(f"L{layer}"))
         x = self.final_norm(x, site.under("final"))
-        logits = self.unembed(x[:, -last:])
+        logits = self.unembed(x[:, -last:].contiguous())  # or else each row is its own product
         if self.copy_head:
             logits = self.copy_head(x, ids, logits, visible, cache, site.under("copy"))
         return site("logits", logits)
