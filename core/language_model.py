@@ -150,13 +150,16 @@ class LanguageModel:
             for n in range(config.layers)
             for name in ("scores", "weights")
         )
-        if (size := 4 * matrices * config.heads * len(ids) ** 2) > MOST_ATTENTION_BYTES:
-            raise TinySQLError(
-                f"the attention of {len(ids):,} tokens would take {size / 1e9:.1f} GB; the"
-                f" limit is {MOST_ATTENTION_BYTES / 1e9:g}"
-            )
+        self.check_attention_fits(len(ids), matrices)
         self.run(torch.tensor([ids]), sites, last=last)
         return {name: value[0] for name, value in sites.seen.items()}
+
+    def check_attention_fits(self, tokens: int, layers: int) -> None:
+        if (size := 4 * layers * self.config.heads * tokens**2) > MOST_ATTENTION_BYTES:
+            raise TinySQLError(
+                f"the attention of {tokens:,} tokens would take {size / 1e9:.1f} GB; the"
+                f" limit is {MOST_ATTENTION_BYTES / 1e9:g}"
+            )
 
     def trace(self, prompt: Prompt) -> Trace:
         ids = self.window(prompt)

@@ -1,6 +1,5 @@
 import re
 import threading
-import weakref
 from contextlib import suppress
 from types import SimpleNamespace
 
@@ -195,7 +194,7 @@ def test_a_quick_analysis_does_not_wait_behind_a_slow_one(run):
     controller.close()
 
 
-def test_what_is_kept_is_weighed(lm, monkeypatch):
+def test_what_is_kept_is_weighed():
     jobs = Jobs(background=False)
     for size in (150_000_000, 140_000_000, 10):
         jobs.begin_frame()
@@ -206,7 +205,3 @@ def test_what_is_kept_is_weighed(lm, monkeypatch):
         jobs.ask("slow", "", size, None, lambda _: None) for size in (150_000_000, 140_000_000, 10)
     ]
     assert list(map(bool, kept)) == [False, True, True]
-    monkeypatch.setattr(prediction, "SPARE_BYTES", 10)
-    first = weakref.ref(prediction._trace(lm, (1, 2)))
-    prediction._trace(lm, (1, 3))
-    assert first() is None

@@ -84,7 +84,7 @@ def test_every_stage_shows_its_purpose_its_sum_and_its_source(request, model):
     prediction = controller.update().prediction
     for stage in stages_of(prediction.lm.config):
         controller.subject = at_stage(controller.subject, stage).but(number=0, key=0, highlight=0)
-        walk = Walk(prediction.lm, prediction.trace.ids, prediction.at, stage.layer or 0)
+        walk = Walk(prediction.lm, prediction.reading.ids, prediction.at, stage.layer or 0)
         number = signed(walk.working(stage, 0, 0).output.values[0].item())
         for size in ((80, 24), (140, 42), (40, 12)):
             shown = inside(screen_of(controller, size))

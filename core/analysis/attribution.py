@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from core.analysis.lens import copy_head_note
+from core.analysis.reading import last_rows
 from core.language_model import LanguageModel, Prompt, Token
 
 
@@ -33,7 +34,7 @@ def attribute(
     what it adds to the token that this one is set `against`.
     """
     model, index, final = lm.model, lm.token_id(token), lm.stream_sites[-1]
-    seen = lm.read(prompt, "L0.in", "*.attn.heads", "*.mlp.out", final)
+    seen = last_rows(lm, prompt, 1, "L0.in", "*.attn.heads", "*.mlp.out", final)
     vectors = {"embedding": seen["L0.in"][-1]}
     biases = torch.zeros(lm.config.width)
     for layer in range(lm.config.layers):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from core.analysis.reading import last_rows
 from core.language_model import LanguageModel, Prompt
 
 WITHOUT_COPY_HEAD = "Leaves out the copy head, which mixes in its own guess after the last layer."
@@ -20,8 +21,8 @@ class Lens:
 def logit_lens(lm: LanguageModel, prompt: Prompt, last: int | None = None) -> Lens:
     """What the model would predict if it stopped after each layer, at the `last` few positions."""
     ids, shown = lm.window(prompt), slice(-last if last else 0, None)
-    seen = lm.read(ids, *lm.stream_sites)
-    probs = read_out(lm, torch.stack([seen[name][shown] for name in lm.stream_sites]))
+    seen = last_rows(lm, ids, len(ids[shown]), *lm.stream_sites)
+    probs = read_out(lm, torch.stack([seen[name] for name in lm.stream_sites]))
     return Lens([lm.vocabulary[index] for index in ids[shown]], probs, copy_head_note(lm))
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
+from core.analysis.reading import last_rows
 from core.errors import TinySQLError
 from core.language_model import LanguageModel, Prompt, Token
 
@@ -27,7 +28,7 @@ def query_key(lm: LanguageModel, prompt: Prompt, layer: int, head: int, key: int
     if not 0 <= key < len(ids):
         raise TinySQLError(f"the last token can see positions 0 to {len(ids) - 1}, not {key}")
     names = [f"{lm.attention_site(layer)}.{name}" for name in ("q", "k", "weights")]
-    seen = lm.read(ids, *names)
+    seen = last_rows(lm, ids, 1, *names)
     queries, keys, weights = (seen[name][head] for name in names)
     products = queries[-1] * keys[key]
     score = products.sum().item() / math.sqrt(len(products))

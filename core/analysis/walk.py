@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from core.analysis.arithmetic import Arithmetic, added, linear, normed, scored, softmaxed, turned
 from core.analysis.lens import read_out
+from core.analysis.reading import last_rows
 from core.analysis.stages import Stage
 from core.language_model import LanguageModel
 from core.model.layers import ACTIVATIONS, Norm
@@ -49,10 +50,11 @@ class Walk:
         self.lm, self.at, self.ids = lm, at, list(ids[: at + 1 + AHEAD])
         self.tokens = [lm.vocabulary[index] for index in self.ids]
         wanted = f"L{layer}.*", "embed.*", "final.*", "copy.*", "logits", *lm.stream_sites
-        self._seen = lm.read(self.ids, *wanted, last=len(self.ids) - max(0, at - BEHIND))
+        self._seen = last_rows(lm, self.ids, len(self.ids) - max(0, at - BEHIND), *wanted)
+        self._row = at - len(self.ids)  # the cursor's, counted from the end
         streams = [*lm.stream_sites, "embed.token", f"L{layer}.in", f"L{layer}.mid"]
         streams = [name for name in streams if name in self._seen]
-        guesses = read_out(lm, torch.stack([self._seen[name][at] for name in streams]))
+        guesses = read_out(lm, torch.stack([self._seen[name][self._row] for name in streams]))
         self.guesses: dict[str, Tensor] = dict(zip(streams, guesses, strict=True))
         self.nbytes = guesses.nbytes + sum(value.nbytes for value in self._seen.values())
 
@@ -161,7 +163,8 @@ class Walk:
                 return _norm(vector("stream", "in"), block.attention_norm, vector("normed"))
             case "attn-out":
                 heads = self._seen[stage.local("attn.heads")]
-                joined = Vector("heads", tuple(heads.shape), heads[:, self.at].flatten()[None])
+                shape = len(heads), len(self.ids), config.head_size
+                joined = Vector("heads", shape, heads[:, self._row].flatten()[None])
                 return _linear(joined, block.attention.out, vector("change"))
             case "attn-add":
                 kept = [vector("stream", "in")] * config.residual
@@ -272,7 +275,7 @@ class Walk:
     ) -> Vector:
         whole, at = self._seen[site], self.at if at is None else at
         rows = whole[head] if whole.ndim == 3 else whole
-        end = at + 1 - (len(self.ids) - len(rows))  # logits are kept only for the last tokens
+        end = at + 1 - (len(self.ids) - len(rows))  # most are kept only for the last tokens
         shape = (*whole.shape[:-2], len(self.ids), whole.shape[-1])
         return Vector(name, shape, rows[max(0, end - 1 - BEHIND) : end], axis)
 

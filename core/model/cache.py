@@ -11,6 +11,9 @@ class KVCache:
     def __len__(self) -> int:
         return next((keys.shape[-2] for keys, _ in self._kept.values()), 0)
 
+    def __getitem__(self, owner: nn.Module) -> tuple[Tensor, Tensor]:
+        return self._kept[owner]
+
     def extend(self, owner: nn.Module, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         """Add the newest tokens' keys and values, and return those of all tokens."""
         if owner in self._kept:
@@ -31,4 +34,5 @@ class KVCache:
 
 
 def _joined(old: Tensor, new: Tensor) -> Tensor:
-    return torch.cat([old.expand(len(new), -1, -1, -1), new], -2)  # one past can serve a batch
+    old = old.expand(len(new), -1, -1, -1)  # one past can serve a batch
+    return torch.cat([old, new.contiguous()], -2)  # torch joins strided tensors far more slowly

@@ -1,7 +1,7 @@
 """Running the model on a subject. Importing this loads torch, so only background jobs do."""
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ import core
 import core.analysis.source_lines
 import core.analysis.walk
 from core.analysis.choices import Choices, choices
+from core.analysis.reading import Reading, read_on
 from core.errors import TinySQLError
 from core.evaluation.answers import score_model
 from core.evaluation.scores import Scores
@@ -20,14 +21,11 @@ from core.model.parts import Knockout
 from core.model.sampling import distribution
 from core.progress import Progress
 from core.tasks.task import Task
-from core.trace import Trace
-from tinysql_tui.inference.jobs import SPARE_BYTES
 from tinysql_tui.inference.request import ModelRef, Request
 
 ALL_THREADS = torch.get_num_threads()
 ANSWERS_WRITTEN = 50
 LARGE = 10_000_000  # parameters; below this, one thread is as quick and spares the trainer a core
-_TRACES: dict[tuple[LanguageModel, tuple[int, ...]], Trace] = {}  # the oldest first
 
 for _name in core.__all__:  # load them all here, so that no view does on the screen's thread
     getattr(core, _name)
@@ -35,12 +33,12 @@ for _name in core.__all__:  # load them all here, so that no view does on the sc
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """Positions in the trace count from `start`, since a long text slides past the context."""
+    """Positions in the reading count from `start`, since a long text slides past the context."""
 
     request: Request
     lm: LanguageModel  # with the knock-outs in force
     start: int
-    trace: Trace
+    reading: Reading
     choices: Choices
     others: dict[str, list[float]]  # "before" and "pinned": as they would be drawn, by token id
     kinds: dict[str, NDArray[np.int64]]  # the vocabulary's ids, by kind
@@ -49,7 +47,7 @@ class Prediction:
 
     @property
     def at(self) -> int:
-        """The cursor's place in the trace."""
+        """The cursor's place in the reading."""
         return self.request.cursor - self.start
 
     @property
@@ -57,12 +55,16 @@ class Prediction:
         """What the model has read when it stands at the cursor."""
         return self.request.tokens[self.start : self.request.cursor + 1]
 
+    @cached_property
+    def tokens(self) -> list[str]:
+        return [self.lm.vocabulary[index] for index in self.reading.ids]
+
     @property
     def surprises(self) -> list[float | None]:
         """In bits, at each token. None at the first, and in a question, which is not predicted."""
-        ids, mark = self.trace.ids, self.lm.task.tokenizer.mark
+        ids, mark = self.reading.ids, self.lm.task.tokenizer.mark
         given = 1 if mark is None else ids.index(mark) + 1 if mark in ids else len(ids)
-        return [*[None] * given, *self.trace.surprise[given - 1 :]]
+        return [*[None] * given, *self.reading.surprise[given - 1 :]]
 
     @property
     def asking(self) -> bool:
@@ -86,10 +88,10 @@ def predict(
     start = max(0, request.cursor + 1 - context)
     window, at = request.tokens[start : start + context], request.cursor - start
     lm = _altered(intact, request.knockouts)
-    trace = _trace(lm, window)
+    reading = read_on(lm, window)
     others, pinned, problem = {}, None, None
     if request.knockouts:
-        others["before"] = _next_logits(intact, window[: at + 1])
+        others["before"] = read_on(intact, window).logits[at]
     if isinstance(other, TinySQLError):
         problem = str(other)
     elif pinned := other:
@@ -97,11 +99,11 @@ def predict(
             others["pinned"] = _in_our_vocabulary(pinned, lm, window[: at + 1])
         except TinySQLError as error:
             problem = str(error)
-    chosen = choices(lm.task, window[: at + 1], trace.logits[at], request.sampling)
+    chosen = choices(lm.task, window[: at + 1], reading.logits[at], request.sampling)
     drawn = {
         name: distribution(logits, request.sampling).tolist() for name, logits in others.items()
     }
-    return Prediction(request, lm, start, trace, chosen, drawn, _kinds(lm.task), pinned, problem)
+    return Prediction(request, lm, start, reading, chosen, drawn, _kinds(lm.task), pinned, problem)
 
 
 def use_threads_for(lm: LanguageModel) -> None:
@@ -124,21 +126,6 @@ def _altered(lm: LanguageModel, knockouts: tuple[Knockout, ...]) -> LanguageMode
     return replace(lm, knockouts=knockouts) if knockouts else lm
 
 
-def _trace(lm: LanguageModel, ids: tuple[int, ...]) -> Trace:
-    """The latest is always kept. A long prompt's can take a gigabyte, so others only if small."""
-    trace = _TRACES.pop((lm, ids), None)
-    while len(_TRACES) > 2 or sum(old.nbytes for old in _TRACES.values()) > SPARE_BYTES:
-        del _TRACES[next(iter(_TRACES))]
-    trace = _TRACES[lm, ids] = trace or lm.trace(ids)
-    trace.surprise  # noqa: B018 (worked out here, off the screen's thread)
-    return trace
-
-
-@lru_cache(maxsize=2)
-def _next_logits(lm: LanguageModel, ids: tuple[int, ...]) -> Tensor:
-    return lm.read(ids, "logits")["logits"][0]
-
-
 @lru_cache(maxsize=2)
 def _kinds(task: Task) -> dict[str, NDArray[np.int64]]:
     return {kind: np.array(ids) for kind, ids in task.groups.items()}
@@ -148,9 +135,9 @@ def _kinds(task: Task) -> dict[str, NDArray[np.int64]]:
 def _in_our_vocabulary(pinned: LanguageModel, lm: LanguageModel, ids: tuple[int, ...]) -> Tensor:
     """The pinned model's logits for the token after `ids`."""
     if pinned.vocabulary == lm.vocabulary:
-        return pinned.next_probs(ids).log()
+        return read_on(pinned, ids).logits[-1]
     theirs = pinned.task.tokenizer.ids
     if set(theirs) != set(lm.vocabulary):
         raise TinySQLError("its vocabulary differs, so only the curves are compared")
-    probs = pinned.next_probs([theirs[lm.vocabulary[index]] for index in ids])
-    return probs[[theirs[token] for token in lm.vocabulary]].log()
+    logits = read_on(pinned, [theirs[lm.vocabulary[index]] for index in ids]).logits[-1]
+    return logits[[theirs[token] for token in lm.vocabulary]]

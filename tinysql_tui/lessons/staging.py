@@ -122,8 +122,8 @@ def as_keys(state: ViewState) -> dict[str, Any]:
 
 
 def _most_open(state: ViewState) -> Subject:
-    logs = state.prediction.trace.logits[:64].log_softmax(-1)
-    doubts = (-(logs.exp() * logs).sum(-1)).tolist()
+    logs = (logits.log_softmax(-1) for logits in state.prediction.reading.logits[:64])
+    doubts = [-(row.exp() * row).sum().item() for row in logs]
     given = [surprise is None for surprise in state.prediction.surprises[1:]]
     doubts = [
         -math.inf if given[at : at + 1] == [True] else doubt for at, doubt in enumerate(doubts)
@@ -145,10 +145,10 @@ def _habit_head(state: ViewState) -> Subject:
 
 
 def _gazing_head(state: ViewState) -> Subject:
-    trace, at = state.prediction.trace, state.prediction.at
-    copies = [place for place in range(at + 1) if trace.ids[place] == state.highlight]
+    reading, at = state.prediction.reading, state.prediction.at
+    copies = [place for place in range(at + 1) if reading.ids[place] == state.highlight]
     return state.subject.on_head(
-        *max(state.lm.heads, key=lambda head: trace.head(*head)[at, copies].sum().item())
+        *max(state.lm.heads, key=lambda head: reading.attention[at][head][copies].sum().item())
     )
 
 

@@ -32,7 +32,7 @@ def export(
         "view": name or view.name,
         "checkpoint": subject.model.checkpoint,
         "step": state.lm.step,
-        "tokens": prediction.trace.tokens,
+        "tokens": prediction.tokens,
         "cursor": prediction.at,
         "token": state.lm.vocabulary[state.highlight],
         "layer": state.head[0],

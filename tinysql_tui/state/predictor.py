@@ -44,7 +44,7 @@ class Predictor:
 
             self.last = self._jobs.ask("prediction", "Running the model", request, models, work)
         except Pending as pending:
-            pending.__traceback__ = None  # its frames would keep old traces alive, in a cycle
+            pending.__traceback__ = None  # its frames would keep old readings alive, in a cycle
             shown = (
                 pending if pending.done is None else Pending("Downloading the model", pending.done)
             )

@@ -17,8 +17,6 @@ from tinysql_tui.text.printable import token_label
 from tinysql_tui.text.wording import head_name, in_prose
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
     from core.evaluation.scores import Scores
     from core.language_model import LanguageModel
     from tinysql_tui.inference.prediction import Prediction
@@ -104,8 +102,8 @@ class ViewState:
 
     @cached_property
     def labels(self) -> list[str]:
-        """Of the trace's tokens."""
-        return [token_label(token) for token in self.prediction.trace.tokens]
+        """Of the tokens that the model has read."""
+        return [token_label(token) for token in self.prediction.tokens]
 
     @property
     def written_next(self) -> int | None:
@@ -166,19 +164,16 @@ class ViewState:
         heads = range(self.lm.config.heads) if head is None else [head]
         return all(self.is_part_off(Part(layer, head)) for head in heads)
 
-    def attention(self, rows: range, columns: range) -> Tensor:
-        """Part of the selected head's matrix, without averaging the rest of it."""
-        trace, (layer, head) = self.prediction.trace, self.head
-        part = slice(rows.start, rows.stop), slice(columns.start, columns.stop)
-        if head is None:
-            return trace.attention[layer][:, part[0], part[1]].mean(0)
-        return trace.head(layer, head)[part]
+    def attention(self, at: int, head: tuple[int, int | None] | None = None) -> list[float]:
+        """From this position to each one so far, in the selected head unless another is given."""
+        layer, index = head or self.head
+        rows = self.prediction.reading.attention[at][layer]
+        return (rows.mean(0) if index is None else rows[index]).tolist()
 
     @cached_property
     def weights(self) -> list[float]:
         """What the cursor's token attends to."""
-        at = self.prediction.at
-        return self.attention(range(at, at + 1), range(at + 1))[0].tolist()
+        return self.attention(self.prediction.at)
 
     @property
     def key(self) -> int:

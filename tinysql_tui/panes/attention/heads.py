@@ -101,13 +101,11 @@ class Heads(AttentionView):
 def _draw_thumbnail(canvas: Canvas, state: ViewState, layer: int, head: int, side: int) -> None:
     """The matrix near the cursor, two of its rows to each row of cells."""
     near = window(len(state.labels), side, state.prediction.at)
-    matrix = state.prediction.trace.head(layer, head)[
-        near.start : near.stop, near.start : near.stop
-    ]
     page, heat = canvas.palette.page.background, canvas.palette.heat
     colours = [
-        [heat(share).background if to <= at else page for to, share in enumerate(row)]
-        for at, row in enumerate(matrix.tolist())
+        [heat(share).background for share in state.attention(at, (layer, head))[near.start :]]
+        + [page] * side
+        for at in near
     ] + [[page] * side]
     for y in range((len(near) + 1) // 2):
         for x in range(min(len(near), 2 * y + 2)):
@@ -115,8 +113,7 @@ def _draw_thumbnail(canvas: Canvas, state: ViewState, layer: int, head: int, sid
 
 
 def _row(state: ViewState, layer: int, head: int) -> list[float]:
-    at = state.prediction.at
-    return state.prediction.trace.head(layer, head)[at, : at + 1].tolist()
+    return state.attention(state.prediction.at, (layer, head))
 
 
 def _roles(state: ViewState) -> list[HeadRole]:

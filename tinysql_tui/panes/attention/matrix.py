@@ -41,7 +41,7 @@ class Matrix(AttentionView):
                 fit(labels[at], left - 2),
                 palette.page.marked if at == cursor else palette.page,
             )
-            weights = state.attention(range(at, at + 1), range(at + 1))[0].tolist()
+            weights = state.attention(at)
             shades = self.shades(state, weights)
             for to, cell in cells.items():
                 if to > at:
@@ -68,8 +68,9 @@ class Matrix(AttentionView):
         canvas.right(y, (legend, palette.dim), after=end + 1)
 
     def numbers(self, state: ViewState) -> Numbers:
-        every = range(len(state.labels))
-        return {"attention": state.attention(every, every).tolist()}
+        count = len(state.labels)
+        rows = (state.attention(at) + [0.0] * (count - 1 - at) for at in range(count))
+        return {"attention": list(rows)}
 
     def across(self, state: ViewState, places: int) -> Subject:
         return actions.move_key(state, places)

@@ -83,10 +83,10 @@ class Tokens(AttentionView):
 
 def _draw_grid(canvas: Canvas, state: ViewState) -> None:
     """Every head's weight on the one target, to show which heads are worth a visit."""
-    palette, config, trace = canvas.palette, state.lm.config, state.prediction.trace
-    weights = trace.attention[:, :, state.prediction.at, state.key].tolist()
-    if trace.copy_attention is not None:
-        weights.append([trace.copy_attention[state.prediction.at, state.key].item()])
+    palette, config, prediction = canvas.palette, state.lm.config, state.prediction
+    weights = prediction.reading.attention[prediction.at][:, :, state.key].tolist()
+    if config.copy_head:
+        del weights[-1][1:]
     canvas.part(0, 0, canvas.width - 2).line(
         0, ("weight on ", palette.dim), state.labels[state.key]
     )

@@ -34,8 +34,7 @@ def remarks(state: ViewState) -> list[str]:
     found = []
     if state.is_off(layer, head) and state.subject.knockout_mode == "zero":
         found.append("This head still looks, but what it finds is thrown away.")
-    if layer == state.lm.config.layers and (gate := state.prediction.trace.copy_gate) is not None:
-        found.append(
-            f"Its gate is {gate[state.prediction.at]:.2f}: that share of the guess is copied."
-        )
+    if layer == state.lm.config.layers:
+        gate = state.prediction.reading.gates[state.prediction.at]
+        found.append(f"Its gate is {gate:.2f}: that share of the guess is copied.")
     return found

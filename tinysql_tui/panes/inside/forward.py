@@ -169,11 +169,12 @@ def _place(state: ViewState) -> _Place:
 
     subject, prediction, stage = state.subject, state.prediction, _stage(state)
     walk = state.ask(
-        "Following the token", Walk, tuple(prediction.trace.ids), prediction.at, _layer(state)
+        "Following the token", Walk, tuple(prediction.reading.ids), prediction.at, _layer(state)
     )
     copying = stage.kind.startswith("copy")
     head = (state.lm.config.layers, 0) if copying else (_layer(state), subject.head)
-    strongest = int(prediction.trace.head(*head)[prediction.at].argmax())
+    weights = state.attention(prediction.at, head)
+    strongest = weights.index(max(weights))
     key = strongest if subject.key is None else min(subject.key, len(walk.ids) - 1)
     working = walk.working(stage, subject.head, key)
     values = working.output.values

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
+from weakref import WeakKeyDictionary
 
 import core
 from tinysql_tui.drawing.bars import bar
@@ -19,6 +20,11 @@ if TYPE_CHECKING:
 POSITIONS = 20  # before the cursor: as many as the widest pane has room for
 DIMMED = 0.25  # most guesses are sure ones, and a wall of the brightest colour is hard to read
 NAMES, CHOSEN = 11, 16  # the widths of the first column and the last
+
+_Column = tuple[list[int], list[float]]  # each layer's best guess after a prefix, and its chance
+_COLUMNS: WeakKeyDictionary[core.LanguageModel, dict[tuple[int, ...], _Column]] = (
+    WeakKeyDictionary()
+)
 
 
 class _Guesses(NamedTuple):
@@ -98,6 +104,17 @@ def _guesses(state: ViewState) -> _Guesses:
 
 
 def _read_layers(lm: core.LanguageModel, prompt: tuple[int, ...]) -> _Guesses:
-    lens = core.logit_lens(lm, prompt, POSITIONS)
-    probs, tokens = lens.probs.max(-1)
-    return _Guesses(tokens.tolist(), probs.tolist(), lens.probs[:, -1].clone(), lens.note)
+    """Each column takes a pass over the vocabulary for every layer, so the last ones are kept."""
+    prefixes = [prompt[: at + 1] for at in range(len(prompt))[-POSITIONS:]]
+    columns = _COLUMNS.get(lm, {})
+    first = next(prefix for prefix in prefixes if prefix not in columns or prefix == prompt)
+    lens = core.logit_lens(lm, prompt, count := len(prompt) + 1 - len(first))
+    best = lens.probs.transpose(0, 1).max(-1)
+    new = zip(best.indices.tolist(), best.values.tolist(), strict=True)
+    columns = columns | dict(zip(prefixes[-count:], new, strict=True))
+    columns = _COLUMNS[lm] = {prefix: columns[prefix] for prefix in prefixes}
+    tokens, probs = (
+        [list(layer) for layer in zip(*part, strict=True)]
+        for part in zip(*columns.values(), strict=True)
+    )
+    return _Guesses(tokens, probs, lens.probs[:, -1].clone(), lens.note)

@@ -74,7 +74,7 @@ def draw_vectors(canvas: Canvas, state: ViewState, working: Working, pick: Pick)
 
 def draw_ids(canvas: Canvas, state: ViewState) -> None:
     """Each token above its number."""
-    palette, ids, cursor = canvas.palette, state.prediction.trace.ids, state.prediction.at
+    palette, ids, cursor = canvas.palette, state.prediction.reading.ids, state.prediction.at
     widths = [
         max(width_of(label), len(str(token))) + 1
         for label, token in zip(state.labels, ids, strict=True)
