@@ -7,7 +7,7 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
-from benchmarks import app, generation, gpt2, scale, training
+from benchmarks import app, generation, open_models, scale, training
 
 BENCHMARKS = {
     "train": training.sql,
@@ -23,7 +23,9 @@ BENCHMARKS = {
     "long-run": scale.long_run,
     "large-corpus": scale.large_corpus,
     "large-table": scale.large_table,
-    "gpt2": gpt2.distilgpt2,
+    "gpt2": open_models.gpt2,
+    "sweeps": open_models.sweeps,
+    "next-token": open_models.next_token,
 }
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
