@@ -2,9 +2,15 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt $(PIP_FLAGS)
-LOWEST_TESTS := app cli hub limits promises terminal
+LOWEST_TESTS := app cli hub limits promises reading terminal training
+CPU_TORCH ?= https://download.pytorch.org/whl/cpu
 
-.PHONY: run install models gpt2 test monkey lint wheel lowest benchmarks screenshot
+# $(call small_torch,PYTHON,CONSTRAINTS). On Linux, PyPI's torch brings gigabytes of CUDA with it.
+small_torch = if [ -n "$(CPU_TORCH)" ] && [ "$$(uname)" = Linux ] && ! nvidia-smi -L >/dev/null 2>&1; then \
+	$(1) -m pip install --quiet --no-deps --retries 1 --timeout 15 --constraint $(2) --index-url $(CPU_TORCH) torch 2>/dev/null \
+	|| echo "The CPU build of torch is not to be had from $(CPU_TORCH), so it will be PyPI's: about 3 GB."; fi
+
+.PHONY: run install models gpt2 test monkey lint wheel lowest benchmarks lens screenshot
 
 run: install
 	@$(BIN)/tinysql-tui $(ARGS)
@@ -33,6 +39,7 @@ wheel: .venv/has-dev
 lowest: wheel
 	$(PYTHON) -m venv build/lowest
 	grep -oE '"[a-z_0-9]+>=[0-9.]+' pyproject.toml | grep -v setuptools | tr -d '"' | sed 's/>=/==/' > build/lowest.txt
+	@$(call small_torch,build/lowest/bin/python,build/lowest.txt)
 	build/lowest/bin/python -m pip install --quiet --constraint build/lowest.txt $(PIP_FLAGS) \
 		"$$(echo dist/*.whl)[models]" hypothesis pyte pytest pytest-asyncio pytest-xdist
 	cp -r tests data pyproject.toml build/lowest
@@ -40,6 +47,12 @@ lowest: wheel
 
 benchmarks: .venv/has-test
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# TransformerLens is only a baseline. It needs an older transformers, so it lives apart.
+lens: | .venv/pyvenv.cfg
+	$(PYTHON) -m venv .venv/lens
+	@$(call small_torch,.venv/lens/bin/python,constraints.txt)
+	.venv/lens/bin/python -m pip install --quiet $(PIP_FLAGS) transformer-lens==4.5.0
 
 screenshot: .venv/has-app
 	$(BIN)/python docs/screenshot.py
@@ -49,6 +62,7 @@ screenshot: .venv/has-app
 	$(PYTHON) -m venv .venv
 
 .venv/has-%: pyproject.toml constraints.txt | .venv/pyvenv.cfg
-	@echo "Installing into .venv. The first time, torch takes a few minutes."
+	@echo "Installing into .venv. The first time, torch takes a minute or more."
+	@$(call small_torch,$(BIN)/python,constraints.txt)
 	$(INSTALL) --editable ".$(if $(filter app,$*),,[$*])"
 	@touch $@
