@@ -260,8 +260,13 @@ class LanguageModel:
 
     @torch.no_grad()
     def run(self, ids: Tensor, sites: Sites | None = None, **options: Any) -> Tensor:
-        """Logits, with this model's knock-outs in force. The options are the transformer's."""
-        logits: Tensor = self.model(ids, site=sites or self.sites(), **options)
+        """Logits, with this model's knock-outs in force. The options are the transformer's.
+
+        The pass runs wherever the weights are, and only its result comes back to the CPU.
+        """
+        device = self.model.token_embedding.device
+        options = {k: v.to(device) if isinstance(v, Tensor) else v for k, v in options.items()}
+        logits: Tensor = self.model(ids.to(device), site=sites or self.sites(), **options).cpu()
         if not logits.sum().isfinite():
             raise Diverged("this model's output is not finite: its weights have blown up")
         return logits

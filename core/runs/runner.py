@@ -1,6 +1,5 @@
 """A whole run: the loop, and around it the pace, the scores and the files."""
 
-import copy
 import threading
 import time
 import warnings
@@ -226,11 +225,8 @@ class _Run:
         write_tensors(self.folder.resume, self.trainer.state(), position)
 
     def _language_model(self) -> LanguageModel:
-        model = self.trainer.model
-        if self.trainer.device.type != "cpu":
-            model = copy.deepcopy(model).cpu()
         return LanguageModel(
-            model.eval(), self.dataset.task, self.trainer.step, self.settings.recipe
+            self.trainer.model.eval(), self.dataset.task, self.trainer.step, self.settings.recipe
         )
 
     def _report(self, state: State) -> None:

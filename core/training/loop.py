@@ -64,7 +64,7 @@ class Trainer:
         if lesson is not batch:  # the loss shown is against the batch's own targets
             loss = batch.to(self.device).cross_entropy(logits.detach())
 
-        norms = [_norm(weights) for weights in self._layers]
+        norms = torch.stack([_norm(weights) for weights in self._layers]).tolist()
         norm = math.hypot(*norms)
         if not math.isfinite(loss.item() + norm):
             raise Diverged("the loss is not finite")
@@ -97,5 +97,5 @@ def _weights_by_layer(model: Transformer) -> list[list[nn.Parameter]]:
     return [*layers, [weight for weight in model.parameters() if id(weight) not in placed]]
 
 
-def _norm(weights: list[nn.Parameter]) -> float:
-    return nn.utils.get_total_norm([gradient_of(weight) for weight in weights], foreach=None).item()
+def _norm(weights: list[nn.Parameter]) -> Tensor:
+    return nn.utils.get_total_norm([gradient_of(weight) for weight in weights])

@@ -239,7 +239,10 @@ class FastOnText(Fast):
 
 
 def quickest_dtype(device: torch.device) -> torch.dtype:
-    """bfloat16 halves a product's time on a CPU built for it, and is far slower on the rest."""
+    """bfloat16 halves a product's time on a chip built for it, and is far slower on the rest."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if native else torch.float32
     built_for_it = torch.cpu.get_capabilities().get("avx512_bf16")
     in_use = device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512"
     return torch.bfloat16 if built_for_it and in_use else torch.float32
