@@ -23,7 +23,7 @@ test: .venv/has-test
 	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 $(ARGS)
 
 monkey: .venv/has-test
-	TINYSQL_MONKEY=5000 $(BIN)/python -m pytest --quiet tests/test_monkey.py
+	TINYSQL_MONKEY=5000 $(BIN)/python -m pytest --quiet tests/test_monkey.py tests/test_damaged_files.py
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

@@ -12,8 +12,12 @@ from textual.keys import _character_to_key
 from core.runs.folder import Control
 from core.runs.settings import Settings
 from tests.helpers import HOSTILE, PROMPT, controller_on, driving
+from tests.test_pairs import asked  # noqa: F401 (a fixture)
 from tinysql_tui.lessons.player import Player
+from tinysql_tui.panes import VIEWS
 from tinysql_tui.screen.commands import COMMANDS
+from tinysql_tui.screen.dialogs.dialog import Dialog
+from tinysql_tui.screen.dialogs.picker import Picker
 
 EVENTS = int(os.environ.get("TINYSQL_MONKEY", "300"))
 SEED = int(os.environ.get("TINYSQL_MONKEY_SEED", "0"))
@@ -62,39 +66,68 @@ def random_events(rng, size):
     ]
 
 
+async def thrash(app, rng, count):
+    for _ in range(count):
+        for event in random_events(rng, app.app.size):
+            if isinstance(event, events.Resize):
+                app.app._driver._size = tuple(event.size)
+            app.app.post_message(event)
+        handled = asyncio.Event()
+        assert app.app.call_later(handled.set)
+        await asyncio.wait_for(handled.wait(), 30)
+        assert "went wrong" not in app.text
+        await asyncio.sleep(rng.choice([0, 0, 0.01]))
+    assert app.app.is_running and app.app.return_code is None
+
+
+def start_no_more_trainers(controller, monkeypatch):
+    """The forms and the lessons would otherwise start a process for nearly every visit."""
+    checkpoint = controller.run.checkpoint
+    monkeypatch.setattr(type(controller), "new_run", lambda *_: None)
+    monkeypatch.setattr(Player, "_checkpoint", lambda *_: checkpoint)
+    monkeypatch.setattr(type(controller.runs), "train", lambda *_: checkpoint)
+    monkeypatch.setattr(type(controller.runs), "advance", lambda _: False)
+
+
 @pytest.mark.parametrize("corpus", ["few_queries", "verse"])
 async def test_no_input_raises_before_during_or_after_training(request, corpus, monkeypatch):
     rng, controller = random.Random(f"{SEED}/{corpus}"), controller_on("", background=True)
     settings = Settings(request.getfixturevalue(corpus), "nano", steps=40, copy_head=True)
     controller.new_run(settings, Control(pace=5))
     first = controller.run
-    # The form would otherwise start a process for nearly every visit.
-    monkeypatch.setattr(type(controller), "new_run", lambda *_: None)
-    monkeypatch.setattr(Player, "_checkpoint", lambda *_: first.checkpoint)  # as would a lesson
-    monkeypatch.setattr(type(controller.runs), "train", lambda *_: first.checkpoint)
+    start_no_more_trainers(controller, monkeypatch)
+
+    def finished():
+        first.folder.write_control(Control())
+        first.poll()
+        return first.status.state == "finished"
 
     async with driving(controller=controller) as app:
-
-        async def thrash():
-            for _ in range(EVENTS // 3):
-                for event in random_events(rng, app.app.size):
-                    if isinstance(event, events.Resize):
-                        app.app._driver._size = tuple(event.size)
-                    app.app.post_message(event)
-                handled = asyncio.Event()
-                assert app.app.call_later(handled.set)
-                await asyncio.wait_for(handled.wait(), 30)
-                assert "went wrong" not in app.text
-                await asyncio.sleep(rng.choice([0, 0, 0.01]))
-
-        def finished():
-            first.folder.write_control(Control())
-            first.poll()
-            return first.status.state == "finished"
-
-        await thrash()
+        await thrash(app, rng, EVENTS // 3)
         await app.until(lambda: first.poll() is not None and first.snapshots)
-        await thrash()
+        await thrash(app, rng, EVENTS // 3)
         await app.until(finished)
-        await thrash()
-        assert app.app.is_running and app.app.return_code is None
+        await thrash(app, rng, EVENTS // 3)
+
+
+@pytest.mark.parametrize("model", ["asked", "gpt2_folder"])
+async def test_no_input_raises_in_any_view_dialog_or_lesson(request, model, monkeypatch):
+    """Random keys seldom reach a pane's eighth view, so each place is gone to in turn."""
+    rng, checkpoint = random.Random(f"{SEED}/{model}"), request.getfixturevalue(model)
+    places = [
+        *VIEWS,
+        *(name for name, c in COMMANDS.items() if isinstance(c.action, str)),
+        "basics",
+    ]
+    places.remove("quit"), places.remove("enter")
+    dialogs = set()
+    async with driving(checkpoint) as app:
+        start_no_more_trainers(app.controller, monkeypatch)
+        for place in places:
+            while app.app.screen is not app.app.main:
+                await app.app.pop_screen()
+            app.controller.interrupt()  # or a command would only stop the playing
+            await app.app.main.action_command(place)
+            dialogs.add(type(app.app.screen))
+            await thrash(app, rng, EVENTS // 50)
+    assert dialogs >= {*Dialog.__subclasses__(), *Picker.__subclasses__()} - {Picker}

@@ -117,19 +117,23 @@ def test_a_new_run_never_overwrites_an_old_one(run, few_queries):
     assert [RunFolder.reserve("tiny").path.name for _ in range(2)] == ["tiny", "tiny-2"]
 
 
-def test_a_half_written_line_waits_for_its_end():
+def step_line(step, loss=1):
+    rest = {"lr": 1, "grad_norm": 1, "layer_grad_norms": [1] * 3, "tokens": 1, "seconds": 1}
+    return json.dumps({"kind": "step", "step": step, "loss": loss} | rest) + "\n"
+
+
+def test_a_half_written_line_waits_for_its_end_and_a_damaged_one_is_passed_over():
     path = Path("metrics.jsonl")
-    path.write_text('{"kind": "step", "step": 1, "loss": 2}\n{"kind": "step", "st')
+    path.write_text(step_line(1, 2) + step_line(2, "x") + step_line(3)[:20])
     reader = MetricsReader(path)
     assert reader.read().step == 1
     with path.open("a") as file:
-        file.write('ep": 2, "loss": 1}\n')
+        file.write(step_line(3)[20:])
     assert [point["loss"] for point in reader.read().steps] == [2, 1]
 
 
 def test_a_long_run_is_thinned_but_keeps_its_ends():
-    lines = (f'{{"kind": "step", "step": {step}, "loss": 1}}\n' for step in range(1, 50_001))
-    Path("metrics.jsonl").write_text("".join(lines))
+    Path("metrics.jsonl").write_text("".join(map(step_line, range(1, 50_001))))
     steps = [point["step"] for point in MetricsReader(Path("metrics.jsonl")).read().steps]
     assert MAX_POINTS // 2 <= len(steps) <= MAX_POINTS + 1
     assert steps == sorted(set(steps)) and (steps[0], steps[-1]) == (1, 50_000)

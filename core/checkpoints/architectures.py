@@ -97,7 +97,7 @@ def read_architecture(path: Path, name: str) -> Architecture:
         return Architecture(configure(fields), fields, convert)
     except _Unsupported as field:
         raise TinySQLError(f"{name} cannot be opened: its {field} is not supported") from None
-    except (ValueError, KeyError, TypeError, AttributeError, ZeroDivisionError):
+    except (ValueError, KeyError, TypeError, AttributeError, ArithmeticError):
         raise damaged(path, "it is not a model's configuration") from None
 
 

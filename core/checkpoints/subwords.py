@@ -49,7 +49,7 @@ class SubwordTokenizer(ByteTokenizer):
         self.start = next(iter(backend.encode("").ids), None)
         ends = [*_listed(fields.get("eos_token_id")), self.ids.get(END_OF_TEXT)]
         ends.append(self.ids.get(chat.tokens.get("eos_token", "")) if chat else None)
-        self.ends = tuple(dict.fromkeys(end for end in ends if end is not None and end < size))
+        self.ends = tuple(dict.fromkeys(end for end in ends if type(end) is int and end < size))
         firsts = [self.start, *_listed(fields.get("bos_token_id")), *self.ends, 0]
         self._first = next(first for first in firsts if first in range(size))
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from core.errors import TinySQLError
+from core.kinds import misfit
 
 COPY_HEAD_SIZE = 32
 CHOICES = {
@@ -74,6 +75,8 @@ class ModelConfig:
             value = getattr(self, name)
             if type(value) is not int or not 1 <= value <= limit:
                 raise TinySQLError(f"{name} must be from 1 to {limit:,}, not {value!r}")
+        if wrong := misfit(self):
+            raise TinySQLError(f"{wrong} cannot be {getattr(self, wrong)!r}")
         for name, options in CHOICES.items():
             if (choice := getattr(self, name)) not in options:
                 raise TinySQLError(f"{name} must be one of {', '.join(options)}, not {choice}")

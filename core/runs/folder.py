@@ -7,17 +7,18 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeVar
 
 import filelock
 
 from core.atomic import PARTIAL, check_ours, write_atomically
 from core.checkpoints import header
 from core.errors import TinySQLError
+from core.kinds import misfit
 from core.runs.settings import Settings
 
 RUNS = Path("checkpoints")
@@ -29,6 +30,8 @@ HEARTBEAT_SECONDS, SILENCE_SECONDS = 1.0, 6.0  # a trainer touches its status fi
 # The last two are never written. They are runs that say they are going, but whose trainer is gone,
 # or is still there and has fallen silent.
 State = Literal["running", "paused", "stopped", "finished", "failed", "dead", "suspended"]
+
+Stored = TypeVar("Stored")
 
 
 @dataclass(frozen=True)
@@ -149,8 +152,8 @@ class RunFolder:
             stored = json.loads(self.record_file.read_bytes())
             header.check_format(self.record_file, stored.pop("format"))
             settings = Settings.from_json(stored["settings"])
-            settings = replace(settings, source=settings.source.near(self.path))
-            return Record(**{**stored, "settings": settings})
+            settings = replace(settings, source=settings.source.near(self.path)).resolved()
+            return _made(Record, {**stored, "settings": settings})
         except (FileNotFoundError, NotADirectoryError):
             raise TinySQLError(f"{self.path} is not a run folder: it has no run.json") from None
         except (ValueError, KeyError, TypeError, AttributeError):
@@ -173,7 +176,7 @@ class RunFolder:
 
     def read_control(self) -> Control:
         try:
-            return Control(**json.loads(self._control.read_bytes()))
+            return _made(Control, json.loads(self._control.read_bytes()))
         except (OSError, ValueError, TypeError):
             return Control()
 
@@ -248,7 +251,7 @@ class RunFolder:
 
     def _reported_status(self) -> Status:
         try:
-            return Status(**json.loads(self._status.read_bytes()))
+            return _made(Status, json.loads(self._status.read_bytes()))
         except (OSError, ValueError, TypeError):
             return Status()
 
@@ -269,12 +272,17 @@ def list_runs(parent: Path = RUNS) -> list[RunFolder]:
     return [RunFolder(record.parent) for record in records]
 
 
+def _made(kind: type[Stored], stored: dict[str, Any]) -> Stored:
+    if wrong := misfit(made := kind(**stored)):
+        raise TypeError(wrong)
+    return made
+
+
 def _has_fields_of(kind: type[Control | Status], content: bytes) -> bool:
     try:
         stored = json.loads(content)
-        known = stored.get("state", "running") in get_args(State)
-        return known and set(stored) == {field.name for field in fields(kind)}
-    except (ValueError, AttributeError):
+        return vars(_made(kind, stored)).keys() == set(stored)
+    except (ValueError, TypeError):
         return False
 
 

@@ -4,12 +4,50 @@ import json
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
+
+from core.kinds import fits, kinds_of
 
 Point = dict[str, Any]
 MAX_POINTS = 2000  # of each kind, kept by a reader: more than any terminal can draw
 READ_SIZE = 1 << 22
 SCORE_LINE = b'{"kind": "score"'
+
+
+class _Step(TypedDict):
+    step: int
+    seconds: float
+    loss: float
+    lr: float
+    grad_norm: float
+    layer_grad_norms: list[float]
+    tokens: int
+
+
+class _Sample(TypedDict):
+    text: str
+
+
+class _Habit(TypedDict):
+    name: str
+    head: str
+    score: float
+    formed: bool
+
+
+class _Score(TypedDict):
+    """Any other field is a share: [passed, total]."""
+
+    kind: str
+    step: int
+    seconds: float
+    val_loss: float
+    val_tokens: int
+    samples: list[_Sample]
+    train_loss: NotRequired[float]
+    kl: NotRequired[float]
+    kl_queries: NotRequired[int]
+    habit: NotRequired[_Habit]
 
 
 class MetricsWriter:
@@ -100,9 +138,13 @@ class _Thinned:
 
 
 def _parse(line: bytes) -> Point | None:
+    """A damaged line is passed over."""
     try:
-        point = json.loads(line)
+        point: Point = json.loads(line)
     except ValueError:
         return None
-    whole = isinstance(point, dict) and "step" in point and ("loss" in point or "val_loss" in point)
-    return point if whole else None
+    if not line.startswith(SCORE_LINE):
+        return point if fits(point, _Step) and len(point["layer_grad_norms"]) > 2 else None
+    shares = (point[name] for name in point.keys() - kinds_of(_Score))
+    counted = all(fits(share, list[int]) and len(share) == 2 for share in shares)
+    return point if counted and fits(point, _Score) else None

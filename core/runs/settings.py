@@ -2,9 +2,10 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any, get_args, get_type_hints
+from typing import Any
 
 from core.errors import TinySQLError
+from core.kinds import fits, kinds_of
 from core.model.config import CHOICES, SIZES, ModelConfig
 from core.model.sampling_options import MAX_SEED
 from core.tasks.source import Source
@@ -200,12 +201,11 @@ class Settings:
 
 def check_choices(chosen: dict[str, Any]) -> None:
     """Settings that a task or a lesson gives, which no command line has parsed."""
-    kinds = get_type_hints(Settings)
+    kinds = kinds_of(Settings)
     for name, value in chosen.items():
         if name not in kinds or name in NOT_FOR_A_FILE:
             raise TinySQLError(f"{name} is not a setting that a file can make")
-        allowed = get_args(kinds[name]) or (kinds[name],)
-        if type(value) not in allowed and not (type(value) is int and float in allowed):
+        if not fits(value, kinds[name]):
             raise TinySQLError(f"the setting {name} cannot be {value!r}")
 
 

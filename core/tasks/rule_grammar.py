@@ -172,7 +172,7 @@ def _check_keys(written: dict[str, Any]) -> None:
             written.get("database", "builtin") == "builtin",
             '"builtin": name your own with --db',
         ),
-        "answer": (written.get("answer") != END, f"a token before the closing {END}"),
+        "answer": (written.get("answer") not in (END, ""), f"a token before the closing {END}"),
     }
     for key, (fine, wanted) in allowed.items():
         if not fine:
