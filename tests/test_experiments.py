@@ -78,7 +78,7 @@ def test_a_default_that_would_change_the_steps_is_held_too():
     from core.runs.settings import Settings
 
     for vary in ("size=nano,tiny", "copy-head=no,yes", "recipe=fast,classic"):
-        assert {settings.steps for settings in experiment(Settings(), vary, 1).values()} == {140}
+        assert {settings.steps for settings in experiment(Settings(), vary, 1).values()} == {110}
 
 
 def test_existing_runs_are_compared_by_exactly_what_differs(cli, refused, few_queries):

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from torch import Tensor
 
 from core.data.corpus import Ids, Stream
 
-ROW_WIDTH = 64
+ROW_WIDTHS = range(64, 43, -2)  # tokens. Of these, a batch takes the one that wastes least
 NextTokens = Callable[[Ids], Mapping[int, float]]
 
 
@@ -153,7 +154,7 @@ def pack(queries: Sequence[Ids], next_tokens: NextTokens | None = None) -> Batch
     A row is a tree laid out flat. Each token keeps its position in its own query and sees only its
     ancestors, so the model computes just what it would for each query alone.
     """
-    rows = _grow_trees(sorted(queries))
+    rows = [_grow_tree(row) for row in _in_rows(sorted(queries))]
     width = max(map(len, rows))
     ids, positions, last = np.zeros((3, len(rows), width), np.int64)
     last[:] = np.arange(width)  # padding sees only itself
@@ -179,20 +180,39 @@ def pack(queries: Sequence[Ids], next_tokens: NextTokens | None = None) -> Batch
     return replace(Batch(*map(torch.from_numpy, arrays)), records=queries)  # type: ignore[arg-type]
 
 
-def _grow_trees(ordered: Sequence[Ids]) -> list[list[_Node]]:
-    rows: list[list[_Node]] = [[]]
+def _in_rows(ordered: Sequence[Ids]) -> list[Sequence[Ids]]:
+    """The closing `;` is only ever a target, so it takes no place in a row."""
+    added = [len(b) - 1 - _shared(a, b) for a, b in pairwise([(), *ordered])]
+
+    def cut(limit: int) -> tuple[int, list[int]]:
+        starts, used, widest = [0], 0, 0
+        for index, more in enumerate(added):
+            if used and used + more > limit:
+                starts.append(index)
+                used, more = 0, len(ordered[index]) - 1
+            used += more
+            widest = max(widest, used)
+        return len(starts) * widest, starts
+
+    _, starts = min(map(cut, ROW_WIDTHS))
+    return [ordered[start:end] for start, end in pairwise([*starts, len(ordered)])]
+
+
+def _shared(one: Ids, other: Ids) -> int:
+    """How many inputs two queries begin alike with."""
+    most = max(0, min(len(one), len(other)) - 1)
+    return next((at for at in range(most) if one[at] != other[at]), most)
+
+
+def _grow_tree(ordered: Sequence[Ids]) -> list[_Node]:
+    row: list[_Node] = []
     path: list[_Node] = []  # the nodes of the query before
-    for query in ordered:
-        path = [node for node in path if node.prefix == query[: len(node.prefix)]]
-        inputs = len(query) - 1  # the closing `;` is only ever a target
-        if rows[-1] and len(rows[-1]) + inputs - len(path) > ROW_WIDTH:
-            rows.append([])
-            path = []
-        row = rows[-1]
-        for length in range(len(path) + 1, inputs + 1):
+    for before, query in pairwise([(), *ordered]):
+        del path[_shared(before, query) :]
+        for length in range(len(path) + 1, len(query)):
             path.append(_Node(query[:length], place=len(row)))
             row.append(path[-1])
         for node, follower in zip(path, query[1:], strict=True):
             node.last = len(row) - 1
             node.followers.append(follower)
-    return rows
+    return row

@@ -9,14 +9,14 @@ from core.kinds import fits, kinds_of
 from core.model.config import CHOICES, SIZES, ModelConfig
 from core.model.sampling_options import MAX_SEED
 from core.tasks.source import Source
-from core.training.plan import Plan
+from core.training.plan import TUNING, Plan
 
 RECIPES = ("fast", "classic")
 DEVICES = ("auto", "cpu", "cuda", "mps")
 MAX_PARAMETERS = 200_000_000
 MAX_DECAY = 10
 MAX_RATE = 1e30  # a little more, and a step is past what a float32 can hold
-QUERY_STEPS = {"nano": 500, "micro": 250, "flat": 350, "tiny": 140, "small": 140}
+QUERY_STEPS = {"nano": 500, "micro": 250, "flat": 350, "tiny": 110, "small": 110}
 PACKED_ROW = 64  # tokens: queries share a row until it is this long
 MAX_ACTIVATIONS = 2_000_000_000  # numbers held for one step's backward pass: about 8 GB
 SHAPE = ("layers", "heads", "embed", "hidden")
@@ -44,6 +44,7 @@ class Settings:
     lr: float | None = None
     clip: float = 1.0
     decay: float | None = None
+    tuning: int = TUNING
     # The model.
     context: int | None = None
     embed: int | None = None
@@ -117,7 +118,15 @@ class Settings:
         assert full.steps and full.batch and full.lr
         config = self.model_config(vocab_size, longest)
         return Plan(
-            config, self.recipe, full.steps, full.batch, full.lr, self.clip, self.seed, self.decay
+            config,
+            self.recipe,
+            full.steps,
+            full.batch,
+            full.lr,
+            self.clip,
+            self.seed,
+            self.decay,
+            self.tuning,
         )
 
     def _defaults(self, vocab_size: int = 0) -> tuple[int, int, float]:
@@ -196,7 +205,7 @@ class Settings:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Settings":
-        return cls(**{**stored, "source": Source.from_json(stored["source"])})
+        return cls(**{"tuning": 1, **stored, "source": Source.from_json(stored["source"])})
 
 
 def check_choices(chosen: dict[str, Any]) -> None:

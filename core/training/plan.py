@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from core.model.config import ModelConfig
 
+TUNING = 2  # which version of the fast recipe's numbers a new run takes
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -15,3 +17,4 @@ class Plan:
     clip: float
     seed: int
     decay: float | None = None  # of the weights; by default the recipe's own
+    tuning: int = TUNING

@@ -167,22 +167,28 @@ class FastOnRecords(Fast):
     """Whole queries rather than windows, with counted targets."""
 
     tuning = Tuning(
-        muon_rate=5.0,
-        embedding_rate=1.5,
-        output_rate=0.45,
-        momentum=0.8,
-        betas=(0.98, 0.96),
-        decay=0.05,
-        warm_up=0.09,
-        hold=0.1,
-        token_spread=0.22,
-        position_spread=0.045,
-        reading_spread=0.4,
-        writing_spread=0.14,
+        muon_rate=5.8,
+        embedding_rate=1.55,
+        output_rate=0.65,
+        momentum=0.665,
+        betas=(0.98, 0.942),
+        decay=0.035,
+        warm_up=0.05,
+        hold=0.2,
+        token_spread=0.17,
+        position_spread=0.11,
+        reading_spread=0.56,
+        writing_spread=0.5,
+    )
+    # A run that version 1.0 began carries on as it would have there.
+    FIRST_TUNING = Tuning(
+        5.0, 1.5, 0.45, 0.8, (0.98, 0.96), 0.05, 0.09, 0.1, 0.22, 0.045, 0.4, 0.14
     )
 
     def __init__(self, plan: Plan, corpus: RecordCorpus) -> None:
         super().__init__(plan, corpus)
+        if plan.tuning == 1:
+            self.tuning = self.FIRST_TUNING
         self._queries = CountedRecords(corpus.train)
 
     def batch(self, rng: random.Random) -> Batch:
