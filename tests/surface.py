@@ -56,7 +56,7 @@ def python_names(run):
 
 
 def flags():
-    group = typer.main.get_command(main.cli)
+    group = typer.main.get_command(main.cli_for(["--help"]))
     for name, command in {"app": group, **group.commands}.items():
         for option in command.params:
             for flag in option.opts:

@@ -13,8 +13,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-import filelock
-
 from core.atomic import PARTIAL, check_ours, write_atomically
 from core.checkpoints import header
 from core.errors import TinySQLError
@@ -206,6 +204,8 @@ class RunFolder:
     def has_trainer(self) -> bool:
         if not self._lock.exists():  # and trying it would make the folder again, were it deleted
             return False
+        import filelock  # a new run's first frame need not wait for it
+
         try:
             with filelock.FileLock(self._lock, timeout=0):
                 return False
@@ -217,6 +217,8 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """One trainer a folder. The system frees the lock however its process ends."""
+        import filelock
+
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             held = filelock.FileLock(self._lock).acquire(timeout=1)  # outlasts a viewer's glance

@@ -2,51 +2,46 @@
 
 import os
 import sys
-from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 
 import typer
 
 from core.errors import explained
-from tinysql_tui.cli import (
-    ask,
-    compare,
-    data,
-    evaluate,
-    explain,
-    export,
-    generate,
-    ladder,
-    lessons,
-    train,
-    view,
-    why,
-)
+from tinysql_tui.cli import view
 from tinysql_tui.cli.output import ReaderLeft, warn
 
 INTERRUPTED = 130
-
-cli = typer.Typer(
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-cli.callback(invoke_without_command=True)(view.view)
-COMMANDS: dict[str, Callable[..., None]] = {
-    "train": train.train,
-    "generate": generate.generate,
-    "ask": ask.ask,
-    "explain": explain.explain,
-    "why": why.why,
-    "eval": evaluate.evaluate,
-    "compare": compare.compare,
-    "ladder": ladder.ladder,
-    "lessons": lessons.lessons,
-    "export": export.export,
-    "data": data.data,
+HELP = ["-h", "--help"]
+# Each is the function of that name, in the module of that name.
+COMMANDS = {
+    "train": "train",
+    "generate": "generate",
+    "ask": "ask",
+    "explain": "explain",
+    "why": "why",
+    "eval": "evaluate",
+    "compare": "compare",
+    "ladder": "ladder",
+    "lessons": "lessons",
+    "export": "export",
+    "data": "data",
 }
-for _name, _command in COMMANDS.items():
-    cli.command(_name)(_command)
+
+
+def cli_for(arguments: list[str]) -> typer.Typer:
+    """Only a command that is named is loaded, unless they are to be listed or one is misspelt."""
+    cli = typer.Typer(
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": HELP, "max_content_width": 100},
+    )
+    cli.callback(invoke_without_command=True)(view.view)
+    misspelt = any(word[:1] != "-" and word not in COMMANDS for word in arguments[:1])
+    for command, name in COMMANDS.items():
+        if misspelt or {command, *HELP} & set(arguments):
+            cli.command(command)(getattr(import_module(f"tinysql_tui.cli.{name}"), name))
+    return cli
 
 
 def main() -> None:
@@ -59,6 +54,7 @@ def main() -> None:
 
 def run(arguments: list[str]) -> int:
     try:
+        cli = cli_for(arguments)
         return cli(_each_file_flagged(arguments), "tinysql-tui", standalone_mode=False) or 0
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "tinysql-tui")

@@ -13,6 +13,7 @@ from typer import Option
 from core.errors import TinySQLError
 from core.runs.folder import RUNS, Control, RunFolder, check_checkpoint
 from core.runs.settings import Settings
+from core.startup import importing
 from tinysql_tui import __version__
 from tinysql_tui.cli.options import (
     Chat,
@@ -182,7 +183,8 @@ def _show(controller: "Controller", light: bool, braille: bool) -> int:
     os.environ["TEXTUAL_DISABLE_KITTY_KEY"] = "1"
     sys.__stderr__ = sys.__stdout__  # type: ignore[misc]  # Textual draws on it, even after 2>log
     sys.setswitchinterval(0.0001)  # or a key waits 5 ms for each turn against the jobs' threads
-    from tinysql_tui.app import TinySQLApp
+    with importing():
+        from tinysql_tui.app import TinySQLApp
 
     app = TinySQLApp(controller, light, braille)
     signal.signal(signal.SIGTERM, lambda *_: app.exit())
