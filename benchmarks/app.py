@@ -62,16 +62,18 @@ def take_backs(terminal: Terminal, rounds: int) -> list[float]:
 
 
 def launch() -> None:
-    empty = statistics.median(launch_times(EMPTY_APP, "ready")[0] for _ in range(5))
-    runs = [launch_times([COMMAND, "--new"], "Next token", "bigram") for _ in range(5)]
-    frame, loss = map(statistics.median, zip(*runs, strict=True))
+    """In turns, since a machine's speed drifts."""
+    rounds = [
+        (
+            *launch_times(EMPTY_APP, "ready"),
+            *launch_times([COMMAND, "--new"], "Next token", "bigram"),
+            seconds(lambda: run("-c", "import torch", program=sys.executable)),
+        )
+        for _ in range(9)
+    ]
+    empty, frame, loss, torch = map(statistics.median, zip(*rounds, strict=True))
     show("first frame", frame, "an empty Textual app", empty)
-    show(
-        "first loss point",
-        loss,
-        "import torch",
-        seconds(lambda: run("-c", "import torch", program=sys.executable), 3),
-    )
+    show("first loss point", loss, "import torch", torch)
     show(
         "--help",
         seconds(lambda: run("--help"), 5),
@@ -90,31 +92,32 @@ def watched() -> None:
 
 
 def keys() -> None:
-    with Terminal([COMMAND, "--new", "--steps", "100000"], LARGE) as terminal:
+    """The empty app has its turn after each view, beside the same trainer."""
+    ours: dict[str, list[float]] = {}
+    theirs: list[float] = []
+    with (
+        Terminal(EMPTY_APP, LARGE) as empty,
+        Terminal([COMMAND, "--new", "--steps", "100000"], LARGE) as terminal,
+    ):
+        until(empty, "ready", time.perf_counter())
         until(terminal, "surprise at BY", time.perf_counter())
-        with Terminal(EMPTY_APP, LARGE) as empty:
-            until(empty, "ready", time.perf_counter())
-            base = p95([key_time(empty, key, f"pressed-{key}") for key in "ab" * 33])
         for pane in range(4):
             terminal.send(str(pane + 1))
             for name in views_of(pane):
                 pause(terminal, 1)
-                times = take_backs(terminal, 4)
+                ours[name] = take_backs(terminal, 4)
                 terminal.send("z")
-                times += take_backs(terminal, 2)
-                median = f"median {1000 * statistics.median(times):.0f} ms"
-                show(
-                    f"{name}, 95th percentile",
-                    1000 * p95(times),
-                    "an empty app",
-                    1000 * base,
-                    "ms",
-                    median,
-                )
+                ours[name] += take_backs(terminal, 2)
+                theirs += [key_time(empty, key, f"pressed-{key}") for key in "ab" * 5]
                 terminal.send("zv")
         assert "● training" in terminal.text
         terminal.send("q")
         terminal.wait()
+    base = 1000 * p95(theirs)
+    for name, times in ours.items():
+        median = f"median {1000 * statistics.median(times):.0f} ms"
+        show(f"{name}, 95th percentile", 1000 * p95(times), "an empty app", base, "ms", median)
+    print(f"  the empty app's median: {1000 * statistics.median(theirs):.1f} ms")
 
 
 def idle() -> None:

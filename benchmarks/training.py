@@ -11,9 +11,12 @@ NO_BFLOAT16 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
 
 
 def sql(**environment: str) -> None:
-    classic = 3000 * _a_plain_step(50, 64, **environment)
+    """The baseline is timed before and after each seed, since a machine's speed drifts."""
+    steps = [_a_plain_step(20, 64, **environment)]
     for seed in SEEDS:
         took = _train(f"seed-{seed}", "--seed", seed, **environment)
+        steps.append(_a_plain_step(20, 64, **environment))
+        classic = 3000 * (steps[-2] + steps[-1]) / 2
         found = evaluation(f"seed-{seed}")
         quality = f"KL {found['kl']:.5f}, runs {found['executes']:.2%}"
         quality += f", agrees {found['groupby_agrees']:.2%}"
