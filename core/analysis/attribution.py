@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from core.analysis.lens import copy_head_note
 from core.analysis.reading import last_rows
@@ -51,23 +50,25 @@ def attribute(
         vectors = {name: vector * name.startswith(kept) for name, vector in vectors.items()}
 
     norm, stream = model.final_norm, seen[final][-1]
-    baseline = torch.full((len(lm.vocabulary),), 1 / len(lm.vocabulary))
-    if against is not None:
-        baseline = F.one_hot(torch.tensor(lm.token_id(against)), len(baseline)).float()
-    direction = model.unembedding[index] - baseline @ model.unembedding
-    parts = {
-        name: float(norm.passes_on(vector, stream) @ direction) for name, vector in vectors.items()
-    }
-    constant, logits = model.unembed(norm(torch.zeros_like(stream))), model.unembed(norm(stream))
-    parts["biases"] += (constant[index] - baseline @ constant).item()
-    found = Attribution(
-        lm.vocabulary[index], logits[index].item(), parts, copy_head_note(lm), logits.mean().item()
+    rival = None if against is None else lm.token_id(against)
+    bias = torch.zeros(len(lm.vocabulary)) if model.output_bias is None else model.output_bias
+    (row, other_row), (own_bias, other_bias) = (
+        (table[index], table.mean(0) if rival is None else table[rival])
+        for table in (model.unembedding, bias)
     )
-    if against is None:
+    shares = norm.passes_on(torch.stack([*vectors.values()]), stream) @ (row - other_row)
+    parts = dict(zip(vectors, shares.tolist(), strict=True))
+    constant = norm(torch.zeros_like(stream)) @ (row - other_row) + own_bias - other_bias
+    parts["biases"] += constant.item()
+    logit, less = (
+        (norm(stream) @ row + own_bias).item(),
+        (norm(stream) @ other_row + other_bias).item(),
+    )
+    found = Attribution(lm.vocabulary[index], logit, parts, copy_head_note(lm), less)
+    if rival is None:
         return found
-    return replace(
-        found, against=lm.vocabulary[lm.token_id(against)], against_logit=(baseline @ logits).item()
-    )
+    mean = model.unembed(norm(stream)).mean().item()
+    return replace(found, mean_logit=mean, against=lm.vocabulary[rival], against_logit=less)
 
 
 def written_by_heads(lm: LanguageModel, layer: int, seen: dict[str, Tensor]) -> Tensor:

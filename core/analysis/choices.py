@@ -43,7 +43,9 @@ class Choices:
 def choices(task: Task, ids: Sequence[int], logits: Tensor, sampling: Sampling) -> Choices:
     """`logits` [V] are the model's after `ids`."""
     probs = logits.double().softmax(-1)
-    order = probs.argsort(descending=True, stable=True).numpy()
+    # Ties go by id. A stable sort would do that too, but takes five times as long.
+    _, levels = np.unique(-probs.numpy(), return_inverse=True)
+    order = np.argsort(levels * len(levels) + np.arange(len(levels)))
     ranks = np.empty_like(order)
     ranks[order] = np.arange(len(order))
     standing, truth, held_out = None, None, set()

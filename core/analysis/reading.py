@@ -5,7 +5,7 @@ So after one more token, or one fewer, nearly all of the last forward pass still
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from weakref import WeakKeyDictionary
 
@@ -35,7 +35,7 @@ class Reading:
     attention: list[Tensor] = field(default_factory=list)
     gates: list[float] = field(default_factory=list)  # of a copy head
     surprise: list[float] = field(default_factory=list)  # in bits, at each token after the first
-    cache: KVCache = field(default_factory=KVCache)
+    cache: KVCache = field(default_factory=KVCache)  # it may go on past these tokens
     # Position -> the sites of the pass that read it, and its row in them.
     recent: dict[int, tuple[dict[str, Tensor], int]] = field(default_factory=dict)
 
@@ -49,7 +49,7 @@ class Reading:
             self.attention[:end],
             self.gates[:end],
             self.surprise[: max(0, end - 1)],
-            self.cache.before(end),
+            self.cache,
             {at: found for at, found in self.recent.items() if at < end},
         )
 
@@ -60,6 +60,7 @@ def read_on(lm: LanguageModel, prompt: Prompt) -> Reading:
     lm.check_attention_fits(len(ids), lm.config.layers)
     reading = _remembered(lm, ids)
     if len(reading.ids) < len(ids):
+        reading = replace(reading, cache=reading.cache.handed_on(len(reading.ids)))
         for start in range(len(reading.ids), end := len(ids) - RECENT, STRETCH):
             _extend(reading, lm, ids[start : min(start + STRETCH, end)], whole=False)
         _extend(reading, lm, ids[len(reading.ids) :], whole=True)
@@ -91,7 +92,7 @@ def last_rows(lm: LanguageModel, prompt: Prompt, count: int, *names: str) -> dic
     for layer, owner in enumerate([*owners, *filter(None, [lm.model.copy_head])]):
         for name, value in zip("kv", cache[owner], strict=True):
             if (site := f"{lm.attention_site(layer)}.{name}") in seen:
-                seen[site] = value[0]
+                seen[site] = value[0, :, : len(ids)]
     return seen
 
 

@@ -142,7 +142,10 @@ class Canvas:
 
 
 def width_of(*spans: Span) -> int:
-    return sum(len(_cells(span if isinstance(span, str) else span[0])) for span in spans)
+    width = 0
+    for span in spans:
+        width += len(_cells(span if isinstance(span, str) else span[0]))
+    return width
 
 
 def centred(text: str, width: int) -> str:

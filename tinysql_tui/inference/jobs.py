@@ -11,7 +11,13 @@ from core.errors import TinySQLError, explained
 from core.progress import Progress
 
 Answer = TypeVar("Answer")
-PATIENCE = 0.015  # a frame waits this long in all, so that a quick answer needs no second frame
+LARGE = 10_000_000  # parameters
+# A frame waits this long in all, so that a quick answer needs no second frame. A large model has
+# no quick answers, but a frame drawn in the meantime would only take a core from it.
+PATIENCE, PATIENCE_WHEN_LARGE = 0.015, 0.15
+RIGHT_OF_WAY = (
+    0.03  # slow work stands still this long after a key, which is time enough to answer it
+)
 PROGRESS_SECONDS = 0.15
 # Answers kept beyond those on screen, by lane. One with an `nbytes` is also weighed.
 SPARE_ANSWERS = {"weights": 2, "prediction": 0, "quick": 24, "slow": 24, "sql": 4}
@@ -60,7 +66,8 @@ class Jobs:
         self._running: dict[Hashable, _Job] = {}
         self._answered: dict[Hashable, _Job] = {}
         self._wanted: set[Hashable] = set()
-        self._deadline = 0.0
+        self.patience = PATIENCE
+        self._began = self._key_at = 0.0
         self._awaited: _Job | None = None
 
     @property
@@ -68,7 +75,11 @@ class Jobs:
         return bool(self._running)
 
     def begin_frame(self) -> None:
-        self._wanted, self._deadline = set(), time.monotonic() + PATIENCE
+        self._wanted, self._began = set(), time.monotonic()
+
+    def make_way(self) -> None:
+        """For a key: Python runs one thread at a time, and the screen's should be that one."""
+        self._key_at = time.monotonic()
 
     def end_frame(self) -> None:
         for question in self._running.keys() - self._wanted:
@@ -98,9 +109,9 @@ class Jobs:
         if (known is None or known.version != version) and question not in self._running:
             job = self._running[question] = _Job(lane, work, version)
             self._start(job)
-            if known is None or lane == "prediction":
+            if lane == "prediction" or (known is None and lane != "slow"):
                 self._awaited = job
-                job.finished.wait(max(0.0, self._deadline - time.monotonic()))
+                job.finished.wait(max(0.0, self._began + self.patience - time.monotonic()))
                 self._awaited = None
             self._collect(question)
         if question not in self._answered:
@@ -144,11 +155,16 @@ class Jobs:
         while job := queue.get():
             self._perform(job)
 
+    def _give_way(self, job: _Job) -> None:
+        if self._background and job.lane == "slow":
+            time.sleep(max(0.0, self._key_at + RIGHT_OF_WAY - time.monotonic()))
+
     def _perform(self, job: _Job) -> None:
         shown = time.monotonic()
 
         def progress(done: float) -> None:
             nonlocal shown
+            self._give_way(job)
             if job.dropped:
                 raise _Dropped
             job.done = done
@@ -156,6 +172,7 @@ class Jobs:
                 shown = time.monotonic()
                 self.wake()
 
+        self._give_way(job)
         work, job.work = job.work, None  # its closure holds a model
         try:
             job.answer = None if job.dropped or work is None else work(progress)

@@ -21,11 +21,11 @@ from core.model.parts import Knockout
 from core.model.sampling import distribution
 from core.progress import Progress
 from core.tasks.task import Task
+from tinysql_tui.inference.jobs import LARGE
 from tinysql_tui.inference.request import ModelRef, Request
 
 ALL_THREADS = torch.get_num_threads()
 ANSWERS_WRITTEN = 50
-LARGE = 10_000_000  # parameters; below this, one thread is as quick and spares the trainer a core
 
 for _name in core.__all__:  # load them all here, so that no view does on the screen's thread
     getattr(core, _name)
@@ -107,6 +107,7 @@ def predict(
 
 
 def use_threads_for(lm: LanguageModel) -> None:
+    """For a small model one thread is as quick, and spares the trainer a core."""
     torch.set_num_threads(ALL_THREADS if lm.config.parameters > LARGE else 1)
 
 

@@ -68,8 +68,9 @@ def _keys(canvas: Canvas) -> list[Span]:
 
     shown: list[Span] = []
     last = [span for entry in ALWAYS for span in spans(*entry)]
+    room = canvas.width - width_of(*last)
     for entry in KEYS:
-        if width_of(*shown, *spans(*entry), *last) > canvas.width:
+        if (room := room - width_of(*spans(*entry))) < 0:
             break
         shown += spans(*entry)
     return shown + last

@@ -92,6 +92,7 @@ class Controller:
 
     def interrupt(self) -> None:
         """What any key does first."""
+        self.jobs.make_way()
         self.notice, self.playing, self.offering_guide, self.term = "", None, False, None
 
     def cancel(self) -> bool:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from core.errors import TinySQLError
 from core.progress import Progress
 from core.startup import import_torch
-from tinysql_tui.inference.jobs import Jobs, Pending
+from tinysql_tui.inference.jobs import LARGE, PATIENCE, PATIENCE_WHEN_LARGE, Jobs, Pending
 from tinysql_tui.inference.request import ModelRef, Request
 from tinysql_tui.state.runs import Runs
 from tinysql_tui.state.view_state import LOADING
@@ -36,6 +36,8 @@ class Predictor:
             request = request._replace(pinned=None)
         try:
             models = self._model(request.model), self._pinned_model(request.pinned)
+            large = models[0].config.parameters > LARGE
+            self._jobs.patience = PATIENCE_WHEN_LARGE if large else PATIENCE
 
             def work(_: Progress) -> Prediction:
                 from tinysql_tui.inference.prediction import predict

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 _PICTURES = {"\n": "⏎", "\t": "⇥", "\x7f": "␡"}
 _ESCAPES = {"n": "\n", "t": "\t", "\\": "\\"}
@@ -15,6 +16,7 @@ def printable(text: str, keep: str = "") -> str:
     return "".join(c if c in keep or _is_safe(c) else _picture(c) for c in text)
 
 
+@lru_cache(maxsize=8192)
 def token_label(token: str) -> str:
     """A token on its own, where a space or a lone accent would otherwise not be seen."""
     if unicodedata.category(token[0]).startswith("M") and _is_safe(token[0]):
