@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from core.data.corpus import Ids, Stream
+from core.progress import with_pauses
 
 ROW_WIDTHS = range(64, 43, -2)  # tokens. Of these, a batch takes the one that wastes least
 NextTokens = Callable[[Ids], Mapping[int, float]]
@@ -161,7 +162,7 @@ def pack(queries: Sequence[Ids], next_tokens: NextTokens | None = None) -> Batch
     places: list[int] = []
     targets: list[int] = []
     weights: list[float] = []
-    for index, row in enumerate(rows):
+    for index, row in enumerate(with_pauses(rows)):
         ids[index, : len(row)] = [node.prefix[-1] for node in row]
         positions[index, : len(row)] = [len(node.prefix) - 1 for node in row]
         last[index, : len(row)] = [node.last for node in row]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from core.data.tokenizers import Record, Tokenizer
 from core.errors import TinySQLError
+from core.progress import with_pauses
 
 Ids = tuple[int, ...]
 Stream = NDArray[np.unsignedinteger[Any]]
@@ -67,12 +68,12 @@ class RecordCorpus(Corpus):
     def streams(self) -> tuple[Stream, Stream]:
         dtype = compact_type(self.vocab_size)
         return (
-            np.fromiter(chain.from_iterable(self.train), dtype),
+            np.fromiter(chain.from_iterable(with_pauses(self.train, 1000)), dtype),
             np.fromiter(chain.from_iterable(self.val), dtype),
         )
 
 
 def encode_records(tokenizer: Tokenizer, records: Sequence[Record]) -> list[Ids]:
     start, id_of = tokenizer.blank_prompt(), tokenizer.ids.__getitem__
-    encoded = {record: (*start, *map(id_of, record)) for record in set(records)}
+    encoded = {record: (*start, *map(id_of, record)) for record in with_pauses(set(records), 500)}
     return [encoded[record] for record in records]

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from core.model.cache import KVCache
 from core.model.sampling_options import Sampling
+from core.progress import with_pauses
 
 # (tokens [B, T], a cache of those before them) -> logits [B, V] for the token after
 Predict = Callable[[Tensor, KVCache], Tensor]
@@ -59,7 +60,7 @@ def generate(
     rows = torch.tensor([prompt])  # [B, T]: the distinct sequences so far
     samples, row_of = torch.arange(count), torch.zeros(count, dtype=torch.long)
     cache = KVCache()
-    for _ in range(length):
+    for _ in with_pauses(range(length)):
         if rows.shape[1] > context:  # the window slides: every position moves, so no key is valid
             rows, cache = rows[:, -context:], KVCache()
         logits = predict(rows[:, len(cache) :], cache)

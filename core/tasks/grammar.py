@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from core.data.tokenizers import Record
+from core.progress import with_pauses
 
 # A record's tokens -> whether it passes; None where the check does not apply.
 Check = Callable[[Sequence[str]], bool | None]
@@ -47,7 +48,7 @@ class Truth(ABC):
         """The grammar's own loss on these records, in nats a token; after the `mark`, if any."""
         nats = [
             -math.log((self.next(record[:at]) or {})[record[at]])
-            for record in records
+            for record in with_pauses(records, 20)
             for at in range(record.index(mark) + 1 if mark else 0, len(record))
         ]
         return max(0.0, math.fsum(nats) / len(nats))

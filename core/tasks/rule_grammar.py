@@ -10,6 +10,7 @@ from typing import Any
 from core.data.tokenizers import Record
 from core.data.words import START, kind_of_word
 from core.errors import TinySQLError
+from core.progress import AT_A_PAUSE
 from core.tasks.grammar import Grammar
 from core.tasks.habits import GENERAL_HABITS
 from core.tasks.rule_truth import MOST_TOKENS, RuleTruth
@@ -63,6 +64,7 @@ class RuleGrammar(Grammar):
     def sample(self, count: int, seed: int) -> list[Record]:
         rng, records, overlong = random.Random(seed), list[Record](), 0
         while len(records) < count:
+            AT_A_PAUSE.get()()
             tokens: list[str] = []
             calls: list[str] = []
             try:

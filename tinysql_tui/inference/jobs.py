@@ -8,7 +8,7 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from core.errors import TinySQLError, explained
-from core.progress import Progress
+from core.progress import AT_A_PAUSE, Progress
 
 Answer = TypeVar("Answer")
 LARGE = 10_000_000  # parameters
@@ -48,6 +48,7 @@ class _Job:
     lane: str
     work: Callable[[Progress], Any] | None
     version: Hashable
+    urgent: bool = True  # or else the screen has an older answer to show meanwhile
     finished: threading.Event = field(default_factory=threading.Event)
     done: float | None = None
     dropped: bool = False
@@ -61,13 +62,13 @@ class Jobs:
     def __init__(self, background: bool = True) -> None:
         """With no screen to keep moving, as in an export, all work can be done on the spot."""
         self._background = background
-        self.wake: Callable[[], object] = lambda: None
+        self.wake: Callable[[bool], object] = lambda urgent: None
         self._lanes: dict[str, SimpleQueue[_Job | None]] = {}
         self._running: dict[Hashable, _Job] = {}
         self._answered: dict[Hashable, _Job] = {}
         self._wanted: set[Hashable] = set()
         self.patience = PATIENCE
-        self._began = self._key_at = 0.0
+        self._began = self.key_at = 0.0
         self._awaited: _Job | None = None
 
     @property
@@ -79,7 +80,7 @@ class Jobs:
 
     def make_way(self) -> None:
         """For a key: Python runs one thread at a time, and the screen's should be that one."""
-        self._key_at = time.monotonic()
+        self.key_at = time.monotonic()
 
     def end_frame(self) -> None:
         for question in self._running.keys() - self._wanted:
@@ -107,7 +108,7 @@ class Jobs:
         self._collect(question)
         known = self._answered.get(question)
         if (known is None or known.version != version) and question not in self._running:
-            job = self._running[question] = _Job(lane, work, version)
+            job = self._running[question] = _Job(lane, work, version, urgent=known is None)
             self._start(job)
             if lane == "prediction" or (known is None and lane != "slow"):
                 self._awaited = job
@@ -155,31 +156,35 @@ class Jobs:
         while job := queue.get():
             self._perform(job)
 
-    def _give_way(self, job: _Job) -> None:
-        if self._background and job.lane == "slow":
-            time.sleep(max(0.0, self._key_at + RIGHT_OF_WAY - time.monotonic()))
-
     def _perform(self, job: _Job) -> None:
         shown = time.monotonic()
+        gives_way = job.lane == "slow" or (job.lane == "weights" and not job.urgent)
+
+        def pause() -> None:
+            wait = self.key_at + RIGHT_OF_WAY - time.monotonic()
+            if gives_way and self._background and wait > 0:
+                time.sleep(wait)
+            if job.dropped:
+                raise _Dropped
 
         def progress(done: float) -> None:
             nonlocal shown
-            self._give_way(job)
-            if job.dropped:
-                raise _Dropped
+            pause()
             job.done = done
             if time.monotonic() - shown > PROGRESS_SECONDS:
                 shown = time.monotonic()
-                self.wake()
+                self.wake(False)
 
-        self._give_way(job)
         work, job.work = job.work, None  # its closure holds a model
+        earlier = AT_A_PAUSE.set(pause)
         try:
-            job.answer = None if job.dropped or work is None else work(progress)
+            pause()
+            job.answer = work and work(progress)
         except (Exception, _Dropped) as error:  # raised again on the thread that asked
             job.error = explained(error) or TinySQLError(
                 f"This went wrong inside tinysql-tui: {error!r}"
             )
+        AT_A_PAUSE.reset(earlier)
         job.finished.set()
         if not job.dropped and job is not self._awaited:
-            self.wake()
+            self.wake(job.urgent)

@@ -1,5 +1,6 @@
 """The main screen: keys and clicks go to the controller, and the board is drawn again."""
 
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 TABS_ROW = 3
 LIVE_SECONDS, IDLE_SECONDS = 0.2, 1.0  # between looks at the run folder
+TYPING_SECONDS = 0.15  # so soon after a key another is likely, and its frame will show the news
 
 
 class MainScreen(Screen[None]):
@@ -57,6 +59,8 @@ class MainScreen(Screen[None]):
         self._looking_closely = False
         self._spelling = False  # characters are played more quickly than words
         self._behind = False  # whether there is news since the last drawing began
+        self._urgent = False  # whether any of it is an answer that somebody waits for
+        self._news_timer: Timer | None = None
 
     def compose(self) -> ComposeResult:
         yield self.board
@@ -127,7 +131,7 @@ class MainScreen(Screen[None]):
             await opening
 
     def redraw(self) -> None:
-        app, self._behind = self.app, False
+        app, self._behind, self._urgent = self.app, False, False
         palette = palette_for(app.current_theme.dark, app.console.color_system, app.no_color)
         canvas = Canvas(*app.size, plainer(palette, self._braille))
         with self.controller.frame() as state:
@@ -273,18 +277,23 @@ class MainScreen(Screen[None]):
             timer.stop()
         return self.set_interval(seconds, tick)
 
-    def _wake(self) -> None:
-        self._behind = True
+    def _wake(self, urgent: bool) -> None:
+        self._behind, self._urgent = True, self._urgent or urgent
         self.post_message(self.Woken())
 
     def _catch_up(self) -> None:
-        if self._behind:
+        if self._news_timer:
+            self._news_timer.stop()
+        wait = self.controller.jobs.key_at + TYPING_SECONDS - time.monotonic()
+        if self._behind and wait > 0 and not self._urgent:
+            self._news_timer = self.set_timer(wait, self._catch_up)
+        elif self._behind:
             self.redraw()
 
     def _look(self) -> None:
         if self.controller.poll():
-            self._wake()
+            self._wake(urgent=False)
 
     def _play(self) -> None:
         self.controller.play()
-        self._wake()
+        self._wake(urgent=True)

@@ -4,6 +4,7 @@ import random
 from dataclasses import asdict, replace
 from typing import Any
 
+from core.progress import with_pauses
 from core.tasks.grammar import Grammar, Probe
 from core.tasks.sql.checks import CHECKS, HABITS
 from core.tasks.sql.lexer import KEYWORDS, START, Query
@@ -31,7 +32,7 @@ class SQLGrammar(Grammar):
     def sample(self, count: int, seed: int) -> list[Query]:
         rng = random.Random(seed)
         distinct: dict[Query, Query] = {}  # repeats share one tuple
-        drawn = (rng.choice(self.tables).draw(rng) for _ in range(count))
+        drawn = (rng.choice(self.tables).draw(rng) for _ in with_pauses(range(count), 100))
         return [distinct.setdefault(query, query) for query in drawn]
 
     def to_json(self) -> dict[str, Any]:
