@@ -67,10 +67,10 @@ def _next_token(name: str) -> None:
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
     ids = tokenizer(f"{SENTENCE} Mary. " * 40, return_tensors="pt").input_ids[:, :LONG]
-    cache = model(ids).past_key_values
+    cache = model(ids).cache
 
     def cached_step() -> float:
-        took = seconds(lambda: model(ids[:, :1], past_key_values=cache))
+        took = seconds(lambda: model(ids[:, :1], cache=cache))
         cache.crop(-1)
         return took
 

@@ -251,10 +251,10 @@ async def test_one_key_asks_why_and_enter_goes_to_the_part(run, lm, cli):
         assert re.search(r"3 Attention · L\d H\d", app.text)
         await app.press("y", "end", "x")
         assert "ALTERED  L1 MLP zeroed" in app.text
-        await app.press("X", "R", *"city", "enter", "u", "M")
-        assert "and not city?" in app.text and "MLP held at its mean" in app.text
-        await app.press("X", "end", "enter", "x")
+        await app.press("X", "u", "end", "enter", "x")
         assert re.search(r"ALTERED  L1 MLP \d+ held", app.text)
+        await app.press("X", "y", "R", *"city", "enter", "M")
+        assert "and not city?" in app.text and "MLP held at its mean" in app.text
 
 
 async def test_long_work_is_cancelled_by_escape(run, monkeypatch):

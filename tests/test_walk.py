@@ -9,8 +9,9 @@ import pytest
 import torch
 
 import core
+from core.analysis.lens import guesses_from
 from core.analysis.source_lines import source_lines
-from core.analysis.stages import stages_of
+from core.analysis.stages import stages_of, stream_after
 from core.analysis.walk import Walk
 from tests.helpers import PROMPT, controller_on, driving, inside, screen_of, showing
 from tinysql_tui.drawing.palette import NO_COLOR
@@ -58,11 +59,13 @@ def test_every_sum_gives_the_models_own_number(request, model, altered):
 
 
 def test_the_guess_at_each_point_is_the_lenss(lm):
-    walk, lens = Walk(lm, lm.encode(PROMPT), 5, layer=1), core.logit_lens(lm, PROMPT).probs[:, 5]
+    ids, lens = lm.encode(PROMPT)[:6], core.logit_lens(lm, PROMPT).probs[:, 5]
     for stage in stages_of(lm.config):
         row = {("position", None): 0, ("q", 1): 1, ("mlp-add", 1): 2, ("probs", None): 2}
         if (at := row.get((stage.kind, stage.layer))) is not None:
-            torch.testing.assert_close(walk.guess(stage), lens[at], atol=1e-5, rtol=0)
+            site = stream_after(stage, lm.config)
+            guess = guesses_from(lm, ids, ("L0.in", site))[site]
+            torch.testing.assert_close(guess, lens[at], atol=1e-5, rtol=0)
 
 
 def test_the_source_shown_is_the_source(copy_run):

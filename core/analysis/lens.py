@@ -32,5 +32,12 @@ def read_out(lm: LanguageModel, stream: Tensor) -> Tensor:
     return lm.model.unembed(lm.model.final_norm(stream)).softmax(-1)
 
 
+def guesses_from(lm: LanguageModel, prompt: Prompt, sites: tuple[str, ...]) -> dict[str, Tensor]:
+    """[V] at the last token, from each of these places in the stream, or from the `logits`."""
+    seen = last_rows(lm, prompt, 1, *sites)
+    final = {"logits": seen.pop("logits")[0].softmax(-1)} if "logits" in seen else {}
+    return dict(zip(seen, read_out(lm, torch.cat([*seen.values()])), strict=True)) | final
+
+
 def copy_head_note(lm: LanguageModel) -> str | None:
     return WITHOUT_COPY_HEAD if lm.config.copy_head else None

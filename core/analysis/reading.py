@@ -6,7 +6,6 @@ So after one more token, or one fewer, nearly all of the last forward pass still
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 from weakref import WeakKeyDictionary
 
 import torch
@@ -15,6 +14,7 @@ from torch.nn import functional as F
 
 from core.language_model import LanguageModel, Prompt
 from core.model.cache import KVCache
+from core.model.sites import matches
 from core.model.transformer import Transformer
 from core.trace import surprise_at
 
@@ -76,7 +76,7 @@ def last_rows(lm: LanguageModel, prompt: Prompt, count: int, *names: str) -> dic
     first, reading = max(0, len(ids) - count), _remembered(lm, ids)
     if all(at in reading.recent for at in range(first, len(ids))):
         rows, cache = [reading.recent[at] for at in range(first, len(ids))], reading.cache
-        wanted = [name for name in rows[0][0] if any(fnmatchcase(name, one) for one in names)]
+        wanted = [name for name in rows[0][0] if matches(name, names)]
         seen = {
             name: torch.stack(
                 [_fitted(name, sites[name][0].select(-2, row), len(ids)) for sites, row in rows], -2

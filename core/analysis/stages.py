@@ -198,3 +198,12 @@ def find_stage(stages: list[Stage], kind: str, layer: int) -> Stage:
     layer = min(layer, max(stage.layer or 0 for stage in stages))
     near = [stage for stage in stages if stage.layer in (None, layer)]
     return next(stage for stage in near if KINDS.index(stage.kind) >= KINDS.index(kind))
+
+
+def stream_after(stage: Stage, config: ModelConfig) -> str:
+    """The site of the residual stream as this stage leaves it. The last stage leaves the logits."""
+    if stage.kind == "probs" or stage.output in ("embed.token", "L0.in", "mid", "out"):
+        return stage.site
+    if stage.layer is None:
+        return "embed.token" if stage.kind == "id" else f"L{config.layers - 1}.out"
+    return stage.local("mid" if stage.output.startswith("mlp") and config.has_mid else "in")

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from core.analysis.arithmetic import Arithmetic, added, linear, normed, scored, softmaxed, turned
-from core.analysis.lens import read_out
 from core.analysis.reading import last_rows
 from core.analysis.stages import Stage
 from core.language_model import LanguageModel
+from core.model.copy_head import LEAST
 from core.model.layers import ACTIVATIONS, Norm
 from core.model.variants import frequencies
 
@@ -49,28 +49,18 @@ class Walk:
     def __init__(self, lm: LanguageModel, ids: Sequence[int], at: int, layer: int) -> None:
         self.lm, self.at, self.ids = lm, at, list(ids[: at + 1 + AHEAD])
         self.tokens = [lm.vocabulary[index] for index in self.ids]
-        wanted = f"L{layer}.*", "embed.*", "final.*", "copy.*", "logits", *lm.stream_sites
+        wanted = (
+            f"L{layer}.*",
+            "embed.*",
+            "final.*",
+            "copy.*",
+            "logits",
+            "L0.in",
+            lm.stream_sites[-1],
+        )
         self._seen = last_rows(lm, self.ids, len(self.ids) - max(0, at - BEHIND), *wanted)
         self._row = at - len(self.ids)  # the cursor's, counted from the end
-        streams = [*lm.stream_sites, "embed.token", f"L{layer}.in", f"L{layer}.mid"]
-        streams = [name for name in streams if name in self._seen]
-        guesses = read_out(lm, torch.stack([self._seen[name][self._row] for name in streams]))
-        self.guesses: dict[str, Tensor] = dict(zip(streams, guesses, strict=True))
-        self.nbytes = guesses.nbytes + sum(value.nbytes for value in self._seen.values())
-
-    def guess(self, stage: Stage) -> Tensor:
-        """[V]: what the model would predict from the residual stream as this stage leaves it."""
-        if stage.kind == "probs":
-            return self._vector("", "logits").values.softmax(-1)
-        if stage.site in self.guesses:
-            return self.guesses[stage.site]
-        if stage.layer is None:
-            return self.guesses["embed.token" if stage.kind == "id" else self.lm.stream_sites[-1]]
-        return self.guesses[
-            stage.local(
-                "mid" if stage.output.startswith("mlp") and self.lm.config.has_mid else "in"
-            )
-        ]
+        self.nbytes = sum(value.nbytes for value in self._seen.values())
 
     @torch.no_grad()
     def working(self, stage: Stage, head: int, key: int | None = None) -> Working:
@@ -144,9 +134,11 @@ class Walk:
         def mixed(i: int) -> Arithmetic:
             guesses = torch.stack([copied.values[i], logits.values.softmax(-1)[i]])
             labels = ("by copying", "by the logits").__getitem__
-            return Arithmetic(
-                "each guess × its share", labels, guesses, torch.cat([gate, 1 - gate])
-            )
+            shares = torch.cat([gate, 1 - gate])
+            found = Arithmetic("each guess × its share", labels, guesses, shares)
+            if found.total > 1000 * LEAST:
+                return found
+            return found.followed_by(f"+ {LEAST:g}, never zero", found.total + LEAST)
 
         return Working([logits, copied], output, 0, mixed)
 

@@ -12,6 +12,8 @@ from core.model.config import COPY_HEAD_SIZE, ModelConfig
 from core.model.layers import Linear, attention_weights
 from core.model.sites import Sites
 
+LEAST = 1e-12  # added to every probability, since zero has no logarithm
+
 
 class CopyHead(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
@@ -39,4 +41,4 @@ class CopyHead(nn.Module):
         copied = torch.zeros_like(own).scatter_add(-1, tokens[:, 0].mT.expand_as(weights), weights)
         gate = site("gate", torch.sigmoid(self.gate(x)))[:, -rows:]  # how much to copy
         mixed = gate * site("out", copied) + (1 - gate) * own
-        return (mixed + 1e-12).log()  # log-probabilities serve as logits
+        return (mixed + LEAST).log()  # log-probabilities serve as logits

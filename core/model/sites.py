@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Literal
 
 import torch
@@ -91,7 +92,12 @@ class Sites:
         return inner
 
     def _keeps(self, name: str) -> bool:
-        return any(fnmatchcase(name, pattern) for pattern in self._keep)
+        return bool(self._keep) and matches(name, self._keep)
+
+
+@lru_cache(maxsize=8192)
+def matches(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 UNTOUCHED = Sites()

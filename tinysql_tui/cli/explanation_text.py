@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from torch import Tensor
 
 from core.analysis.choices import choices
-from core.analysis.stages import stages_of
+from core.analysis.lens import guesses_from
+from core.analysis.stages import stages_of, stream_after
 from core.analysis.walk import Walk
 from core.language_model import LanguageModel
 from core.model.sampling_options import Sampling
@@ -56,6 +57,7 @@ def explain(lm: LanguageModel, ids: list[int], token: int | None) -> Iterator[st
 def _walk(lm: LanguageModel, ids: list[int], last: str) -> Iterator[str]:
     walk, stages = Walk(lm, ids, len(ids) - 1, layer=0), stages_of(lm.config)
     yield f"\nThe forward pass of {last}. Layer 0 is in full, and the others work alike"
+    guesses = guesses_from(lm, ids, tuple({stream_after(stage, lm.config) for stage in stages}))
     rows = [["stage", "shapes", "parameters", "if it stopped here"]]
     for stage in stages:
         name, sizes, count = f"L{stage.layer}", "", ""
@@ -66,11 +68,9 @@ def _walk(lm: LanguageModel, ids: list[int], last: str) -> Iterator[str]:
             name = stage.kind if stage.layer is None else f"L0 {stage.kind}"
             sizes = shapes([vector.shape for vector in working.inputs], working.output.shape)
             count = f"{working.parameters:,}" if working.parameters else ""
-        p, token = walk.guess(stage).max(-1)
+        p, token = guesses[after := stream_after(stage, lm.config)].max(-1)
         guess = f"{token_label(lm.vocabulary[int(token)])} {probability(p.item()).strip()}"
-        rows.append(
-            [name, sizes, count, guess * (stage.site in walk.guesses or stage == stages[-1])]
-        )
+        rows.append([name, sizes, count, guess * (stage.site == after)])
     yield from (f"  {line}" for line in aligned(rows))
 
 

@@ -42,17 +42,16 @@ def draw_diagram(
     head: str,
     chosen: Stage | None,
     click: Callable[..., Subject],
-    beside: Callable[[Canvas, Stage], None] | None = None,
-) -> None:
-    """`beside` draws, to the right of each row, something about the row's last stage."""
+) -> list[Stage]:
+    """Returns the last stage of each row that was drawn."""
     palette = canvas.palette
     layouts = (_rows(stages, layer, head, *how) for how in ((0, 0), (0, 1), (1, 0), (1, 1)))
     rows = next((rows for rows in layouts if len(rows) <= canvas.height), None)
     rows = rows or _rows(stages, layer, head, 1, 1)
     unbroken = all(stage.label != "replace" for stage in stages)
     focus = next((y for y, row in enumerate(rows) if chosen in row.stages), 0)
-    for y, at in enumerate(window(len(rows), canvas.height, focus)):
-        row = rows[at]
+    shown = [rows[at] for at in window(len(rows), canvas.height, focus)]
+    for y, row in enumerate(shown):
         spine = row.spine[0] if unbroken else _BROKEN.get(row.spine, row.spine[0])
         x = canvas.put(0, y, spine, palette.model.strong)
         canvas.put(x, y, row.spine[1:], palette.dim)
@@ -62,8 +61,7 @@ def draw_diagram(
             span: Span = stage.label, palette.warning.marked if stage == chosen else palette.page
             canvas.on_click(x, y, len(stage.label), 1, partial(click, stage=stage))
             x = canvas.line(y, span, x=x) + 1
-        if beside:
-            beside(canvas.part(WIDTH, y, height=1), row.stages[-1])
+    return [row.stages[-1] for row in shown]
 
 
 def _rows(

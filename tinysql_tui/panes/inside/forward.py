@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import asdict
-from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 import core
-from core.analysis.stages import Stage, find_stage, stages_of
+from core.analysis.stages import Stage, find_stage, stages_of, stream_after
 from core.model.parts import MLP, Part
 from tinysql_tui.drawing.canvas import Canvas, Span, width_of, wrap
 from tinysql_tui.panes import diagram
@@ -48,19 +49,28 @@ class Forward(View):
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:
         place, config = _place(state), state.lm.config
+        guessed: dict[int, Stage] = {}  # by row: wherever the stream has just changed
+        margin = canvas.part(diagram.WIDTH, 0, GUESSES - 1)
         if canvas.width >= 64:
             roomy = canvas.width >= 110
             width = diagram.WIDTH + GUESSES * roomy
-            diagram.draw_diagram(
+            ends = diagram.draw_diagram(
                 canvas.part(0, 0, width - 1),
                 stages_of(config),
                 _layer(state),
                 f"H{state.subject.head}",
                 place.stage,
                 at_stage,
-                partial(_draw_guess_beside, state, place.walk) if roomy else None,
             )
+            guessed = {
+                y: end
+                for y, end in enumerate(ends)
+                if roomy and end.site == stream_after(end, config)
+            }
             canvas = canvas.part(width, 0)
+        guesses = _guesses(state, guessed.values())
+        for y, stage in guessed.items():
+            _draw_guess(margin.part(0, y), state, guesses[stage.site])
         y = _draw_heading(canvas, state, place)
         arithmetic = place.working.arithmetic(place.picked)
         if state.subject.unfolded and state.subject.view == self.name:
@@ -70,7 +80,9 @@ class Forward(View):
             )
             draw_arithmetic(body, _pick(state, place), arithmetic, first)
             return
-        body = _above_the_foot(canvas, state, place).part(0, y)
+        body = _above_the_foot(
+            canvas, state, place, guesses[stream_after(place.stage, config)]
+        ).part(0, y)
         if place.stage.kind == "id":
             draw_ids(body, state)
             return
@@ -86,7 +98,7 @@ class Forward(View):
         arithmetic, vocabulary, guess = (
             working.arithmetic(index),
             state.lm.vocabulary,
-            walk.guess(stage),
+            _guesses(state)[stream_after(stage, state.lm.config)],
         )
         vectors = [
             {"name": v.name, "shape": v.shape, "values": list(map(_finite, v.values.tolist()))}
@@ -215,7 +227,7 @@ def _draw_heading(canvas: Canvas, state: ViewState, place: _Place) -> int:
     return canvas.paragraph(1, stage.purpose) + (canvas.height > 24)
 
 
-def _above_the_foot(canvas: Canvas, state: ViewState, place: _Place) -> Canvas:
+def _above_the_foot(canvas: Canvas, state: ViewState, place: _Place, guess: Tensor) -> Canvas:
     """Draw the guess so far and the source, and return what is left."""
     from core.analysis.source_lines import source_lines
 
@@ -225,15 +237,17 @@ def _above_the_foot(canvas: Canvas, state: ViewState, place: _Place) -> Canvas:
     code = [row for line in lines for row in wrap(line.text.partition("  #")[0], canvas.width - 2)]
     code = code[: 3 if tall else 2 if canvas.height > 14 else 1]
     y = canvas.height - len(code) - 2 - tall
-    guess = place.walk.guess(place.stage)
     final = place.stage.kind == "probs"
     spans: list[Span] = [("It says: " if final else "If it stopped here: ", palette.dim)]
+    shown: dict[int, list[Span]] = {}  # the highlighted token is sure of a place
     for token in dict.fromkeys([*_likeliest(guess, 1), state.highlight, *_likeliest(guess, 5)]):
         more: list[Span] = [
             (state.label(token), palette.page.strong),
             (f" {weight(guess[token].item())}  ", palette.model),
         ]
-        spans += more if width_of(*spans, *more) <= canvas.width + 2 or len(spans) == 1 else []
+        if not shown or width_of(*spans, *chain(*shown.values()), *more) <= canvas.width + 2:
+            shown[token] = more
+    spans += chain(*(shown[token] for token in sorted(shown, key=lambda one: -guess[one].item())))
     canvas.part(0, y, canvas.width + 2).line(0, *spans[:-1], (spans[-1][0].rstrip(), palette.model))
     canvas.line(y + 1 + tall, (f"{lines[0].file}:{numbers}", palette.dim))
     for below, row in enumerate(code, y + 2 + tall):
@@ -241,13 +255,20 @@ def _above_the_foot(canvas: Canvas, state: ViewState, place: _Place) -> Canvas:
     return canvas.part(0, 0, height=y - tall)
 
 
-def _draw_guess_beside(state: ViewState, walk: Walk, canvas: Canvas, stage: Stage) -> None:
-    """Wherever the stream has just changed."""
-    if stage.kind == "probs" or stage.site in walk.guesses:
-        guess = walk.guess(stage)
-        (token,) = _likeliest(guess, 1)
-        p, name = guess[token].item(), fit(state.label(token), canvas.width - 5)
-        canvas.put(0, 0, f"{name} {weight(p)}", canvas.palette.heat(p / 4))
+def _guesses(state: ViewState, also: Iterable[Stage] = ()) -> dict[str, Tensor]:
+    """For every stage outside the folded layers, so that going from one to the next is free."""
+    from core.analysis.lens import guesses_from
+
+    config = state.lm.config
+    near = (stage for stage in stages_of(config) if stage.layer in (None, _layer(state)))
+    sites = tuple(sorted({stream_after(stage, config) for stage in (*near, *also)}))
+    return state.ask("Following the token", guesses_from, state.prediction.prompt, sites)
+
+
+def _draw_guess(canvas: Canvas, state: ViewState, guess: Tensor) -> None:
+    (token,) = _likeliest(guess, 1)
+    p, name = guess[token].item(), fit(state.label(token), canvas.width - 5)
+    canvas.put(0, 0, f"{name} {weight(p)}", canvas.palette.heat(p / 4))
 
 
 def _likeliest(probs: Tensor, count: int) -> list[int]:

@@ -42,8 +42,9 @@ def draw_backward(canvas: Canvas, state: ViewState, step: NextStep) -> None:
             length = bar(size / (most or 1), min(70, row.width - 10))
             row.line(0, f"{size:8.2g} ", (length, palette.model if on_the_spine else palette.other))
 
-    diagram.draw_diagram(
-        canvas.part(0, canvas.paragraph(0, text) + (canvas.height > 16)),
+    canvas = canvas.part(0, canvas.paragraph(0, text) + (canvas.height > 16))
+    ends = diagram.draw_diagram(
+        canvas,
         stages_of(config),
         min(state.subject.layer, config.layers - 1),
         "attn",
@@ -51,8 +52,9 @@ def draw_backward(canvas: Canvas, state: ViewState, step: NextStep) -> None:
         lambda subject, stage: subject.but(
             layer=subject.layer if stage.layer is None else stage.layer
         ),
-        beside,
     )
+    for y, stage in enumerate(ends):
+        beside(canvas.part(diagram.WIDTH, y, height=1), stage)
 
 
 def draw_update(canvas: Canvas, state: ViewState, step: NextStep) -> None:
