@@ -1,5 +1,6 @@
 """Keys and values of the tokens already read, so that generating reads each token once."""
 
+import torch
 from torch import Tensor, nn
 
 SPARE = 32  # places left free for the next tokens, so that each does not copy all before it
@@ -31,8 +32,10 @@ class KVCache:
 
     def select(self, rows: Tensor) -> None:
         """Keep these rows of the batch: a sequence that ended goes, one that forked repeats."""
-        self._kept = {owner: [k[rows], v[rows]] for owner, (k, v) in self._kept.items()}
-        self._rooms = {}
+        end = len(self)
+        for owner, kept in self._kept.items():
+            self._rooms[owner] = [_selected(old, rows) for old in kept]
+            self._kept[owner] = [room[..., :end, :] for room in self._rooms[owner]]
 
     def before(self, position: int) -> "KVCache":
         """Another cache, of only the first tokens."""
@@ -52,4 +55,11 @@ class KVCache:
 def _roomier(old: Tensor, batch: int, tokens: int) -> Tensor:
     room = old.new_empty(batch, old.shape[1], tokens + SPARE, old.shape[3])
     room[..., : old.shape[2], :] = old  # one past can serve a whole batch
+    return room
+
+
+def _selected(old: Tensor, rows: Tensor) -> Tensor:
+    """With one spare place, since the next token often brings another fork."""
+    room = old.new_empty(len(rows), old.shape[1], old.shape[2] + 1, old.shape[3])
+    torch.index_select(old, 0, rows.to(old.device), out=room[..., :-1, :])
     return room

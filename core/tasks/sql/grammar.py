@@ -1,6 +1,5 @@
 """The built-in language, over any schema."""
 
-import random
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -9,7 +8,7 @@ from core.tasks.grammar import Grammar, Probe
 from core.tasks.sql.checks import CHECKS, HABITS
 from core.tasks.sql.lexer import KEYWORDS, START, Query
 from core.tasks.sql.schema import Schema, Table, is_identifier
-from core.tasks.sql.shapes import LONGEST_QUERY, TableGrammar
+from core.tasks.sql.shapes import LONGEST_QUERY, TableGrammar, picker
 from core.tasks.sql.truth import SQLTruth
 
 
@@ -30,9 +29,9 @@ class SQLGrammar(Grammar):
         ]
 
     def sample(self, count: int, seed: int) -> list[Query]:
-        rng = random.Random(seed)
+        pick = picker(seed)
         distinct: dict[Query, Query] = {}  # repeats share one tuple
-        drawn = (rng.choice(self.tables).draw(rng) for _ in with_pauses(range(count), 100))
+        drawn = (pick(self.tables).draw(pick) for _ in with_pauses(range(count), 100))
         return [distinct.setdefault(query, query) for query in drawn]
 
     def to_json(self) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """The language: fourteen query shapes over a schema, and how a query is drawn from them."""
 
 import random
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from core.tasks.sql.lexer import Query
 from core.tasks.sql.schema import Schema, Table
@@ -27,6 +29,21 @@ SHAPES = [
     )
 ]
 LONGEST_QUERY = max(map(len, SHAPES))
+
+Pick = Callable[[Sequence[Any]], Any]
+
+
+def picker(seed: int) -> Pick:
+    """The picks of `Random(seed).choice`, in half the time. A corpus takes a million."""
+    bits = random.Random(seed).getrandbits
+
+    def pick(options: Sequence[Any]) -> Any:
+        index = count = len(options)
+        while index >= count > 0:
+            index = bits(count.bit_length())
+        return options[index]
+
+    return pick
 
 
 class TableGrammar:
@@ -62,9 +79,9 @@ class TableGrammar:
             return self.table.thresholds[prefix[-2]]
         return self.choices[word]
 
-    def draw(self, rng: random.Random) -> Query:
+    def draw(self, pick: Pick) -> Query:
         """The order of these draws fixes the corpus, so every slot is drawn, used or not."""
-        pick, choices, table = rng.choice, self.choices, self.table
+        choices, table = self.choices, self.table
         slots = {"t": table.name}
         if table.values:
             slots["cat"], slots["cat2"] = pick(choices["cat"]), pick(choices["cat2"])
