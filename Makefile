@@ -20,7 +20,7 @@ install: .venv/has-app
 models gpt2: .venv/has-models
 
 test: .venv/has-test
-	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 $(ARGS)
+	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 monkey: .venv/has-test
 	TINYSQL_MONKEY=5000 $(BIN)/python -m pytest --quiet tests/test_monkey.py tests/test_damaged_files.py

@@ -1,5 +1,8 @@
+import gc
 import json
 import os
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -8,9 +11,10 @@ import torch
 from hypothesis import HealthCheck, settings
 
 import core
+from core.runs.settings import Settings
 from core.tasks.loading import write_corpus
 from core.tasks.source import Source
-from tests.helpers import VERSE, downloaded, train
+from tests.helpers import COLUMNS, VERSE, downloaded, lines, train
 from tinysql_tui.cli.main import run as run_command
 
 settings.register_profile(
@@ -23,6 +27,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and so do the trainers they start
 torch.set_num_threads(1)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks through all of torch and transformers
 
 
 @pytest.fixture(autouse=True)
@@ -55,19 +63,31 @@ def verse(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def run(tmp_path_factory, few_queries):
-    return train(
-        tmp_path_factory.mktemp("runs") / "micro", source=few_queries, size="micro", steps=160
-    )
+    folder = tmp_path_factory.mktemp("runs") / "micro"
+    return train(folder, source=few_queries, size="micro", steps=160, snapshots=None)
 
 
 @pytest.fixture(scope="session")
-def copy_run(tmp_path_factory):
-    return train(tmp_path_factory.mktemp("runs") / "copy", size="micro", steps=None, copy_head=True)
+def copy_run(tmp_path_factory, few_queries):
+    folder = tmp_path_factory.mktemp("runs") / "copy"
+    return train(folder, source=few_queries, size="micro", steps=None, copy_head=True)
 
 
 @pytest.fixture(scope="session")
 def text_run(tmp_path_factory, verse):
     return train(tmp_path_factory.mktemp("runs") / "verse", source=verse, steps=40, context=16)
+
+
+@pytest.fixture(scope="session")
+def asked(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pairs")
+    with closing(sqlite3.connect(folder / "pets.db")) as db:
+        db.executescript(
+            f"CREATE TABLE pets ({','.join(COLUMNS)}); INSERT INTO pets VALUES (1,2,3,4,5,6,7,8)"
+        )
+    source = Source(pairs=lines(folder / "pets.jsonl"), db=str(folder / "pets.db"))
+    settings = Settings.suited_to(source, steps=120, snapshots=4, threads=1)
+    return train(folder / "run", **vars(settings))
 
 
 @pytest.fixture(scope="session")

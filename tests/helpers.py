@@ -1,16 +1,19 @@
 import asyncio
+import csv
+import json
 import os
 import sys
 import threading
 import time
 from contextlib import asynccontextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import torch
 
 import core
-from core.runs import runner
+from core.runs import runner, scorer
 from core.runs.folder import RunFolder
 from core.runs.settings import Settings
 from tinysql_tui.app import TinySQLApp
@@ -28,18 +31,45 @@ PROMPT = "SELECT region , SUM ( qty ) FROM sales GROUP BY"
 HOSTILE = "[/] [bold]x \x1b[2J \x9b31m \u202eabc <b>&"
 VERSE = f"the café cat sat on the mat,\n\tand 日本 q\u0323 was that. {HOSTILE}\n" * 60
 PATIENCE = 60
+# Runs that a test starts from the command line or the app are scored in full.
+SMALL_SCORES = patch.multiple(
+    scorer, SAMPLES=48, QUICK_SAMPLES=16, KL_QUERIES=200, QUICK_KL_QUERIES=32
+)
+COLUMNS = ["name", "age", "café", "kind", "owner", "town", "size", "rank"]
+PAIRS = [
+    {"question": f"{verb} {a}, {b}", "context": "pets", "answer": f"SELECT {a}, {b} FROM pets"}
+    for verb in ("Show", "List", "Get")
+    for a in COLUMNS
+    for b in COLUMNS
+]
+
+
+def lines(path, pairs=PAIRS):
+    Path(path).write_text("".join(json.dumps(pair) + "\n" for pair in pairs))
+    return str(path)
+
+
+def table(path, delimiter, encoding="utf-8", names=("Question", "Schema", "SQL")):
+    with Path(path).open("w", newline="", encoding=encoding) as file:
+        csv.writer(file, delimiter=delimiter).writerows([names, *(p.values() for p in PAIRS)])
+    return path
 
 
 def train(path, stop_at=None, control=None, **settings):
-    """Train in this process. `stop_at` interrupts it after that step."""
+    """Train in this process. `stop_at` interrupts it after that step.
+
+    Scores cost more than steps, so they are taken only at the snapshots, of which there are few.
+    """
     stop = threading.Event()
 
     def listen(news):
         if isinstance(news, dict) and news["step"] == stop_at:
             stop.set()
 
-    settings = Settings(**{"size": "nano", "steps": 12, "threads": 1} | settings)
-    runner.train(RunFolder(Path(path)), settings, stop, listen, control)
+    quick = {"size": "nano", "steps": 12, "threads": 1, "snapshots": 3, "sample_every": 10_000}
+    settings = Settings(**quick | settings)
+    with SMALL_SCORES:
+        runner.train(RunFolder(Path(path)), settings, stop, listen, control)
     return Path(path)
 
 
@@ -53,7 +83,8 @@ def downloaded(repository):
 
 
 def resume(path):
-    return runner.train(RunFolder(Path(path)), None, threading.Event())
+    with SMALL_SCORES:
+        return runner.train(RunFolder(Path(path)), None, threading.Event())
 
 
 def same_weights(one, other):

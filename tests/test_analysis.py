@@ -6,12 +6,13 @@ import pytest
 import torch
 
 import core
+from core.analysis.choices import choices
 from core.analysis.contrast import Contrast
 from core.analysis.patching import patch_stream
 from core.errors import TinySQLError
 from core.evaluation.losses import Divergence, model_logits
 from core.tasks.sql.checks import groupby_agrees
-from tests.helpers import PROMPT
+from tests.helpers import PROMPT, train
 
 OTHER = PROMPT.replace("region", "segment")
 
@@ -109,10 +110,28 @@ def test_neighbours_are_by_cosine(lm):
     assert cosine >= max(other for _, other in rest) and "region" not in dict(rest)
 
 
-def test_heads_are_named_only_once_they_have_learned(run, lm):
+def test_heads_are_named_only_once_they_have_learned(run, lm, copy_run):
+    """Which heads form is chance, and differs between CPUs, so two models are looked at."""
     assert not any(role.label for role in core.name_heads(core.load(run, 0)))
-    named = [role for role in core.name_heads(lm) if role.label == "finds the SELECT column"]
-    assert named and max(lm.trace(PROMPT).attention[r.layer, r.head, -1, 2] for r in named) > 0.4
+    cases = {
+        "finds the SELECT column": (PROMPT, 2),
+        "finds the table": ("SELECT region FROM sales ORDER BY", 4),
+    }
+    weights = [
+        model.trace(prompt).head(role.layer, role.head)[-1, key].item()
+        for model in (lm, core.load(copy_run))
+        for role in core.name_heads(model)
+        for label, (prompt, key) in cases.items()
+        if role.label == label
+    ]
+    assert weights and sum(weights) / len(weights) > 0.4
+
+
+def test_tokens_that_tie_are_ranked_by_id(lm):
+    logits = torch.arange(len(lm.vocabulary)) % 3.0
+    found = choices(lm.task, lm.encode(""), logits, core.Sampling())
+    assert found.order.tolist() == logits.sort(descending=True, stable=True).indices.tolist()
+    assert found.order[found.ranks].tolist() == list(range(len(logits)))
 
 
 def test_a_token_and_the_gradients_are_followed_across_training(run, lm):
@@ -153,7 +172,8 @@ def test_group_by_agreement(query, verdict):
     assert groupby_agrees(query.split()) is verdict
 
 
-def test_the_copy_head_fixes_the_held_out_failure(lm, copy_run):
+def test_the_copy_head_fixes_the_held_out_failure(lm):
+    copy_run = train("copy", size="micro", steps=None, copy_head=True)  # on the whole corpus
     assert all(pair.predicted != pair.column for pair in core.evaluate(lm, 10).heldout)
     report = core.evaluate(core.load(copy_run), 10)
     assert [pair.p > 0.9 for pair in report.heldout] == [True] * 3

@@ -8,6 +8,7 @@ import core
 from core.runs.folder import Control, RunFolder
 from core.runs.settings import Settings
 from tests.helpers import PROMPT, controller_on, driving, same_weights, train
+from tinysql_tui.screen import main
 from tinysql_tui.screen.commands import COMMANDS
 
 
@@ -149,3 +150,23 @@ async def test_a_damaged_snapshot_is_named_and_can_be_passed(run):
         assert "damaged" in app.text
         await app.press(",")
         assert f"the model at step {steps[-3]}" in app.text and "of 155" in app.text
+
+
+async def test_just_after_a_key_an_answer_is_drawn_at_once_and_news_later(run, monkeypatch):
+    async with driving(run) as app:
+        jobs = app.controller.jobs
+        monkeypatch.setattr(main, "TYPING_SECONDS", 1000)
+        jobs.make_way()
+        app.controller.notice = "the answer"
+        jobs.wake(True)
+        await app.until("the answer")
+
+        app.controller.notice = "the news"
+        jobs.wake(False)
+        await app.pilot.pause(0.05)
+        assert "the news" not in app.text
+
+        monkeypatch.setattr(main, "TYPING_SECONDS", 0.1)
+        jobs.make_way()
+        jobs.wake(False)
+        await app.until("the news")

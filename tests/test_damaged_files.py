@@ -17,10 +17,9 @@ from core.errors import TinySQLError
 from core.runs.settings import Settings
 from core.tasks.loading import load_dataset
 from core.tasks.source import Source
-from tests.helpers import controller_on, screen_of, showing, train
+from tests.helpers import PAIRS, controller_on, lines, screen_of, showing, table, train
 from tests.test_grammar_files import PETS
 from tests.test_open_models import saved
-from tests.test_pairs import PAIRS, lines, table
 from tinysql_tui.lessons import lesson
 from tinysql_tui.panes import VIEWS
 

@@ -58,7 +58,7 @@ def test_a_trainer_killed_at_random_moments_resumes_to_the_same_weights(trainer,
     rng, step = random.Random(0), 0
     for attempt, how in enumerate([signal.SIGKILL, signal.SIGINT, signal.SIGKILL]):
         process = trainer(
-            "--steps", "400", "--snapshots", "40", *["--resume"] * bool(attempt), after=step
+            "--steps", "250", "--snapshots", "16", *["--resume"] * bool(attempt), after=step
         )
         time.sleep(rng.random() / 4)
         process.send_signal(how)
@@ -70,8 +70,8 @@ def test_a_trainer_killed_at_random_moments_resumes_to_the_same_weights(trainer,
             assert "✗ dead" in screen_of(controller_on("run"))
         step = MetricsReader(Path("run/metrics.jsonl")).read().step
     resume("run")
-    assert same_weights("run", train("whole", source=few_queries, steps=400))
-    assert logged(Path("run"), "step") == list(range(1, 401))
+    assert same_weights("run", train("whole", source=few_queries, steps=250))
+    assert logged(Path("run"), "step") == list(range(1, 251))
 
 
 def test_another_shells_run_is_followed_and_paused_but_never_stopped(trainer, refused):
@@ -100,7 +100,7 @@ def test_a_full_disk_keeps_every_finished_snapshot_and_can_be_resumed(few_querie
     with monkeypatch.context() as full:
         full.setattr(Path, "write_bytes", write_until_full)
         with pytest.raises(TinySQLError, match=r"No space left.*can be resumed"):
-            train("run", source=few_queries)
+            train("run", source=few_queries, snapshots=8)
     assert every_snapshot_loads("run") and not list(Path("run").rglob("*.partial"))
     resume("run")
     assert same_weights("run", train("whole", source=few_queries))

@@ -1,4 +1,5 @@
 import math
+import random
 from collections import Counter
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 
 from core.tasks.grammar import Standing
 from core.tasks.loading import fingerprint
+from core.tasks.sql.shapes import picker
 from core.tasks.task import builtin_task
 
 TASK = builtin_task()
@@ -82,3 +84,11 @@ def test_any_walk_through_the_truth_ends_in_a_query_that_runs(data):
         prefix += (data.draw(st.sampled_from(sorted(options))),)
     assert prefix[-1] == ";"
     assert TASK.database.run(" ".join(prefix)).executed
+
+
+def test_a_picker_picks_as_the_standard_library_does():
+    ours, theirs = picker(3), random.Random(3).choice
+    choices = [range(size) for size in range(1, 70)] * 3
+    assert list(map(ours, choices)) == list(map(theirs, choices))
+    with pytest.raises(IndexError):
+        ours([])

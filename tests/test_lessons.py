@@ -134,7 +134,9 @@ def test_a_saved_screen_is_retrained_elsewhere_and_comes_back_the_same(verse, cl
     Path("here").mkdir()
     shutil.copy(verse.paths[0], "here/verse.txt")
     monkeypatch.chdir("here")
-    run = train("run", source=replace(verse, data=("verse.txt",)), steps=20, context=16)
+    run = train(
+        "run", source=replace(verse, data=("verse.txt",)), steps=20, context=16, snapshots=5
+    )
     controller = controller_on(run)
     controller.subject = controller.subject.at_snapshot(controller.run.snapshots[-3])
     wanted = {"prompt": HOSTILE[:14], "cursor": 9, "view": "matrix", "head": 1, "off": ["0.0.mean"]}

@@ -12,7 +12,6 @@ from textual.keys import _character_to_key
 from core.runs.folder import Control
 from core.runs.settings import Settings
 from tests.helpers import HOSTILE, PROMPT, controller_on, driving
-from tests.test_pairs import asked  # noqa: F401 (a fixture)
 from tinysql_tui.lessons.player import Player
 from tinysql_tui.panes import VIEWS
 from tinysql_tui.screen.commands import COMMANDS

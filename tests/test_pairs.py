@@ -1,7 +1,4 @@
-import csv
 import json
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -10,45 +7,21 @@ import torch
 import core
 from core.data.batches import answers
 from core.data.words import WORD, WordTokenizer, tight_joints
-from core.runs.settings import Settings
 from core.tasks.loading import load_dataset
 from core.tasks.source import Source
 from core.tasks.sql.checks import rows_match
 from core.tasks.sql.database import Result
-from tests.helpers import controller_on, inside, screen_of, showing, train
+from tests.helpers import (
+    PAIRS,
+    controller_on,
+    inside,
+    lines,
+    screen_of,
+    showing,
+    table,
+)
 from tinysql_tui.panes import VIEWS
 from tinysql_tui.state import actions
-
-COLUMNS = ["name", "age", "café", "kind", "owner", "town", "size", "rank"]
-PAIRS = [
-    {"question": f"{verb} {a}, {b}", "context": "pets", "answer": f"SELECT {a}, {b} FROM pets"}
-    for verb in ("Show", "List", "Get")
-    for a in COLUMNS
-    for b in COLUMNS
-]
-
-
-def lines(path, pairs=PAIRS):
-    Path(path).write_text("".join(json.dumps(pair) + "\n" for pair in pairs))
-    return str(path)
-
-
-def table(path, delimiter, encoding="utf-8", names=("Question", "Schema", "SQL")):
-    with Path(path).open("w", newline="", encoding=encoding) as file:
-        csv.writer(file, delimiter=delimiter).writerows([names, *(p.values() for p in PAIRS)])
-    return path
-
-
-@pytest.fixture(scope="module")
-def asked(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("pairs")
-    with closing(sqlite3.connect(folder / "pets.db")) as db:
-        db.executescript(
-            f"CREATE TABLE pets ({','.join(COLUMNS)}); INSERT INTO pets VALUES (1,2,3,4,5,6,7,8)"
-        )
-    source = Source(pairs=lines(folder / "pets.jsonl"), db=str(folder / "pets.db"))
-    settings = Settings.suited_to(source, steps=120, snapshots=4, threads=1)
-    return train(folder / "run", **vars(settings))
 
 
 def test_every_format_gives_the_same_corpus():

@@ -8,9 +8,11 @@ import pytest
 import core
 from core.errors import TinySQLError
 from core.model.parts import Part
+from core.progress import with_pauses
 from tests.helpers import HOSTILE, PROMPT, controller_on, screen_of, showing, wait_for
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.drawing.palette import DARK, NO_COLOR
+from tinysql_tui.inference import jobs as jobs_module
 from tinysql_tui.inference import prediction
 from tinysql_tui.inference.jobs import Jobs, Pending
 from tinysql_tui.screen.layout import draw_screen
@@ -77,6 +79,26 @@ def test_a_view_that_cannot_apply_says_why(gpt2_folder):
 def test_text_has_visible_spaces_and_no_truth(text_run):
     screen = screen_of(showing(controller_on(text_run, "a 日\n"), "bars"))
     assert "a␣日⏎" in screen and "truth" not in screen
+
+
+@pytest.mark.parametrize(("lane", "waits"), [("slow", True), ("quick", False)])
+def test_only_slow_work_stands_still_after_a_key(lane, waits, monkeypatch):
+    jobs, slept, ended = Jobs(), [], threading.Event()
+    monkeypatch.setattr(
+        jobs_module, "time", SimpleNamespace(monotonic=lambda: 5.0, sleep=slept.append)
+    )
+
+    def work(_):
+        for item in with_pauses(range(2)):
+            if item == 0:
+                jobs.make_way()
+        ended.set()
+
+    with suppress(Pending):
+        jobs.ask(lane, "Working", "question", None, work)
+    wait_for(ended.is_set)
+    jobs.close()
+    assert slept == pytest.approx([jobs_module.RIGHT_OF_WAY] * waits)
 
 
 def test_slow_work_reports_progress_and_is_dropped_when_nobody_wants_it():

@@ -4,6 +4,7 @@ from core.analysis.heads import best_at
 from core.data.corpus import RecordCorpus
 from core.evaluation.answers import score_model
 from core.evaluation.losses import (
+    KL_QUERIES,
     Divergence,
     Validation,
     bigram_logits,
@@ -51,7 +52,7 @@ class Scorer:
         if self._whole_queries:
             point["train_loss"] = mean_loss(logits, self._whole_queries)
         if self._quick:
-            divergence = Divergence(lm.task) if final else self._quick
+            divergence = Divergence(lm.task, KL_QUERIES) if final else self._quick
             point |= {"kl": divergence.of(logits), "kl_queries": divergence.count}
         if lm.task.grammar and (habit := lm.task.grammar.awaited):
             point["habit"] = {"name": habit, **best_at(lm, habit)}
