@@ -6,7 +6,7 @@ import torch
 from core.data.batches import CountedRecords, pack
 from core.model.cache import KVCache
 from core.model.config import ModelConfig
-from core.model.sampling import distribution, draw
+from core.model.sampling import distribution, draw, generate
 from core.model.sampling_options import Sampling
 from core.model.sites import UNTOUCHED, Sites
 from core.model.transformer import Transformer
@@ -165,6 +165,28 @@ def test_generation_repeats_by_seed_and_follows_the_trace(lm):
     (greedy,) = set(lm.generate("SELECT region", n=3, sampling=Sampling(0)))
     trace = lm.trace(greedy)
     assert trace.probs[2:-1].argmax(-1).tolist() == trace.ids[3:] and greedy.endswith(";")
+
+
+def test_samples_that_fork_and_end_keep_their_own_past(lm):
+    def predict(ids, cache):
+        logits = lm.model(ids, cache=cache)[:, -1]
+        seen.append(logits)
+        return logits
+
+    def samples(predict):
+        options = {"count": 30, "length": 12, "context": 64, "ends": lm.task.tokenizer.ends}
+        generator = torch.Generator().manual_seed(0)
+        with torch.no_grad():
+            return list(
+                generate(
+                    predict, lm.encode(""), **options, sampling=Sampling(), generator=generator
+                )
+            )
+
+    seen = []
+    assert samples(predict) == samples(lambda ids, _: predict(ids, None))
+    assert len(seen) == 24 and len({len(logits) for logits in seen}) > 3
+    torch.testing.assert_close(seen[:12], seen[12:], atol=1e-3, rtol=0)
 
 
 def test_a_trace_has_its_promised_shapes(lm):
