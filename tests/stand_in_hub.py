@@ -15,6 +15,7 @@ class Hub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.commits, self.branches = commits, {"main": next(iter(commits))}
         self.moves_on = self.drops_weights = False
+        self.bare_refusal = None  # a mirror's status for what it lacks, without the Hub's code
         self.fetched = []
         self.url = f"http://127.0.0.1:{self.server_port}"
 
@@ -30,6 +31,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.content = files[self.name]
             self.send_response(200)
             self.send_header("ETag", f'"{hashlib.sha256(self.content).hexdigest()}"')
+        elif self.server.bare_refusal:
+            self.send_response(self.server.bare_refusal)
         else:
             self.send_response(404)
             missing = "Entry" if files else "Revision" if rest else "Repo"

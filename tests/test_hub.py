@@ -77,6 +77,14 @@ def test_a_missing_model_is_named(hub):
         core.load("hf:some/other")
 
 
+@pytest.mark.parametrize(("status", "words"), [(404, "was not found"), (403, "HTTP 403")])
+def test_a_mirror_may_refuse_what_it_lacks_without_saying_why(hub, gpt2_folder, status, words):
+    hub.bare_refusal = status
+    assert core.load(NAME).next_probs("the").equal(core.load(gpt2_folder).next_probs("the"))
+    with pytest.raises(core.TinySQLError, match=words):
+        core.load("hf:some/other")
+
+
 def test_progress_never_runs_backwards_between_two_bars():
     shares = []
     kind = _bar(shares.append)

@@ -34,6 +34,13 @@ def download(address: str, progress: Progress | None, weights: bool = True) -> P
             return Path(hub.hf_hub_download(repository, file, revision=revision, tqdm_class=bar))
         except errors.RemoteEntryNotFoundError:
             return None
+        except errors.LocalEntryNotFoundError as error:
+            answer = error.__cause__  # the client reports a mirror's refusal as no connection
+            if not isinstance(answer, errors.HfHubHTTPError):
+                raise
+            if answer.response.status_code != 404:
+                raise answer from None
+            return None
 
     def need(found: Path | None, what: str) -> Path:
         if not found:
