@@ -118,7 +118,7 @@ def gpt2() -> None:
         bars = [key_time(terminal, DOWN, "▸") for _ in range(48)]
         terminal.send("/")
         pause(terminal, 1)
-        search = [key_time(terminal, key, "▸") for key in "e\x7fa\x7fthe\x7f\x7f\x7f" * 2]
+        search = [key_time(terminal, key, "␣") for key in "e\x7fa\x7fthe\x7f\x7f\x7f" * 2]
         for what, times in (
             ("next head", heads),
             ("next bar", bars),
