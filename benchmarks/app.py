@@ -66,14 +66,15 @@ def launch() -> None:
     rounds = [
         (
             *launch_times(EMPTY_APP, "ready"),
-            *launch_times([COMMAND, "--new"], "Next token", "bigram"),
+            *launch_times([COMMAND, "--new"], "Next token", "bigram", "surprise at"),
             seconds(lambda: run("-c", "import torch", program=sys.executable)),
         )
         for _ in range(9)
     ]
-    empty, frame, loss, torch = map(statistics.median, zip(*rounds, strict=True))
+    empty, frame, loss, bars, torch = map(statistics.median, zip(*rounds, strict=True))
     show("first frame", frame, "an empty Textual app", empty)
     show("first loss point", loss, "import torch", torch)
+    show("first prediction", bars, "import torch", torch)
     show(
         "--help",
         seconds(lambda: run("--help"), 5),

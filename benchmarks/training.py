@@ -31,8 +31,8 @@ def without_bfloat16() -> None:
 
 def copy_head() -> None:
     for size in ("tiny", "micro"):
-        plain = _train(size, "--size", size)
         for seed in SEEDS:
+            plain = _train(f"{size}-{seed}-plain", "--size", size, "--seed", seed)
             took = _train(f"{size}-{seed}", "--size", size, "--seed", seed, "--copy-head")
             found = evaluation(f"{size}-{seed}", 500)
             held_out = ", ".join(f"{pair['p']:.3f}" for pair in found["heldout"])

@@ -10,6 +10,7 @@ from core.runs.settings import Settings
 from tests.helpers import PROMPT, controller_on, driving, same_weights, train
 from tinysql_tui.screen import main
 from tinysql_tui.screen.commands import COMMANDS
+from tinysql_tui.state import predictor
 
 
 async def test_stepping_through_generation(run, lm):
@@ -170,3 +171,12 @@ async def test_just_after_a_key_an_answer_is_drawn_at_once_and_news_later(run, m
         jobs.make_way()
         jobs.wake(False)
         await app.until("the news")
+
+
+async def test_torch_loads_before_there_are_weights_to_need_it(run, monkeypatch):
+    shutil.copytree(run, "unbegun", ignore=shutil.ignore_patterns("*.safetensors"))
+    loads = []
+    monkeypatch.setattr(predictor, "import_torch", lambda: loads.append("torch"))
+    async with driving(controller=controller_on("unbegun", background=True)) as app:
+        await app.until(lambda: loads)
+        assert not app.controller.run.snapshots

@@ -123,6 +123,10 @@ class Jobs:
         answer: Answer = job.answer
         return answer
 
+    def prepare(self, lane: str, work: Callable[[], object]) -> None:
+        """Work with no answer, which spares a later question its wait."""
+        self._start(_Job(lane, lambda _: work(), None, urgent=False))
+
     def cancel(self, lane: str) -> bool:
         """Whether the lane had work. It stays stopped until the screen has moved on from it."""
         stopped = [question for question, job in self._running.items() if job.lane == lane]

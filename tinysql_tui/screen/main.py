@@ -30,7 +30,8 @@ if TYPE_CHECKING:
     from tinysql_tui.lessons.glossary import Place
 
 TABS_ROW = 3
-LIVE_SECONDS, IDLE_SECONDS = 0.2, 1.0  # between looks at the run folder
+STARTING_SECONDS, LIVE_SECONDS, IDLE_SECONDS = 0.05, 0.2, 1.0  # between looks at the run folder
+WARM_UP_SECONDS = 0.1  # by then the first frame is out, which loading torch would hold up
 TYPING_SECONDS = 0.15  # so soon after a key another is likely, and its frame will show the news
 
 
@@ -56,7 +57,7 @@ class MainScreen(Screen[None]):
         self._to_explain: list[str] = []
         self._look_timer: Timer | None = None
         self._play_timer: Timer | None = None
-        self._looking_closely = False
+        self._look_seconds = 0.0
         self._spelling = False  # characters are played more quickly than words
         self._behind = False  # whether there is news since the last drawing began
         self._urgent = False  # whether any of it is an answer that somebody waits for
@@ -68,6 +69,7 @@ class MainScreen(Screen[None]):
     def on_mount(self) -> None:
         self.controller.jobs.wake = self._wake
         self.redraw()
+        self.set_timer(WARM_UP_SECONDS, self.controller.warm_up)
 
     def on_resize(self) -> None:
         self.redraw()
@@ -261,9 +263,9 @@ class MainScreen(Screen[None]):
 
     def _set_timers(self) -> None:
         """Idle, the app wakes once a second and draws nothing."""
-        if self._look_timer is None or self._looking_closely != self.controller.training:
-            self._looking_closely = self.controller.training
-            seconds = LIVE_SECONDS if self._looking_closely else IDLE_SECONDS
+        live = LIVE_SECONDS if self.controller.run.history.scores else STARTING_SECONDS
+        if (seconds := live if self.controller.training else IDLE_SECONDS) != self._look_seconds:
+            self._look_seconds = seconds
             self._look_timer = self._restart(self._look_timer, seconds, self._look)
         if self.controller.playing and not self._play_timer:
             quick = self._spelling and self.controller.playing is actions.sample_until_the_end

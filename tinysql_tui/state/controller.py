@@ -30,6 +30,7 @@ class Controller:
         self.offering_guide = False
         self.term: str | None = None  # explained until the next key
         self._predictor = Predictor(jobs, self.runs)
+        self.warm_up = self._predictor.warm_up
         self._actions: deque[Action] = deque()
 
     @property

@@ -56,6 +56,15 @@ class Predictor:
                 return error, None
         return self.last, None
 
+    def warm_up(self) -> None:
+        """A new trainer takes seconds to start, in which torch can be loading here too."""
+
+        def work() -> None:
+            import_torch()
+            import tinysql_tui.inference.prediction  # noqa: F401
+
+        self._jobs.prepare("weights", work)
+
     def _model(self, ref: ModelRef) -> LanguageModel:
         """While newer weights load, keys are answered with those already here."""
 
