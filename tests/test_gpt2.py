@@ -45,6 +45,12 @@ def test_a_missing_extra_says_how_to_get_it(gpt2_folder, monkeypatch, missing):
         core.load(gpt2_folder if missing == "tokenizers" else "hf:someone/something")
 
 
+def test_a_tokenizers_of_another_api_is_named(gpt2_folder, monkeypatch):
+    monkeypatch.setattr("tokenizers.__version__", "1.0.1")
+    with pytest.raises(TinySQLError, match=r'1\.0\.1 is too new.*"tokenizers<1"'):
+        core.load(gpt2_folder)
+
+
 def test_no_network_is_named(monkeypatch, tmp_path):
     from huggingface_hub import constants
 

@@ -17,7 +17,7 @@ VOCABULARY, MERGES = "vocab.json", "merges.txt"  # the older layout's tokenizer
 END_OF_TEXT = "<|endoftext|>"
 MISSING_EXTRA = (
     "this model needs the models extra. In a clone run `make models`;"
-    " elsewhere, `pip install huggingface_hub tokenizers`."
+    ' elsewhere, `pip install huggingface_hub "tokenizers<1"`.'
 )
 # GPT-2 spells each byte as a printable character: most as themselves, the rest from U+0100.
 _PLAIN = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
@@ -83,6 +83,8 @@ def read_tokenizer(folder: Path, size: int, fields: Mapping[str, Any]) -> Subwor
         import tokenizers
     except ImportError:
         raise TinySQLError(MISSING_EXTRA) from None
+    if not tokenizers.__version__.startswith("0."):
+        raise TinySQLError(f"tokenizers {tokenizers.__version__} is too new: {MISSING_EXTRA}")
     try:
         if (folder / TOKENIZER).is_file():
             backend = tokenizers.Tokenizer.from_file(str(folder / TOKENIZER))
