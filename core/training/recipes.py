@@ -94,7 +94,7 @@ class Classic(Recipe):
 
 @dataclass(frozen=True)
 class Tuning:
-    """Found by search, on seeds other than those the benchmarks use."""
+    """Found by search. docs/figures.md says on which seeds."""
 
     # Rates, as multiples of AdamW's.
     muon_rate: float
@@ -178,7 +178,7 @@ class FastOnRecords(Fast):
         token_spread=0.17,
         position_spread=0.11,
         reading_spread=0.56,
-        writing_spread=0.5,
+        writing_spread=0.25,  # more learns a little sooner, but smears one job over many heads
     )
     # A run that version 1.0 began carries on as it would have there.
     FIRST_TUNING = Tuning(
