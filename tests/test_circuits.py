@@ -11,6 +11,7 @@ import core
 from core.analysis import circuits
 from core.analysis.contrast import other_prompt
 from tests.helpers import PROMPT, downloaded, driving, inside
+from tinysql_tui.text.circuit import convinces, swapped
 
 OTHER = PROMPT.replace("region", "segment")
 IOI = "When Mary and John went to the store, John gave a drink to"
@@ -268,3 +269,19 @@ async def test_long_work_is_cancelled_by_escape(run, monkeypatch):
         await app.until("circuit… 50%")
         await app.press("escape")
         assert "Cancelled" in app.text
+
+
+def test_a_swap_says_which_of_several_it_is():
+    assert swapped([*"abcb"], [*"abca"]) == "a for b (no. 2 of 2)"
+    assert swapped([*"abcb"], [*"axcx"]) == "x for b"
+    assert swapped([*"abc"], [*"xyz"]) == "x for a, y for b and 1 more"
+
+
+def test_a_proof_convinces_only_if_it_is_clear_and_general(lm):
+    general = circuits.Generality(20, 16, 1.0)
+    sound = replace(
+        core.circuit(lm, PROMPT), explains=True, score=1.0, other_score=0.0, fresh=general
+    )
+    assert convinces(sound) and convinces(replace(sound, fresh=None))
+    for doubt in ({"explains": False}, {"score": 0.4}, {"fresh": replace(general, held=15)}):
+        assert not convinces(replace(sound, **doubt))

@@ -46,7 +46,7 @@ def why(
     parts = [
         [
             name,
-            f"{found.effects[name]:+.2f}",
+            f"{found.effects[name]:+z.2f}",
             "against" * (found.effects[name] < 0),
             gaze(found, name),
             habits.get(name) or "",
@@ -54,7 +54,7 @@ def why(
         for name in found.parts
     ]
     strongest = sorted(found.edges, key=lambda edge: -abs(edge.effect))[:EDGES_SHOWN]
-    paths = [[f"{edge.source} → {edge.target}", f"{edge.effect:+.2f}"] for edge in strongest]
+    paths = [[f"{edge.source} → {edge.target}", f"{edge.effect:+z.2f}"] for edge in strongest]
     say(textwrap.fill(question(found), 80) + "\n")
     say("\n".join(aligned([["part", "effect", "", "where", "habit"], *parts])) + "\n")
     say("\n".join(aligned([["strongest paths", "effect"], *paths])) + "\n")

@@ -25,7 +25,7 @@ KEYS = (  # as many as fit
     ("o", "open"),
     ("w", "export"),
 )
-OFFER = "New here? Just watch, or press i to be guided from the start (5 minutes)."
+OFFER = "New here? {} i to be guided from the start (5 minutes)."
 MOST_NOTICE_ROWS = 3
 
 
@@ -42,7 +42,8 @@ def draw_footer(canvas: Canvas, state: ViewState) -> int:
         heading, text, onward = footer.guide.page(state)
         rows += _panel(canvas, heading, f"i {onward} · I back · esc leaves", text)
     elif footer.offering_guide:
-        rows.append([(OFFER, palette.truth)])
+        offer = OFFER.format("Just watch, or press" if state.run.status.alive else "Press")
+        rows.append([(offer, palette.truth)])
     if notice := footer.notice or ("Playing. Any key stops it." if footer.playing else ""):
         rows += [
             [(row, palette.warning.strong)] for row in wrap(notice, canvas.width)[:MOST_NOTICE_ROWS]

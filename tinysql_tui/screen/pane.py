@@ -5,12 +5,14 @@ from functools import partial
 
 from core.errors import TinySQLError
 from tinysql_tui.drawing.bars import progress_bar
-from tinysql_tui.drawing.canvas import Canvas, width_of
+from tinysql_tui.drawing.canvas import Canvas, centred, width_of
 from tinysql_tui.inference.jobs import Cancelled, Pending
 from tinysql_tui.panes import PANE_NAMES, VIEWS, views_of
 from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import Unavailable, ViewState
 from tinysql_tui.text.wording import fit
+
+LONG_PROMPT = 64  # tokens
 
 
 def draw_pane(canvas: Canvas, state: ViewState, pane: int) -> None:
@@ -37,7 +39,9 @@ def draw_pane(canvas: Canvas, state: ViewState, pane: int) -> None:
             progress_bar(
                 inside, (inside.width - width) // 2, inside.height // 2 + 1, width, reason.done
             )
-            inside.put(inside.width // 2 - 6, inside.height // 2 + 2, "esc cancels", palette.dim)
+            long = len(state.subject.tokens) > LONG_PROMPT
+            way_out = "esc cancels" + " · a shorter prompt is quicker" * long
+            inside.put(0, inside.height // 2 + 2, centred(way_out, inside.width), palette.dim)
     if state.measured_at is not None:
         title += f" · as of step {state.measured_at:,}"
     canvas.put(

@@ -14,11 +14,17 @@ FAINTEST_GAP = 0.5  # in logits: below this, shares of it are mostly noise
 
 
 def swapped(tokens: list[str], other: list[str], most: int = 2) -> str:
-    pairs = list(
-        dict.fromkeys(pair for pair in zip(tokens, other, strict=True) if pair[0] != pair[1])
-    )
-    words = ", ".join(f"{_word(theirs)} for {_word(ours)}" for ours, theirs in pairs[:most])
-    return words + f" and {len(pairs) - most} more" * (len(pairs) > most)
+    places: dict[tuple[str, str], list[int]] = {}
+    for at, (ours, theirs) in enumerate(zip(tokens, other, strict=True)):
+        if ours != theirs:
+            places.setdefault((ours, theirs), []).append(at)
+    swaps = [
+        f"{_word(theirs)} for {_word(ours)}"
+        + f" (no. {tokens[: at + 1].count(ours)} of {tokens.count(ours)})"
+        * (not again and tokens.count(ours) > 1)
+        for (ours, theirs), (at, *again) in places.items()
+    ]
+    return ", ".join(swaps[:most]) + f" and {len(swaps) - most} more" * (len(swaps) > most)
 
 
 def question(found: Circuit) -> str:
@@ -28,10 +34,10 @@ def question(found: Circuit) -> str:
         else "With every part at its mean"
     )
     text = (
-        f"{_word(found.token)} leads {_word(found.against)} by {found.score:+.1f} in logits."
-        f" {otherwise}, the lead is {found.other_score:+.1f}."
+        f"{_word(found.token)} leads {_word(found.against)} by {found.score:+z.1f} in logits."
+        f" {otherwise}, the lead is {found.other_score:+z.1f}."
     )
-    if abs(found.score - found.other_score) < FAINTEST_GAP:
+    if _is_faint(found):
         return f"{text} So small a gap is mostly noise."
     return f"{text} Each figure is a share of that gap."
 
@@ -45,12 +51,16 @@ def proof(found: Circuit) -> str:
         f" {round(found.without, 2) + 0:.2f} is left."
     )
     if fresh := found.fresh:
-        verdict = "It holds on" if fresh.held >= 0.8 * fresh.cases else "It holds on only"
+        verdict = "It holds on" if _is_general(found) else "It holds on only"
         text += (
             f" {verdict} {fresh.held} of {fresh.cases} fresh prompts like this, recovering"
             f" {fresh.recovered:.2f} on average."
         )
     return text
+
+
+def convinces(found: Circuit) -> bool:
+    return found.explains and _is_general(found) and not _is_faint(found)
 
 
 def gaze(found: Circuit, part: str) -> str:
@@ -59,6 +69,14 @@ def gaze(found: Circuit, part: str) -> str:
     if where.looks_at is None:
         return at
     return f"{at} reads {_word(found.tokens[where.looks_at])} {weight(where.weight or 0)}"
+
+
+def _is_faint(found: Circuit) -> bool:
+    return abs(found.score - found.other_score) < FAINTEST_GAP
+
+
+def _is_general(found: Circuit) -> bool:
+    return not found.fresh or found.fresh.held >= 0.8 * found.fresh.cases
 
 
 def _word(token: str) -> str:

@@ -61,7 +61,7 @@ class Sweep(Listing):
             for e in ranked
         ]
         how, token = MODE_NAMES[state.subject.knockout_mode], state.label(state.highlight)
-        has = f"leads by {pairs[0][0]:+.2f}" if versus else f"has {pairs[0][0]:.3f}"
+        has = f"leads by {pairs[0][0]:+z.2f}" if versus else f"has {pairs[0][0]:.3f}"
         canvas.line(0, (f"{token} {has}. With one part {how}:", palette.dim))
         changes, chosen = [-0.05, *(after - before for before, after in pairs)], self.row(state)
         rows = window(len(ranked), canvas.height - 1, chosen)
@@ -74,12 +74,12 @@ class Sweep(Listing):
                 parts[rank].name(state.lm.config),
                 palette.page.marked if rank == chosen else palette.page,
             )
-            canvas.put(12, y, f"{after:+6.2f}" if versus else f" {probability(after)}")
+            canvas.put(12, y, f"{after:+z6.2f}" if versus else f" {probability(after)}")
             hurt = off or before - after > 0.02 * abs(before)
             canvas.put(
                 20,
                 y,
-                "off" if off else f"{after - before:+.3f}",
+                "off" if off else f"{after - before:+z.3f}",
                 palette.bad if hurt else palette.dim,
             )
             signed_bar(

@@ -44,16 +44,16 @@ class Attribution(View):
             cell.put(
                 10,
                 0,
-                f"{value:+7.2f}",
+                f"{value:+z7.2f}",
                 palette.page if abs(value) > (high - low) / 20 else palette.dim,
             )
             signed_bar(cell.part(18, 0), 0, value, low, high)
-        less = f"the mean logit, {found.mean_logit:+.2f}"
+        less = f"the mean logit, {found.mean_logit:+z.2f}"
         if found.against_logit is not None:
-            less = f"its rival's, {found.against_logit:+.2f}"
+            less = f"its rival's, {found.against_logit:+z.2f}"
         total = (
-            f"They add up to {sum(parts.values()):+.2f}: the logit,"
-            f" {found.logit:+.2f}, less {less}."
+            f"They add up to {sum(parts.values()):+z.2f}: the logit,"
+            f" {found.logit:+z.2f}, less {less}."
         )
         canvas.line(canvas.height - 1, total, (" Direct effects only.", palette.dim))
 

@@ -29,7 +29,7 @@ class Neighbours(View):
             for y, (other, cosine) in enumerate(_nearest(state, token)[: half.height - 1], 1):
                 name = fit(token_label(other), 15)
                 half.line(
-                    y, f"{name} {cosine:+.2f} ", (bar(cosine, half.width - 22), palette.model)
+                    y, f"{name} {cosine:+z.2f} ", (bar(cosine, half.width - 22), palette.model)
                 )
 
     def numbers(self, state: ViewState) -> Numbers:

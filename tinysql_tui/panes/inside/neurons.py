@@ -62,7 +62,7 @@ class Neurons(Listing):
                 "   off" if off else f"{found.activation:6.2f}",
                 palette.bad if off else palette.dim,
             )
-            table.put(19, y, f"{found.effect:+6.2f}")
+            table.put(19, y, f"{found.effect:+z6.2f}")
             if width > 29:
                 signed_bar(
                     table.part(26, y, width - 30, 1), 0, found.effect, min(sizes), max(sizes)

@@ -58,7 +58,7 @@ class Patching(View):
         has = (
             f"has {ours:.3f}, and {theirs:.3f}"
             if plain
-            else f"leads by {ours:+.2f}, and {theirs:+.2f}"
+            else f"leads by {ours:+z.2f}, and {theirs:+z.2f}"
         )
         what = "what it has" if plain else "the share of that gap lost"
         parts = state.subject.unfolded

@@ -16,7 +16,7 @@ from tinysql_tui.inference.jobs import Cancelled, Pending
 from tinysql_tui.panes.view import Listing, Numbers
 from tinysql_tui.state.subject import ATTENTION, INSIDE, Subject
 from tinysql_tui.state.view_state import ViewState
-from tinysql_tui.text.circuit import gaze, proof, question, swapped
+from tinysql_tui.text.circuit import convinces, gaze, proof, question, swapped
 from tinysql_tui.text.printable import token_label
 from tinysql_tui.text.wording import SHORT_HABITS, fit, head_name
 
@@ -51,7 +51,7 @@ class Why(Listing):
         palette, found = canvas.palette, found_circuit(state)
         roomy = canvas.height > 2 * len(found.parts) + 12
         canvas = canvas.part(0, 0, height=min(canvas.height, 3 * len(found.parts) + 13))
-        canvas = canvas.above(proof(found), palette.truth if found.explains else palette.warning)
+        canvas = canvas.above(proof(found), palette.truth if convinces(found) else palette.warning)
         canvas = canvas.part(0, canvas.paragraph(0, question(found), palette.dim) + roomy)
         names, chosen = ["tokens", *found.parts, "logit"], self.row(state) + 1
         pitch = max(1, min(3, (canvas.height - 4) // (len(names) - 1))) if roomy else 1
@@ -143,7 +143,7 @@ def _draw_part(
     palette, effect = canvas.palette, found.effects[name]
     sizes = [found.effects[part] for part in found.parts]
     canvas.put(0, 0, name, palette.page.marked if chosen else palette.page)
-    canvas.put(10, 0, f"{effect:+.2f}", palette.warning if effect < 0 else palette.page)
+    canvas.put(10, 0, f"{effect:+z.2f}", palette.warning if effect < 0 else palette.page)
     bars = canvas.part(16, 0, 24 if canvas.width > 90 else 6)
     signed_bar(bars, 0, effect, min(sizes), max(sizes))
     spans: list[Span] = [
@@ -161,12 +161,12 @@ def _draw_paths(canvas: Canvas, found: Circuit, name: str) -> None:
     """The chosen part's edges, with their figures."""
     palette = canvas.palette
     for y, (verb, near, far) in enumerate(
-        (("reads", "target", "source"), ("feeds", "source", "target"))
+        (("is fed by", "target", "source"), ("feeds", "source", "target"))
     ):
         spans: list[Span] = [(f"{name} {verb} ", palette.dim)]
         for edge in _by_size([edge for edge in found.edges if getattr(edge, near) == name]):
             ink = palette.model if edge.effect > 0 else palette.warning
-            more: list[Span] = [getattr(edge, far), (f" {edge.effect:+.2f}  ", ink)]
+            more: list[Span] = [getattr(edge, far), (f" {edge.effect:+z.2f}  ", ink)]
             if abs(edge.effect) >= 0.005 and width_of(*spans, *more) <= canvas.width:
                 spans += more
         canvas.line(y, *spans, ("nothing that matters here" * (len(spans) == 1), palette.dim))

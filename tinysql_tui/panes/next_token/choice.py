@@ -19,7 +19,7 @@ Scale = Callable[[float], float]
 DECADES = 6
 OFF_THE_GRAMMAR = {
     Standing.HELD_OUT: "This prefix is held out: training never saw it, so there is no truth here.",
-    Standing.NEVER: "The grammar never generates this prefix, so there is no truth here.",
+    Standing.NEVER: "The grammar never generates this prefix, so there is no truth. ⌫ goes back.",
 }
 
 

@@ -126,7 +126,7 @@ def _draw_rail(canvas: Canvas, state: ViewState, step: NextStep) -> None:
         "guess−target",
         f"norm {step.report.grad_norm:.3g}",
         f"rate {step.rate:.2g}",
-        f"loss {signed(step.losses[1] - step.losses[0])}",
+        f"Δloss {signed(step.losses[1] - step.losses[0])}",
     )
     pitch = max(1, min(4, (canvas.height + 1) // len(PHASES)))
     for index, (phase, figure) in enumerate(zip(PHASES, figures, strict=True)):

@@ -43,7 +43,7 @@ def draw_batch(canvas: Canvas, state: ViewState, step: NextStep) -> None:
 
 
 def draw_losses(canvas: Canvas, state: ViewState, step: NextStep) -> None:
-    which = "each target, averaged by its count" if _is_counted(step) else "its target"
+    which = "each target, weighted by how often it came next" if _is_counted(step) else "its target"
     text = (
         f"A token's loss is −ln of the probability given to {which}. Their mean,"
         f" {step.report.loss:.3f}, is the step's loss."
