@@ -3,7 +3,7 @@
 import math
 import random
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -189,6 +189,8 @@ class FastOnRecords(Fast):
         super().__init__(plan, corpus)
         if plan.tuning == 1:
             self.tuning = self.FIRST_TUNING
+        elif plan.config.copy_head:  # from the smaller start, a few seeds end far from the floor
+            self.tuning = replace(self.tuning, writing_spread=0.5)
         self._queries = CountedRecords(corpus.train)
 
     def batch(self, rng: random.Random) -> Batch:
