@@ -247,7 +247,9 @@ async def test_one_key_asks_why_and_enter_goes_to_the_part(run, lm, cli):
     assert json.loads(cli("why", "--checkpoint", run, "--json"))["parts"] == found.parts
     async with driving(run) as app:
         await app.press("y")
-        assert all(f"{part} {found.effects[part]:+.2f}" in inside(app.text) for part in found.parts)
+        assert all(
+            f"{part} {found.effects[part]:+z.2f}" in inside(app.text) for part in found.parts
+        )
         await app.press("enter")
         assert re.search(r"3 Attention · L\d H\d", app.text)
         await app.press("y", "end", "x")

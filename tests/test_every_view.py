@@ -93,20 +93,20 @@ class Expected:
             self.lm.without(*part[:2]).next_probs(self.ids)[self.token]
             for part in parts_of(self.lm.config)
         )
-        return [f"has {self.p:.3f}", f"{probability(after.item()).strip()} {after - self.p:+.3f}"]
+        return [f"has {self.p:.3f}", f"{probability(after.item()).strip()} {after - self.p:+z.3f}"]
 
     @cached_property
     def circuit(self):
         return core.circuit(self.lm, self.ids, self.token)
 
     def why(self):
-        return [f"{self.circuit.recovered:.2f}", f"by {self.circuit.score:+.1f} in logits"]
+        return [f"{self.circuit.recovered:.2f}", f"by {self.circuit.score:+z.1f} in logits"]
 
     def neurons(self):
         if not self.lm.config.neurons:
             return ["no MLPs"]
         top = core.neuron_effects(self.lm, self.ids, self.token, against=self.circuit.against)[0]
-        return [f"L{top.layer} MLP {top.neuron} {top.activation:.2f} {top.effect:+.2f}"]
+        return [f"L{top.layer} MLP {top.neuron} {top.activation:.2f} {top.effect:+z.2f}"]
 
     def lens(self):
         by_layer = core.logit_lens(self.lm, self.ids).probs[:, -1, self.token]
@@ -114,7 +114,7 @@ class Expected:
 
     def attribution(self):
         parts = core.attribute(self.lm, self.ids, self.token).parts
-        return [f"L0 H1 {parts['L0 H1']:+.2f}", f"up to {sum(parts.values()):+.2f}"]
+        return [f"L0 H1 {parts['L0 H1']:+z.2f}", f"up to {sum(parts.values()):+z.2f}"]
 
     def forward(self):
         return [f" {self.ids[-1]} ", "If it stopped here"]
@@ -126,10 +126,10 @@ class Expected:
     def patching(self):
         if not self.circuit.other:
             return ["No prompt one word away"]
-        return [f"leads by {self.circuit.score:+.2f}, and {self.circuit.other_score:+.2f}", "1.0"]
+        return [f"leads by {self.circuit.score:+z.2f}, and {self.circuit.other_score:+z.2f}", "1.0"]
 
     def neighbours(self):
-        return [f"{core.neighbours(self.lm, self.token)[0][1]:+.2f}"]
+        return [f"{core.neighbours(self.lm, self.token)[0][1]:+z.2f}"]
 
     def gradients(self):
         return [f"{norm:.3g}" for norm in self.history.steps[-1]["layer_grad_norms"]]
