@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from core.errors import TinySQLError
@@ -58,21 +59,13 @@ class Predictor:
 
     def warm_up(self) -> None:
         """A new trainer takes seconds to start, in which torch can be loading here too."""
-
-        def work() -> None:
-            import_torch()
-            import tinysql_tui.inference.prediction  # noqa: F401
-
-        self._jobs.prepare("weights", work)
+        self._jobs.prepare("weights", _loader)
 
     def _model(self, ref: ModelRef) -> LanguageModel:
         """While newer weights load, keys are answered with those already here."""
 
         def work(progress: Progress) -> LanguageModel:
-            import_torch()
-            from tinysql_tui.inference.prediction import load
-
-            return load(ref, progress)
+            return _loader()(ref, progress)
 
         run = self._runs.follow(ref.checkpoint)
         revision = run.revision if ref.step is None else None
@@ -83,3 +76,11 @@ class Predictor:
             return ref and self._model(ref)
         except TinySQLError as error:
             return error
+
+
+def _loader() -> Callable[[ModelRef, Progress], LanguageModel]:
+    """The first call loads torch, so it belongs in a job."""
+    import_torch()
+    from tinysql_tui.inference.prediction import load
+
+    return load

@@ -18,12 +18,12 @@ def swapped(tokens: list[str], other: list[str], most: int = 2) -> str:
     for at, (ours, theirs) in enumerate(zip(tokens, other, strict=True)):
         if ours != theirs:
             places.setdefault((ours, theirs), []).append(at)
-    swaps = [
-        f"{_word(theirs)} for {_word(ours)}"
-        + f" (no. {tokens[: at + 1].count(ours)} of {tokens.count(ours)})"
-        * (not again and tokens.count(ours) > 1)
-        for (ours, theirs), (at, *again) in places.items()
-    ]
+    swaps = []
+    for (ours, theirs), (at, *again) in places.items():
+        swap, count = f"{_word(theirs)} for {_word(ours)}", tokens.count(ours)
+        if count > 1 and not again:
+            swap += f" (no. {tokens[: at + 1].count(ours)} of {count})"
+        swaps.append(swap)
     return ", ".join(swaps[:most]) + f" and {len(swaps) - most} more" * (len(swaps) > most)
 
 
@@ -48,7 +48,7 @@ def proof(found: Circuit) -> str:
         return f"No small circuit was found. The nearest, {count}, recovers {found.recovered:.2f}."
     text = (
         f"Alone, these {count} recover {found.recovered:.2f}. Without them"
-        f" {round(found.without, 2) + 0:.2f} is left."
+        f" {found.without:z.2f} is left."
     )
     if fresh := found.fresh:
         verdict = "It holds on" if _is_general(found) else "It holds on only"
