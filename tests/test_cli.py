@@ -222,3 +222,9 @@ def test_a_token_is_named_as_loosely_as_a_prompt_and_ids_are_checked(lm):
     for ids in ([9999], [-1]):
         with pytest.raises(core.TinySQLError, match="not a token"):
             lm.trace(ids)
+
+
+def test_help_words_a_switch_and_its_default_by_name(cli):
+    words = " ".join(cli("train", "--help").split())
+    assert "--residual / --no-residual" in words
+    assert "[default: True]" not in words and "[default: False]" not in words

@@ -108,7 +108,7 @@ _TRAINING = {
     "norm": _option(str, "layer, rms or none."),
     "mlp": _option(str, "plain, gated or none."),
     "residual": _option(
-        bool, "Each part replaces the stream instead of adding to it.", " /--no-residual"
+        bool, "Each part adds to the stream instead of replacing it.", "--residual/--no-residual"
     ),
     "device": _option(str, "auto, cpu, cuda or mps."),
     "threads": _option(int | None, "[default: one a core, up to 8]"),
