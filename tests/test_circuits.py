@@ -10,7 +10,8 @@ import torch
 import core
 from core.analysis import circuits
 from core.analysis.contrast import other_prompt
-from tests.helpers import PROMPT, downloaded, driving, inside
+from tests.helpers import PROMPT, controller_on, downloaded, driving, inside, screen_of, showing
+from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.text.circuit import convinces, swapped
 
 OTHER = PROMPT.replace("region", "segment")
@@ -271,6 +272,21 @@ async def test_long_work_is_cancelled_by_escape(run, monkeypatch):
         await app.until("circuit… 50%")
         await app.press("escape")
         assert "Cancelled" in app.text
+
+
+@pytest.mark.parametrize(("view", "helps"), [("sweep", True), ("report", False)])
+def test_a_shorter_prompt_is_suggested_only_where_it_helps(run, monkeypatch, view, helps):
+    def halfway(lane, doing, *rest):
+        if lane == "slow":
+            raise Pending(doing, 0.5)
+        return ask(lane, doing, *rest)
+
+    controller = controller_on(run)
+    ask = controller.jobs.ask
+    monkeypatch.setattr(controller.jobs, "ask", halfway)
+    monkeypatch.setattr("tinysql_tui.screen.pane.LONG_PROMPT", 1)
+    text = screen_of(showing(controller, view), (200, 50))
+    assert "esc cancels" in text and ("shorter prompt" in text) == helps
 
 
 def test_a_swap_says_which_of_several_it_is():

@@ -30,6 +30,7 @@ class Pending(Exception):
 
     def __init__(self, doing: str, done: float | None = None) -> None:
         self.doing, self.done = doing, done
+        self.reads_prompt = False  # if so, a shorter prompt would be quicker
 
     def __str__(self) -> str:
         return f"{self.doing}…" if self.done is None else f"{self.doing}… {self.done:.0%}"

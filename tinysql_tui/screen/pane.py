@@ -39,7 +39,7 @@ def draw_pane(canvas: Canvas, state: ViewState, pane: int) -> None:
             progress_bar(
                 inside, (inside.width - width) // 2, inside.height // 2 + 1, width, reason.done
             )
-            long = len(state.subject.tokens) > LONG_PROMPT
+            long = reason.reads_prompt and len(state.subject.tokens) > LONG_PROMPT
             way_out = "esc cancels" + " · a shorter prompt is quicker" * long
             inside.put(0, inside.height // 2 + 2, centred(way_out, inside.width), palette.dim)
     if state.measured_at is not None:

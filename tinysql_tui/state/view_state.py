@@ -236,7 +236,11 @@ class ViewState:
             return _Measured(analysis(lm, *arguments, **options, **reporting), lm.step)
 
         question = analysis, model, run.identity, knockouts, arguments, tuple(options.items())
-        measured = self.jobs.ask("slow" if slow else "quick", doing, question, version, work)
+        try:
+            measured = self.jobs.ask("slow" if slow else "quick", doing, question, version, work)
+        except Pending as pending:
+            pending.reads_prompt = self.prediction.prompt in arguments
+            raise
         if measured.step != lm.step and slow and not whole_run:
             self.measured_at = measured.step
         answer: Answer = measured.answer
