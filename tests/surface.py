@@ -21,11 +21,14 @@ from tinysql_tui.panes import VIEWS
 PROMPT = "SELECT region , SUM ( qty ) FROM sales GROUP BY"
 # The members that docs/python.md shows.
 MEMBERS = {
-    "LanguageModel": "vocabulary trace generate without next_probs",
+    "LanguageModel": "vocabulary trace generate without edited activations next_probs answer chat",
     "Trace": "tokens probs attention copy_attention copy_gate",
 }
 # Objects whose keys are tokens, or names of parts, rather than fields.
-KEYED_BY_DATA = {"next", "drawn", "truth", "temperatures", "neighbours", "parts", "schema"}
+KEYED_BY_DATA = {
+    *("next", "drawn", "truth", "temperatures", "neighbours", "guess", "error", "after"),
+    *("parts", "part_differences", "effects", "gazes", "habits", "gradients", "schema"),
+}
 
 
 def python_names(run):
@@ -50,6 +53,9 @@ def python_names(run):
         "evaluate": core.evaluate(lm, 5),
         "across_training": core.across_training(run, PROMPT, "region")[0],
         "gradient_norms": core.gradient_norms(run)[0],
+        "circuit": core.circuit(lm, PROMPT),
+        "neuron_effects": core.neuron_effects(lm, PROMPT, "region")[0],
+        "describe_neuron": core.describe_neuron(lm, 0, 0),
     }
     for name, result in results.items():
         yield from (f"core.{name}().{field.name}" for field in dataclasses.fields(result))
