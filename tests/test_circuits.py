@@ -9,7 +9,9 @@ import torch
 
 import core
 from core.analysis import circuits
-from core.analysis.contrast import other_prompt
+from core.analysis.contrast import Contrast, other_prompt
+from core.analysis.paths import Wiring
+from core.model.transformer import Transformer
 from tests.helpers import PROMPT, controller_on, downloaded, driving, inside, screen_of, showing
 from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.text.circuit import convinces, swapped
@@ -204,6 +206,30 @@ def test_any_part_is_switched_off_from_python_and_by_flag(lm, run, cli, refused)
         "x": "LAYER.HEAD",
     }.items():
         assert cause in refused("why", "--checkpoint", run, "--off", off)
+
+
+@pytest.mark.parametrize("off", ["0.mlp", "0.mlp.mean"])
+def test_a_part_that_is_switched_off_passes_nothing_on_in_a_circuit(copy_run, off):
+    lm = core.load(copy_run).without(off)
+    tokens = lm.token_id("region"), lm.token_id("segment")
+    contrast = Contrast(lm, lm.encode(PROMPT), *tokens, lm.encode(OTHER))
+    sent = [e.effect for e in Wiring(contrast, contrast.parts).edges(None) if e.source == "L0 MLP"]
+    assert sent and sent == pytest.approx([0] * len(sent), abs=1e-3)
+
+
+def test_a_copy_head_with_its_gate_at_the_mean_still_explains_the_answer(copy_run):
+    found = core.circuit(core.load(copy_run).without("2.0.mean"), PROMPT, "region", other=OTHER)
+    assert "copy head" in found.parts and found.effects["copy head"] > 0.9
+
+
+@pytest.mark.parametrize("residual", [True, False])
+def test_the_neurons_of_an_mlp_that_is_switched_off_have_no_effect(lm, residual):
+    model = Transformer(replace(lm.config, residual=residual)).eval().requires_grad_(False)
+    model.load_state_dict(lm.model.state_dict())
+    found = core.neuron_effects(replace(lm, model=model).without("1.mlp"), PROMPT, "region")
+    assert max(abs(one.effect) for one in found if one.layer == 1) < 1e-4
+    # With no residual stream, the first layer's only way out is through the second.
+    assert any(abs(one.effect) > 1e-4 for one in found if one.layer == 0) == residual
 
 
 def test_a_neurons_effect_contexts_and_tokens_are_measured(lm):

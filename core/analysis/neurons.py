@@ -10,10 +10,10 @@ from torch import Tensor
 
 from core.analysis.contrast import rival_for
 from core.analysis.rerun import Rerun
+from core.analysis.slopes import slopes_at
 from core.data.batches import padded
 from core.language_model import LanguageModel, Prompt, Token
 from core.model.parts import MLP, Part
-from core.model.sites import Edit
 from core.progress import Progress
 
 SHORTLIST = 24  # of those that fired most, and as many that a gradient says should matter
@@ -61,16 +61,12 @@ def neuron_effects(
     rival = rival_for(lm, ids, index, None) if against is None else lm.token_id(against)
     if not hidden:
         return []
-    with torch.enable_grad():
-        sites = lm.sites(
-            ["*.neurons"], [Edit("L0.in", "add", value=torch.zeros(1, requires_grad=True))]
-        )
-        logits = lm.model(torch.tensor([ids]), site=sites, last=1)[0, 0]
-        slopes = torch.autograd.grad(logits[index] - logits[rival], list(sites.seen.values()))
-    activations = torch.cat(list(sites.seen.values())).detach()  # [layers, T, hidden]
+    sites = [f"L{at}.mlp.neurons" for at in range(lm.config.layers)]
+    slopes, seen = slopes_at(lm, ids, lambda logits: logits[index] - logits[rival], sites)
+    activations = torch.cat(list(seen.values()))  # [layers, T, hidden]
     fired, guessed = (
         activations[:, -1].flatten(),
-        (activations * torch.cat(slopes)).sum(1).flatten(),
+        (activations * torch.cat(list(slopes.values()))).sum(1).flatten(),
     )
     count = min(SHORTLIST, hidden)
     among = 1 if layer is None else torch.arange(len(fired)) // hidden == layer

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from core.analysis.attribution import written_by_heads
 from core.analysis.contrast import Contrast
+from core.analysis.slopes import slopes_at
 from core.model.config import ModelConfig
 from core.model.parts import MLP, Part
 from core.model.sites import Edit
@@ -40,13 +41,8 @@ class Wiring:
         self._contrast, self._parts, lm = contrast, parts, contrast.lm
         outputs = list({site for part in parts for site, _ in contrast.outputs(part)})
         weights = [f"{lm.attention_site(part.layer)}.weights" for part in parts]
-        with torch.enable_grad():
-            start = Edit("L0.in", "add", value=torch.zeros(1, requires_grad=True))
-            sites = lm.sites([*outputs, *weights], [start])
-            score = contrast.score(lm.model(torch.tensor([contrast.ids]), site=sites, last=1)).sum()
-            slopes = torch.autograd.grad(score, [sites.seen[site] for site in outputs])
-        self._slopes = contrast.rerun.from_first(dict(zip(outputs, slopes, strict=True)))
-        self._seen = sites.seen
+        slopes, self._seen = slopes_at(lm, contrast.ids, contrast.score, outputs, weights)
+        self._slopes = contrast.rerun.from_first(slopes)
 
     def gaze(self, part: Part) -> Gaze:
         site, _ = part.output(self._contrast.lm.config)
