@@ -220,6 +220,7 @@ def test_a_part_that_is_switched_off_passes_nothing_on_in_a_circuit(copy_run, of
 def test_a_copy_head_with_its_gate_at_the_mean_still_explains_the_answer(copy_run):
     found = core.circuit(core.load(copy_run).without("2.0.mean"), PROMPT, "region", other=OTHER)
     assert "copy head" in found.parts and found.effects["copy head"] > 0.9
+    assert found.gazes["copy head"].at == len(found.tokens) - 1  # its only way to the logit
 
 
 @pytest.mark.parametrize("residual", [True, False])

@@ -47,7 +47,8 @@ class Wiring:
     def gaze(self, part: Part) -> Gaze:
         site, _ = part.output(self._contrast.lm.config)
         by_position = self._estimate(part, site, self._contrast.theirs[site])[0]
-        at = self._contrast.rerun.first + int(by_position.abs().argmax())
+        # From the end, so that a tie goes to the last token: a held gate differs nowhere.
+        at = len(self._contrast.ids) - 1 - int(by_position.abs().flip(0).argmax())
         if part.head == MLP:
             return Gaze(at, None, None)
         weights = self._seen[f"{self._contrast.lm.attention_site(part.layer)}.weights"]
