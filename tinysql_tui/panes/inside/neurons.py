@@ -42,7 +42,7 @@ class Neurons(Listing):
     def draw(self, canvas: Canvas, state: ViewState) -> None:
         palette, effects, chosen = canvas.palette, self._effects(state), self.row(state)
         width = 29 if canvas.width < 100 else 50
-        note = "Effect: the logit difference that is lost when the neuron is zeroed."
+        note = "Effect: the logit difference the intact model loses with the neuron zeroed."
         canvas = canvas.above(note, palette.dim)
         table, parts = canvas.part(0, 0, width), self.parts(state)
         table.line(0, ("neuron       fired effect", palette.dim))
