@@ -16,7 +16,9 @@ import typer
 
 import core
 from tinysql_tui.cli import main
+from tinysql_tui.lessons import figures, staging
 from tinysql_tui.panes import VIEWS
+from tinysql_tui.screen.commands import COMMANDS
 
 PROMPT = "SELECT region , SUM ( qty ) FROM sales GROUP BY"
 # The members that docs/python.md shows.
@@ -71,9 +73,11 @@ def flags():
 
 def json_fields(run, views):
     with tempfile.TemporaryDirectory() as folder:
-        for command in ("eval --n 5", "explain"):
+        for command in ("eval --n 5", "explain", "why"):
             printed = _call(*command.split(), "--checkpoint", run, "--json")
             yield from _fields(f"{command.split()[0]} --json ", json.loads(printed))
+        yield from _fields("compare --json ", json.loads(_call("compare", run, "--json")))
+        yield from _fields("lessons --json ", json.loads(_call("lessons", "--json")))
         ladder = "ladder --sizes nano --steps 1 --n 5 --json --out"
         yield from _fields("ladder --json ", json.loads(_call(*ladder.split(), folder)))
         _call("data", "--n", 5, "--out", folder)
@@ -85,8 +89,16 @@ def json_fields(run, views):
             yield from _fields(f"export {view} ", json.loads(Path(f"{out}.json").read_bytes()))
 
 
+def keys_and_lessons():
+    for command in COMMANDS.values():
+        yield from (f"key {key}: {command.name}" for key in command.keys.split())
+    yield from (f"a lesson's figure {name}" for name in figures.NUMBERS | figures.WORDS)
+    yield from (f"a stop's key {name}" for name in staging.KEYS)
+    yield from (f"a stop's pick {name}" for name in staging.PICKS)
+
+
 def surface(run, views=VIEWS):
-    return {*python_names(run), *flags(), *json_fields(run, views)}
+    return {*python_names(run), *flags(), *keys_and_lessons(), *json_fields(run, views)}
 
 
 def _parameters(name, function):

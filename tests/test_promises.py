@@ -14,7 +14,13 @@ from tests.surface import surface
 
 FIXTURES = Path(__file__).parent / "fixtures"
 FORMAT_1 = FIXTURES / "format-1"
-STORED = json.loads((FORMAT_1 / "project" / "expected.json").read_bytes())
+# What each release gave for the runs that it stored, by project and run.
+STORED = {
+    f"{project}/{kind}": expected
+    for project in ("project", "project-1.1.0")
+    for kind, expected in json.loads((FORMAT_1 / project / "expected.json").read_bytes()).items()
+}
+WITH_SAMPLES_RUN = ("folder", "database", "sql-database")
 
 
 def test_the_released_surface_is_all_still_there(run):
@@ -34,22 +40,27 @@ def test_a_stopped_run_of_the_built_in_grammar_opens_whole_and_resumes():
     assert resume(run) == "finished" and core.load(run).step == 6
 
 
-@pytest.mark.parametrize("kind", STORED)
-def test_a_run_on_each_kind_of_corpus_opens_evaluates_and_resumes(kind, monkeypatch):
+@pytest.mark.parametrize("name", STORED)
+def test_a_run_on_each_kind_of_corpus_opens_evaluates_and_resumes(name, monkeypatch):
     """The project's folder has moved, too, since these runs were stored."""
-    run, stored = (
-        shutil.copytree(FORMAT_1 / "project", "renamed") / Path("checkpoints", kind),
-        STORED[kind],
-    )
+    (project, kind), stored = name.split("/"), STORED[name]
+    run = shutil.copytree(FORMAT_1 / project, "renamed") / Path("checkpoints", kind)
     lm = core.load(run)
     assert lm.next_probs(stored["prompt"]).tolist() == pytest.approx(stored["next"], abs=1e-5)
     assert [core.load(run, step).step for step in core.snapshots(run)] == stored["snapshots"]
     assert f"step {stored['step']}/6" in screen_of(controller_on(run))
     report = core.evaluate(lm, 5)
     assert report.model.val_loss == pytest.approx(stored["val_loss"], abs=1e-4)
-    assert report.model.scores.executes.total == (0 if kind in ("text", "sql") else 5)
+    assert report.model.scores.executes.total == (5 if kind in WITH_SAMPLES_RUN else 0)
     if "resumed" in stored:
         monkeypatch.setattr(recipes, "quickest_dtype", lambda _: torch.float32)
         assert resume(run) == "finished"
         probs = core.load(run).next_probs(stored["prompt"]).tolist()
         assert probs == pytest.approx(stored["resumed"], abs=1e-4)
+
+
+def test_a_run_on_pairs_keeps_the_tokens_that_it_was_trained_with():
+    stored = STORED["project-1.1.0/pairs"]
+    lm = core.load(FORMAT_1 / "project-1.1.0" / "checkpoints" / "pairs")
+    assert lm.encode(stored["prompt"]) == stored["ids"]
+    assert lm.answer(*stored["question"]) == stored["answer"]
