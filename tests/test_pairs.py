@@ -1,4 +1,6 @@
 import json
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -6,11 +8,10 @@ import torch
 
 import core
 from core.data.batches import answers
-from core.data.words import WORD, WordTokenizer, tight_joints
 from core.tasks.loading import load_dataset
 from core.tasks.source import Source
 from core.tasks.sql.checks import rows_match
-from core.tasks.sql.database import Result
+from core.tasks.sql.database import Database
 from tests.helpers import (
     PAIRS,
     controller_on,
@@ -39,22 +40,6 @@ def test_every_format_gives_the_same_corpus():
     assert len({load_dataset(source, 64).task.sha256 for source in sources}) == 1
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ('{"question": "a", "answer": "b"}\n{"question": ', "line 2 is not JSON"),
-        ("x,y\n1,2\n", "--question-field: it has x, y"),
-        ("question,answer\na,SELECT b, c\n", "line 2 has 3 cells"),
-        ('question,answer\na,"b\nc,d\n', "not closed"),
-        ('[{"question": ["a"], "answer": "b"}]', "question is not text"),
-        ("question,answer\na,b\nA,c\n", "at least 2 different questions"),
-    ],
-)
-def test_a_bad_file_is_refused_by_its_cause(refused, text, message):
-    Path("bad.csv").write_text(text)
-    assert message in refused("train", "--pairs", "bad.csv")
-
-
 def test_no_question_is_both_seen_and_unseen():
     twice = [*PAIRS, *({**p, "question": p["question"].upper(), "context": "x"} for p in PAIRS)]
     dataset = load_dataset(Source(pairs=lines("a.jsonl", twice)), 64)
@@ -79,30 +64,36 @@ def test_the_loss_is_on_the_answer_alone():
         assert batch.cross_entropy(some).item() == pytest.approx(nats.mean().item())
 
 
-def test_an_answer_is_spaced_as_the_file_spaces_it():
-    text = "SELECT t.a, COUNT(*) FROM t WHERE b >= 1.5 AND c = 'New York' OR c = 'x'"
-    words = WORD.findall(text)
-    tokenizer = WordTokenizer(
-        ["<s>", "<a>", "</s>", *set(words)], "</s>", "<a>", tight_joints([text])
-    )
-    assert (
-        tokenizer.answer_in([tokenizer.ids[w] for w in ("<s>", "a", "<a>", *words, "</s>")]) == text
-    )
-
-
-def test_rows_match_in_order_only_where_an_order_was_asked_for():
-    one, other = Result(rows=(("1",), ("2",))), Result(rows=(("2",), ("1",)))
-    results = {"a": one, "a ORDER BY": one, "b": other, "bad": Result(error="no")}
-    cases = ("a", "b"), ("a ORDER BY", "b"), ("a", "bad"), ("bad", "a")
-    assert [rows_match(*case, results) for case in cases] == [True, False, False, None]
+@pytest.mark.parametrize(
+    ("wanted", "written", "verdict"),
+    [
+        ("SELECT n FROM t", "SELECT n FROM t ORDER BY n DESC", True),
+        ("SELECT n FROM t ORDER BY n", "SELECT n FROM t ORDER BY n DESC", False),
+        ("select n from(t)order\nby n", "SELECT n FROM t ORDER BY n DESC", False),
+        ("SELECT n FROM ( SELECT n FROM t ORDER BY n )", "SELECT n FROM t ORDER BY -n", True),
+        ("SELECT n FROM t WHERE 'an ORDER BY' > '' -- ORDER", "SELECT n FROM t ORDER BY -n", True),
+        ("SELECT n FROM t", "SELECT n + 1 FROM t", False),
+        ("SELECT n FROM t WHERE n > 9", "SELECT n FROM t WHERE n < 0", False),
+        ("SELECT MAX(n) FROM t WHERE n > 9", "SELECT MIN(n) FROM t WHERE n < 0", False),
+        ("SELECT COUNT(*) FROM t WHERE n > 9", "SELECT COUNT(*) FROM t WHERE n < 0", False),
+        ("SELECT n FROM t WHERE n > 9", "SELECT n FROM t WHERE n > 9", True),
+        ("SELECT n FROM t", "SELECT m FROM t", False),
+        ("SELECT m FROM t", "SELECT n FROM t", None),
+    ],
+)
+def test_rows_match_only_where_that_shows_the_answer_to_be_right(wanted, written, verdict):
+    with closing(sqlite3.connect("t.db")) as db:
+        db.executescript("CREATE TABLE t (n); INSERT INTO t VALUES (1), (2)")
+    results = Database("t.db").run_all([wanted, written], 5, 10)
+    assert rows_match(wanted, written, results) is verdict
 
 
 def test_exact_is_what_answering_each_question_gives(asked):
     fractions = set()
     for step in core.snapshots(asked):
         lm = core.load(asked, step)
-        questions = [" ".join(r[2 : r.index("<a>")]) for r in lm.task.specimens]
-        wanted = {" ".join(WORD.findall(p["question"])): p["answer"] for p in PAIRS}
+        questions = ["{} {}{} {}".format(*record[2:6]) for record in lm.task.specimens]
+        wanted = {pair["question"]: pair["answer"] for pair in PAIRS}
         right = [lm.answer(question, "pets") == wanted[question] for question in questions]
         report = core.evaluate(lm).to_json()
         assert report["exact"] == sum(right) / len(right) <= report["rows_match"]

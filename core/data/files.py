@@ -8,7 +8,14 @@ from core.errors import TinySQLError
 
 MAX_TEXT_BYTES = 256_000_000
 MAX_SQL_BYTES, MAX_PAIRS_BYTES, MAX_TASK_BYTES = 50_000_000, 100_000_000, 5_000_000
-SQLITE_MAGIC = b"SQLite format 3\0"
+# How some files begin, and what to do about each.
+NOT_TEXT = {
+    b"SQLite format 3\0": "a SQLite database: pass it to --db",
+    b"PK\3\4": "a spreadsheet, a document or a zip archive: save it as CSV or text, or unpack it",
+    b"\xd0\xcf\x11\xe0": "an old Excel or Word file: save it as CSV or text",
+    b"PAR1": "a Parquet file: save it as CSV or JSONL",
+    b"\x1f\x8b": "compressed with gzip: unpack it",
+}
 
 
 def check_files(paths: Sequence[Path], limit: int) -> None:
@@ -50,8 +57,10 @@ def names(paths: Sequence[Path]) -> str:
 
 def _binary(path: Path) -> TinySQLError:
     with path.open("rb") as file:
-        if file.read(len(SQLITE_MAGIC)) == SQLITE_MAGIC:
-            return TinySQLError(f"{path} is a SQLite database: pass it to --db, not --data")
+        start = file.read(16)
+    for magic, what in NOT_TEXT.items():
+        if start.startswith(magic):
+            return TinySQLError(f"{path} is {what}")
     return TinySQLError(
         f"{path} is a binary file: it holds NUL bytes. If it is UTF-16 text, add --encoding utf-16."
     )

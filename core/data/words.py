@@ -3,7 +3,6 @@
 import difflib
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -28,7 +27,7 @@ class WordTokenizer(Tokenizer):
         mark: str | None = None,
         tight: Collection[str] = (),
     ) -> None:
-        """`tight` lists the joints of an answer at which no space is written."""
+        """`tight` lists the joints with no space, in the answers of version 1.1's pairs."""
         super().__init__(vocabulary)
         self.start, self.stop, self.ends = self.ids[START], self.ids[stop], (self.ids[stop],)
         self.mark = None if mark is None else self.ids[mark]
@@ -124,13 +123,3 @@ def joints(words: Iterable[str]) -> Iterator[str]:
         if pair[0] in QUOTES and quote in ("", pair[0]):
             quote = "" if quote else pair[0]
         yield "".join("w" if word[0].isalnum() or word[0] == "_" else word for word in pair) + quote
-
-
-def tight_joints(texts: Iterable[str]) -> set[str]:
-    """Those at which these texts mostly have no space."""
-    votes: Counter[str] = Counter()
-    for text in texts:
-        found = list(WORD.finditer(text))
-        for joint, (a, b) in zip(joints(word[0] for word in found), pairwise(found), strict=True):
-            votes[joint] += 1 if a.end() == b.start() else -1
-    return {joint for joint, lead in votes.items() if lead > 0}

@@ -1,6 +1,6 @@
 """Judging a model: by its answers where it is asked questions, and otherwise by its samples."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from core.data.batches import padded
 from core.data.corpus import Corpus, Ids, RecordCorpus, encode_records
@@ -22,8 +22,12 @@ def score_model(
     seed: int = 0,
     corpus: Corpus | None = None,
     written: int | None = None,
+    answers: Mapping[Ids, str] | None = None,
 ) -> Scores:
-    """At most `written` unseen questions are answered in full, to run against a database."""
+    """At most `written` unseen questions are answered in full, to run against a database.
+
+    `answers` are the right ones as their file wrote them, where there is a file.
+    """
     task, records = lm.task, corpus if isinstance(corpus, RecordCorpus) else None
     if task.mark is None:
         return score_samples(lm, count, seed, records.distinct if records else None)
@@ -32,14 +36,17 @@ def score_model(
         if records
         else encode_records(task.tokenizer, task.unseen_records(count, seed))
     )
-    right = _exact(lm, unseen)
+    text = task.tokenizer.answer_in
+    wanted = {record: (answers or {}).get(record, text(record)) for record in unseen}
+    same_tokens = _exact(lm, unseen)
+    right = {record: same_tokens[record] and text(record) == wanted[record] for record in unseen}
     shares = {"exact": Share.of(right[record] for record in unseen)}
     if records:
         seen = records.train[:: max(1, len(records.train) // count)][:count]
         shares["exact_seen"] = Share.of(map(_exact(lm, seen).get, seen))
     unseen = unseen[: written if task.database else SHOWN]
-    replies = [record if right[record] else _reply(lm, record) for record in unseen]
-    matches, not_run = _rows_match(lm, unseen, replies)
+    replies = [record if same_tokens[record] else _reply(lm, record) for record in unseen]
+    matches, not_run = _rows_match(lm, [wanted[record] for record in unseen], replies)
     samples = [
         Sample(_brief(lm, reply), {"exact": right[record], "rows_match": match})
         for record, reply, match in zip(unseen, replies, matches, strict=True)
@@ -72,10 +79,10 @@ def _reply(lm: LanguageModel, record: Ids) -> Ids:
 
 
 def _rows_match(
-    lm: LanguageModel, records: Sequence[Ids], replies: Sequence[Ids]
+    lm: LanguageModel, wanted: Sequence[str], replies: Sequence[Ids]
 ) -> tuple[list[bool | None], str | None]:
     database, text = lm.task.database, lm.task.tokenizer.answer_in
-    pairs = [(text(record), text(reply)) for record, reply in zip(records, replies, strict=True)]
+    pairs = list(zip(wanted, map(text, replies), strict=True))
     if not database:
         return [None] * len(pairs), None
     try:
@@ -90,6 +97,7 @@ def _rows_match(
 def _brief(lm: LanguageModel, reply: Ids) -> str:
     """The question without its context, and the answer."""
     tokenizer = lm.task.tokenizer
-    first = reply.index(tokenizer.ids[QUESTION]) + 1 if QUESTION in tokenizer.ids else 1
+    first = reply.index(tokenizer.ids[QUESTION]) if QUESTION in tokenizer.ids else 1
     question = tokenizer.decode(reply[first : reply.index(tokenizer.mark) + 1])
+    question = question.strip().removeprefix(QUESTION).lstrip()
     return f"{question.replace(ANSWER, '→')} {tokenizer.answer_in(reply)}"

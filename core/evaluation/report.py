@@ -93,11 +93,12 @@ def evaluate(
     notes = [task.cannot_execute] if task.cannot_execute else []
     if not task.truth:
         notes.append("there is no grammar, so no truth: no KL, floor or held-out pairs")
-    corpus, validation = None, None
+    corpus, validation, answers = None, None, None
     most = MOST_VALIDATION // (10 if task.source and task.source.task else 1)  # a slower truth
     try:
         dataset = reload_dataset(task, context)
         corpus, validation = dataset.corpus, Validation(dataset, context, most)
+        answers = dataset.answers
     except TinySQLError as error:
         notes.append(f"no loss or bigram without the corpus: {error}")
     known = corpus.distinct if isinstance(corpus, RecordCorpus) and not task.mark else None
@@ -110,7 +111,7 @@ def evaluate(
             divergence.of(logits, part(progress, 0.8, 1)) if divergence else None,
         )
 
-    scores = score_model(lm, samples if writes_queries else 0, seed, corpus)
+    scores = score_model(lm, samples if writes_queries else 0, seed, corpus, answers=answers)
     if scores.not_run and scores.not_run not in notes:
         notes.append(scores.not_run)
     model = measure(model_logits(lm), scores, part(progress, 0.2, 0.8))

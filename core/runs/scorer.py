@@ -28,6 +28,7 @@ SAMPLES_KEPT, TEXT_SAMPLES, TEXT_LENGTH = 12, 4, 60
 class Scorer:
     def __init__(self, settings: Settings, dataset: Dataset, context: int) -> None:
         self._corpus = corpus = dataset.corpus
+        self._answers = dataset.answers
         of_queries = isinstance(corpus, RecordCorpus)
         count = settings.eval_batches * (QUERIES_A_BATCH if of_queries else WINDOWS_A_BATCH)
         self.validation = Validation(dataset, context, count)
@@ -58,7 +59,7 @@ class Scorer:
             point["habit"] = {"name": habit, **best_at(lm, habit)}
         if isinstance(self._corpus, RecordCorpus):
             count, written = (SAMPLES, None) if final else (QUICK_SAMPLES, QUICK_ANSWERS)
-            scores = score_model(lm, count, step, self._corpus, written)
+            scores = score_model(lm, count, step, self._corpus, written, self._answers)
             point |= scores.shares
         else:
             texts = lm.sample("", TEXT_SAMPLES, TEXT_LENGTH, MODEL_SAMPLING, step)

@@ -1,10 +1,10 @@
 """A corpus and its task. Training is handed only the first."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from core.data.corpus import Corpus, RecordCorpus, encode_records
+from core.data.corpus import Corpus, Ids, RecordCorpus, encode_records
 from core.data.tokenizers import Record
 from core.errors import TinySQLError
 from core.tasks.source import STANDARD_SEED
@@ -16,6 +16,7 @@ class Dataset:
     corpus: Corpus
     task: Task
     notes: list[str]  # what was left out, and why
+    answers: Mapping[Ids, str] = field(default_factory=dict)  # unseen ones, as a file wrote them
 
     @classmethod
     def of_records(

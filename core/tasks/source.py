@@ -5,6 +5,7 @@
 
 import codecs
 import glob
+import hashlib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -21,6 +22,8 @@ STANDARD_COUNT = 100_000
 STANDARD_SEED = 1337
 TASKS = ("ask", "nested", "repeat", "modular")
 PAIRS_SUFFIXES = ".jsonl", ".ndjson", ".json", ".csv", ".tsv"
+PAIRS_READER = 2  # which version of the reader, and of its tokens, a new run on pairs takes
+LARGEST_HASHED = 300_000_000  # bytes: more than any file to train on, but not than any database
 MAX_COUNT = 10_000_000
 QUERIES_FILE, MANIFEST_FILE = "queries.txt", "manifest.json"
 
@@ -36,6 +39,7 @@ class Source:
     question_field: str | None = None
     answer_field: str | None = None
     context_field: str | None = None
+    pairs_reader: int = PAIRS_READER
 
     @property
     def task_file(self) -> str | None:
@@ -136,6 +140,16 @@ class Source:
         if self.dialect in DIALECTS and not self.is_sql:
             raise TinySQLError("--dialect says how to read .sql files, and --data names none")
 
+    def content(self) -> str | None:
+        """A digest of every file that it names. None if there are none."""
+        paths = [self.paths[0] / QUERIES_FILE] if self.is_folder else list(self.paths)
+        paths += [Path(name) for name in (self.task_file, self.pairs, self.db) if name]
+        if self.db and os.path.isfile(log := f"{self.db}-wal") and Path(log).stat().st_size:
+            paths.append(Path(log))  # SQLite's latest changes
+        if not paths:
+            return None
+        return hashlib.sha256(" ".join(map(_digest, paths)).encode()).hexdigest()
+
     def changed(self) -> TinySQLError:
         what = ", ".join(self.data) or self.pairs or self.task or self.db or "the corpus"
         return TinySQLError(f"{what} has changed since this run began")
@@ -144,7 +158,8 @@ class Source:
     def from_json(cls, stored: dict[str, Any]) -> "Source":
         data = tuple(stored["data"])
         unnamed = FIRST_RELEASE if any(_is_sql(Path(name)) for name in data) else AUTO
-        return cls(**{"dialect": unnamed, **stored, "data": data})
+        reader = 1 if stored.get("pairs") else PAIRS_READER
+        return cls(**{"dialect": unnamed, "pairs_reader": reader, **stored, "data": data})
 
 
 def relocated(name: str, place: Path) -> str:
@@ -156,6 +171,17 @@ def relocated(name: str, place: Path) -> str:
     around = Path(_absolute(str(place)), "run").parents
     ends = (str(Path(folder, *parts[cut:])) for cut in range(1, len(parts)) for folder in around)
     return next((path for path in chain([name], ends) if os.path.exists(path)), name)
+
+
+def _digest(path: Path) -> str:
+    """A very large database is known by its size and date, so that it starts as promptly."""
+    try:
+        if (found := path.stat()).st_size > LARGEST_HASHED:
+            return f"{found.st_size}@{found.st_mtime_ns}"
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise TinySQLError(f"{path} cannot be read: {error.strerror}") from None
 
 
 def _is_sql(path: Path) -> bool:
@@ -170,9 +196,15 @@ def _sql_files(folder: Path) -> list[Path]:
 
 def _matching(name: str) -> list[str]:
     """Windows's shells leave a pattern such as *.sql to the program."""
-    name = os.path.expanduser(name)
+    name = os.path.expanduser(_without_nul(name))
     return [name] if os.path.exists(name) else sorted(glob.glob(name)) or [name]
 
 
 def _absolute(name: str) -> str:
-    return os.path.realpath(os.path.expanduser(name))
+    return os.path.realpath(os.path.expanduser(_without_nul(name)))
+
+
+def _without_nul(name: str) -> str:
+    if "\0" in name:
+        raise TinySQLError(f"{name!r} cannot name a file: it has a NUL character in it")
+    return name

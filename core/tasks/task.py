@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from functools import cache, cached_property
 from typing import Any
 
+from core.data.spacing import SpacingTokenizer
 from core.data.tokenizers import CharacterTokenizer, Record, Tokenizer
 from core.data.words import WordTokenizer
 from core.tasks.grammar import Grammar, Truth
@@ -17,7 +18,7 @@ from core.tasks.sql.schema import Schema, builtin_schema
 from core.tasks.sql.tokenizer import SQLTokenizer
 
 TOKENIZERS: dict[str, type[Tokenizer]] = {
-    kind.kind: kind for kind in (SQLTokenizer, CharacterTokenizer, WordTokenizer)
+    kind.kind: kind for kind in (SQLTokenizer, CharacterTokenizer, WordTokenizer, SpacingTokenizer)
 }
 
 

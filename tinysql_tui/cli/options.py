@@ -126,7 +126,7 @@ def with_training_options(command: Callable[..., None]) -> Callable[..., None]:
     def wrapper(**options: Any) -> None:
         chosen = {name: options.pop(name) for name in _TRAINING}
         chosen["data"] = tuple(chosen["data"] or ())
-        source = Source(**{name: chosen.pop(name) for name in asdict(Source())})
+        source = Source(**{name: chosen.pop(name) for name in asdict(Source()) if name in chosen})
         if source.task or source.pairs:
             given = {name: chosen[name] for name in typed(options["ctx"]) & set(chosen)}
             command(settings=Settings.suited_to(source, **given), **options)
@@ -187,3 +187,19 @@ def open_model(
 
 def parse_knockouts(off: list[str] | None) -> list[Knockout]:
     return [Knockout.parse(text) for text in off or ()]
+
+
+def warn_of_spaces(lm: LanguageModel, prompt: str | list[int], *tokens: str | None) -> None:
+    """To an open model, a word with a space before it is another token, and a shell hides it."""
+    probs, known = lm.next_probs(prompt), lm.task.tokenizer.ids
+    for token in filter(None, tokens):
+        twin = token.removeprefix(" ") if token.startswith(" ") else f" {token}"
+        if twin not in known:
+            continue
+        if token not in known:
+            raise TinySQLError(f"{token!r} is not a token of this model. Did you mean {twin!r}?")
+        if probs[known[twin]] > 2 * probs[known[token]]:
+            warn(
+                f"warning: {token!r} has a probability of {probs[known[token]]:.2g} here. You may"
+                f" mean {twin!r}, which is another token and has {probs[known[twin]]:.2g}."
+            )

@@ -1,9 +1,12 @@
 """What is particular to SQL in judging a model: checks, heads' habits, and their wording."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
+from core.errors import TinySQLError
 from core.tasks.grammar import Check, Habit
 from core.tasks.sql.database import Result
+from core.tasks.sql.lexer import lexemes
 
 TITLES = {"groupby_agrees": "GROUP BY agrees"}
 HELD_OUT = "held out of every GROUP BY"
@@ -26,10 +29,27 @@ def rows_match(wanted: str, written: str, results: dict[str, Result]) -> bool | 
     right, ours = results[wanted], results[written]
     if not right.executed or wanted == written:
         return right.executed or None
-    if not ours.executed or ours.stopped or right.stopped:
+    if not ours.executed or ours.stopped or right.stopped or found_nothing(right):
         return False
-    ordered = "ORDER" in wanted.upper().split()
-    return ours.rows == right.rows if ordered else sorted(ours.rows) == sorted(right.rows)
+    if _orders_its_rows(wanted):
+        return ours.rows == right.rows
+    return sorted(ours.rows) == sorted(right.rows)
+
+
+def found_nothing(result: Result) -> bool:
+    """No rows, or a total over none. Countless wrong queries find the same."""
+    return len(result.rows) <= 1 and {cell for row in result.rows for cell in row} <= {"NULL", "0"}
+
+
+def _orders_its_rows(sql: str) -> bool:
+    """An ORDER BY inside brackets belongs to a subquery or a window."""
+    depth = 0
+    with suppress(TinySQLError):  # SQLite lets a comment run on to the end
+        for lexeme in lexemes(sql, "sqlite"):
+            depth += {"(": 1, ")": -1}.get(lexeme.text, 0)
+            if lexeme.text == "ORDER" and depth == 0:
+                return True
+    return False
 
 
 def _select_column(tokens: list[str], at: int) -> list[int]:

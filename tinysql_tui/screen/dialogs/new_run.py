@@ -16,7 +16,7 @@ from core.model.config import CHOICES, SIZES
 from core.runs.folder import Control
 from core.runs.settings import RECIPES, Settings
 from core.tasks.catalogue import suggested_settings
-from core.tasks.source import PAIRS_SUFFIXES, TASKS, Source
+from core.tasks.source import PAIRS_READER, PAIRS_SUFFIXES, TASKS, Source
 from core.tasks.sql.dialects import AUTO, DIALECTS
 from tinysql_tui.screen.dialogs.dialog import Dialog
 from tinysql_tui.screen.dialogs.line import Line
@@ -135,7 +135,8 @@ class NewRunDialog(Dialog):
         if not data:
             return Source(db=db, task=None if task == SQL else task)
         if data == _data(last):
-            return replace(last, db=db, dialect=last.dialect if last.dialect in DIALECTS else AUTO)
+            dialect = last.dialect if last.dialect in DIALECTS else AUTO
+            return replace(last, db=db, dialect=dialect, pairs_reader=PAIRS_READER)
         suffix = Path(data[0]).suffix.lower() if len(data) == 1 else ""
         if suffix == ".toml":
             return Source(db=db, task=data[0])
