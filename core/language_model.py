@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain, repeat
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
@@ -102,9 +103,11 @@ class LanguageModel:
 
     def edited(self, *edits: Edit) -> "LanguageModel":
         """This model with more edits in force."""
-        known = self.activations([0])
+        known = self.intact.activations([0])
         if unknown := [edit.site for edit in edits if edit.site not in known]:
             raise TinySQLError(f"this model has no site {unknown[0]}: `activations` lists them")
+        for edit in edits:
+            Edit(edit.site, "zero", edit.unit)(known[edit.site][None])  # it refuses a wrong unit
         return replace(self, edits=(*self.edits, *edits))
 
     def check_head(self, layer: int, head: int) -> None:
@@ -209,8 +212,15 @@ class LanguageModel:
         sampling: Sampling,
         generator: torch.Generator,
     ) -> Iterator[Step]:
+        """An edit with a row for each token acts on the prompt, and not on what is written."""
+        later = replace(self, edits=tuple(edit for edit in self.edits if not edit.spans_tokens))
+        readers = chain([self], repeat(later))
+
+        def predict(rows: Tensor, cache: KVCache) -> Tensor:
+            return next(readers).run(rows, cache=cache, last=1)[:, 0]
+
         return generate(
-            self._predict,
+            predict,
             ids,
             count=count,
             length=self._room(ids, tokens),
@@ -246,6 +256,10 @@ class LanguageModel:
     @property
     def intact(self) -> "LanguageModel":
         return replace(self, knockouts=(), edits=()) if self.knockouts or self.edits else self
+
+    def is_off(self, part: Part) -> bool:
+        """Whether its output is zeroed or held. A head that is made even still passes things on."""
+        return any(off.part == part and off.mode != "even" for off in self.knockouts)
 
     def sites(self, keep: Iterable[str] = (), edits: Iterable[Edit] = ()) -> Sites:
         """For one pass: this model's knock-outs and edits, and then these."""
@@ -298,6 +312,3 @@ class LanguageModel:
             return TEXT_TOKENS if tokens is None else tokens
         room = 0 if stop in ids else self.config.context - len(ids)  # a query cannot slide
         return room if tokens is None else min(tokens, room)
-
-    def _predict(self, ids: Tensor, cache: KVCache) -> Tensor:
-        return self.run(ids, cache=cache, last=1)[:, 0]

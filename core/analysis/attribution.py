@@ -33,7 +33,8 @@ def attribute(
     what it adds to the token that this one is set `against`.
     """
     model, index, final = lm.model, lm.token_id(token), lm.stream_sites[-1]
-    seen = last_rows(lm, prompt, 1, "L0.in", "*.attn.heads", "*.mlp.out", final)
+    own_logits = "copy.logits" if lm.config.copy_head else "logits"
+    seen = last_rows(lm, prompt, 1, "L0.in", "*.attn.heads", "*.mlp.out", final, own_logits)
     vectors = {"embedding": seen["L0.in"][-1]}
     biases = torch.zeros(lm.config.width)
     for layer in range(lm.config.layers):
@@ -60,15 +61,15 @@ def attribute(
     parts = dict(zip(vectors, shares.tolist(), strict=True))
     constant = norm(torch.zeros_like(stream)) @ (row - other_row) + own_bias - other_bias
     parts["biases"] += constant.item()
-    logit, less = (
-        (norm(stream) @ row + own_bias).item(),
-        (norm(stream) @ other_row + other_bias).item(),
-    )
-    found = Attribution(lm.vocabulary[index], logit, parts, copy_head_note(lm), less)
+    logits = seen[own_logits][-1]
+    logit, mean = logits[index].item(), logits.mean().item()
+    less = mean if rival is None else logits[rival].item()
+    if lm.edits:  # an edit to the stream, or after it, is no part's doing
+        parts["edits"] = logit - less - sum(parts.values())
+    found = Attribution(lm.vocabulary[index], logit, parts, copy_head_note(lm), mean)
     if rival is None:
         return found
-    mean = model.unembed(norm(stream)).mean().item()
-    return replace(found, mean_logit=mean, against=lm.vocabulary[rival], against_logit=less)
+    return replace(found, against=lm.vocabulary[rival], against_logit=less)
 
 
 def written_by_heads(lm: LanguageModel, layer: int, seen: dict[str, Tensor]) -> Tensor:

@@ -15,6 +15,7 @@ from core.progress import Progress, part, reporting
 LEEWAY = 0.2  # a circuit explains a choice if it recovers the whole of it, give or take this
 AIM = 0.15  # the search looks for a little better than that
 ESSENTIAL = 0.1  # a part with this much effect, either way, is never dropped to save room
+NEAR_TIE = 0.5  # in logits: one token is less than 1.65 times as likely as the other
 FRESH_CASES, FRESH_RECORDS, FRESH_SEED = 20, 600, 30_000
 
 
@@ -45,6 +46,7 @@ class Circuit:
     edges: list[Edge]
     gazes: dict[str, Gaze]
     fresh: Generality | None
+    near_tie: bool  # if so, there is hardly a preference to explain, whatever is found
 
 
 def circuit(
@@ -73,6 +75,8 @@ def find_circuit(
     progress: Progress | None = None,
 ) -> Circuit:
     contrast = Contrast(lm, list(ids), token, rival, list(other) if other else None)
+    if not contrast.parts:
+        raise TinySQLError("every part is switched off, so there is no circuit to find")
     if abs(contrast.scores[0] - contrast.scores[1]) < 1e-4:
         raise TinySQLError(
             "the model scores both prompts alike, so there is no difference to explain"
@@ -97,6 +101,7 @@ def find_circuit(
         wiring.edges(part(progress, 0.6, 0.95)),
         {one.name(lm.config): wiring.gaze(one) for one in parts},
         _generality(contrast, parts) if other else None,
+        abs(contrast.scores[0]) < NEAR_TIE,
     )
 
 

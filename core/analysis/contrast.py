@@ -31,7 +31,7 @@ class Contrast:
         self, lm: LanguageModel, ids: list[int], token: int, rival: int, other: list[int] | None
     ) -> None:
         self.lm, self.ids, self.token, self.rival, self.other = lm, ids, token, rival, other
-        self.parts = parts_of(lm.config)
+        self.parts = [part for part in parts_of(lm.config) if not lm.is_off(part)]
         self.rerun = rerun = Rerun(lm, ids, changes(ids, other)[0] if other else 0)
         if other:
             theirs = lm.read(other, *OUTPUTS, *lm.stream_sites, "logits")
@@ -62,6 +62,8 @@ class Contrast:
         """Logits, with each variation's parts taking their output from the other prompt."""
 
         def edits(part: Part) -> list[Edit]:
+            if self.lm.is_off(part):
+                return []
             return [
                 Edit(site, "replace", unit, self.theirs[site]) for site, unit in self.outputs(part)
             ]
@@ -110,12 +112,12 @@ def settle(
     rival = None if against is None else lm.token_id(against)
     if rival == index:
         raise TinySQLError(f"{lm.vocabulary[index]} cannot be its own rival")
-    theirs = (
-        other_prompt(lm, ids, index, rival, progress=progress)
-        if other is None
-        else lm.window(other)
-    )
-    return ids, index, rival_for(lm, ids, index, theirs) if rival is None else rival, theirs
+    intact = lm.intact  # so that switching a part off does not change the question
+    if other is None:
+        theirs = other_prompt(intact, ids, index, rival, progress=progress)
+    else:
+        changes(ids, theirs := lm.window(other))
+    return ids, index, rival_for(intact, ids, index, theirs) if rival is None else rival, theirs
 
 
 def other_prompt(

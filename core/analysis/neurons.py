@@ -8,13 +8,15 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from core.analysis.contrast import rival_for
+from core.analysis.contrast import settle
 from core.analysis.rerun import Rerun
 from core.analysis.slopes import slopes_at
 from core.data.batches import padded
 from core.language_model import LanguageModel, Prompt, Token
 from core.model.parts import MLP, Part
+from core.model.transformer import Transformer
 from core.progress import Progress
+from core.tasks.task import Task
 
 SHORTLIST = 24  # of those that fired most, and as many that a gradient says should matter
 CONTEXTS, CONTEXT_LENGTH, TOKENS_LISTED = 24, 12, 12
@@ -58,9 +60,9 @@ def neuron_effects(
 ) -> list[NeuronEffect]:
     """Those that fired most or mattered most, in all layers or one; the largest effect first."""
     ids, index, hidden = lm.window(prompt), lm.token_id(token), lm.config.neurons
-    rival = rival_for(lm, ids, index, None) if against is None else lm.token_id(against)
     if not hidden:
         return []
+    rival = settle(lm, ids, index, None, None)[2] if against is None else lm.token_id(against)
     sites = [f"L{at}.mlp.neurons" for at in range(lm.config.layers)]
     slopes, seen = slopes_at(lm, ids, lambda logits: logits[index] - logits[rival], sites)
     activations = torch.cat(list(seen.values()))  # [layers, T, hidden]
@@ -90,7 +92,7 @@ def describe_neuron(
     """Measured on ordinary input: fresh records of the grammar, or else the model's own writing."""
     Part(layer, MLP, neuron).check(lm.config)
     inputs, model, words = lm.ordinary_inputs(MORE_INPUT, progress), lm.model, lm.vocabulary
-    values = _on_ordinary_input(lm.intact, layer)[:, neuron]
+    values = _on_ordinary_input(model, lm.task, layer)[:, neuron]
     places = [(ids, at) for ids in inputs for at in range(1, len(ids))]
     contexts: dict[tuple[int, ...], float] = {}
     for place in values.abs().argsort(descending=True).tolist():
@@ -100,7 +102,7 @@ def describe_neuron(
         )
         if len(contexts) == CONTEXTS:
             break
-    typical = lm.read(inputs[0], lm.stream_sites[-1])[lm.stream_sites[-1]][-1]
+    typical = lm.intact.read(inputs[0], lm.stream_sites[-1])[lm.stream_sites[-1]][-1]
     pushes = model.unembedding @ model.final_norm.passes_on(
         model.block(layer).mlp_down.weight[:, neuron], typical
     )
@@ -120,8 +122,9 @@ def describe_neuron(
 
 
 @lru_cache(maxsize=2)
-def _on_ordinary_input(lm: LanguageModel, layer: int) -> Tensor:
+def _on_ordinary_input(model: Transformer, task: Task, layer: int) -> Tensor:
     """[positions, hidden], less each input's first token, whose numbers are like no other's."""
+    lm = LanguageModel(model, task)
     inputs, site, found = lm.ordinary_inputs(MORE_INPUT), f"L{layer}.mlp.neurons", []
     for start in range(0, len(inputs), 32):
         (ids, real), sites = padded(inputs[start : start + 32]), lm.sites([site])

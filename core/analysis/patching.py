@@ -85,7 +85,8 @@ def patch(
     """Patch each (layer, position) in turn, and each part, between two prompts of one length."""
     ids, index, rival, theirs = settle(lm, prompt, token, against, other)
     contrast = Contrast(lm, ids, index, rival, theirs)
-    rerun, names = contrast.rerun, [one.name(lm.config) for one in contrast.parts]
+    rerun, parts = contrast.rerun, parts_of(lm.config)
+    names = [one.name(lm.config) for one in parts]
 
     def measured(logits: Tensor) -> Tensor:
         return torch.stack([logits.softmax(-1)[..., index], contrast.score(logits)])
@@ -98,7 +99,7 @@ def patch(
     for layer, some in reporting(jobs, part(progress, 0, 0.5)):
         places = some[:, None] == torch.arange(rerun.first, len(ids))
         grid[:, layer, some] = measured(patch_stream(contrast, layer, places))
-    by_part = measured(contrast.replaced([[one] for one in contrast.parts], part(progress, 0.5, 1)))
+    by_part = measured(contrast.replaced([[one] for one in parts], part(progress, 0.5, 1)))
     (p, difference), (p_other, difference_other) = (
         ours.tolist(),
         measured(contrast.other_logits).tolist(),

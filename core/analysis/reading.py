@@ -73,7 +73,8 @@ def read_on(lm: LanguageModel, prompt: Prompt) -> Reading:
 def last_rows(lm: LanguageModel, prompt: Prompt, count: int, *names: str) -> dict[str, Tensor]:
     """These sites at the prompt's last `count` tokens. Keys and values are given for them all."""
     ids = lm.window(prompt)
-    first, reading = max(0, len(ids) - count), _remembered(lm, ids)
+    first = max(0, len(ids) - count)
+    reading = Reading() if lm.edits else _remembered(lm, ids)  # an edit may span the prompt
     if all(at in reading.recent for at in range(first, len(ids))):
         rows, cache = [reading.recent[at] for at in range(first, len(ids))], reading.cache
         wanted = [name for name in rows[0][0] if matches(name, names)]

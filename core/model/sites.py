@@ -33,18 +33,45 @@ class Edit:
             raise TinySQLError(f"an edit is zero, mean, replace or add, not {self.how!r}")
         if self.how in ("replace", "add") and self.value is None:
             raise TinySQLError(f"an edit that is to {self.how} needs a value")
+        if self.how == "add" and isinstance(self.value, int | float):
+            object.__setattr__(self, "value", torch.tensor(float(self.value)))
+        if not all(one is None or isinstance(one, Tensor) for one in (self.value, self.where)):
+            raise TinySQLError("an edit's value, and its where, are tensors")
+        if self.where is not None and self.where.dtype != torch.bool:
+            raise TinySQLError("an edit's where is a tensor of true and false")
 
     def __call__(self, old: Tensor) -> Tensor:
+        heads = old.ndim == 4  # [B, H, T, ...] rather than [B, T, channels]
+        self._check_fits(old, units=old.shape[1 if heads else -1])
         if self.how == "zero":  # a masked score stays masked
             new = torch.zeros_like(old).masked_fill(old.isneginf(), -math.inf)
         else:
             assert self.value is not None
             new = old + self.value if self.how == "add" else self.value.expand_as(old)
         if self.unit is not None:
-            heads = old.ndim == 4  # [B, H, T, ...] rather than [B, T, channels]
             chosen = torch.arange(old.shape[1 if heads else -1]) == self.unit
             new = new.where(chosen[:, None, None] if heads else chosen, old)
         return new if self.where is None else new.where(self.where, old)
+
+    @property
+    def spans_tokens(self) -> bool:
+        """Whether it holds something for each token, and so fits a prompt of only one length."""
+        tensors = [one for one in (self.value, self.where) if one is not None]
+        by_key = self.site.endswith(("scores", "weights"))
+        return any(size > 1 for one in tensors for size in one.shape[-2 : None if by_key else -1])
+
+    def _check_fits(self, old: Tensor, units: int) -> None:
+        if self.unit is not None and not 0 <= self.unit < units:
+            raise TinySQLError(f"{self.site} has units 0 to {units - 1}, and no unit {self.unit}")
+        for name, tensor in (("value", self.value), ("where", self.where)):
+            if tensor is None:
+                continue
+            sizes = zip(reversed(tensor.shape), reversed(old.shape), strict=False)
+            if tensor.ndim > old.ndim or any(ours not in (1, theirs) for ours, theirs in sizes):
+                raise TinySQLError(
+                    f"an edit's {name} has shape {list(tensor.shape)}, and here {self.site} has"
+                    f" {list(old.shape[1:])}. It fits only prompts of one length."
+                )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Edit) and self._key == other._key

@@ -1,7 +1,6 @@
 """metrics.jsonl: a line for each step, and a line for each time the model is scored."""
 
 import json
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
@@ -11,7 +10,7 @@ from core.kinds import fits, kinds_of
 Point = dict[str, Any]
 MAX_POINTS = 2000  # of each kind, kept by a reader: more than any terminal can draw
 READ_SIZE = 1 << 22
-SCORE_LINE = b'{"kind": "score"'
+SCORE_MARK = b'"val_loss"'  # in no other line, however it is spaced or its fields are ordered
 
 
 class _Step(TypedDict):
@@ -62,7 +61,11 @@ class MetricsWriter:
             "score": history.scores[-1]["step"] if history.scores else -1,
         }
         path.touch()
-        os.truncate(path, reader.offset)  # a line that was cut off in the middle
+        with path.open("r+b") as file:
+            file.truncate(reader.offset)  # a line that was cut off in the middle
+            file.seek(max(0, reader.offset - 1))
+            if file.read() not in (b"", b"\n"):
+                file.write(b"\n")
 
     def append(self, point: Point) -> None:
         if point["step"] > self._logged[point["kind"]]:
@@ -75,6 +78,15 @@ class MetricsWriter:
 class History:
     steps: list[Point] = field(default_factory=list)
     scores: list[Point] = field(default_factory=list)
+    unreadable: list[int] = field(default_factory=list)  # the numbers of such lines
+
+    @property
+    def problem(self) -> str | None:
+        if not self.unreadable:
+            return None
+        first, *others = self.unreadable
+        more = f" and {len(others):,} more" if others else ""
+        return f"line {first:,}{more} of metrics.jsonl cannot be read, so the curve has a gap"
 
     @property
     def step(self) -> int:
@@ -99,20 +111,27 @@ class MetricsReader:
             with self._path.open("rb") as file:
                 file.seek(start)
                 while lines := file.readlines(READ_SIZE):
-                    if not lines[-1].endswith(b"\n"):  # still being written
+                    if not lines[-1].endswith(b"\n") and not _parse(lines[-1]):  # half written
                         self._take(lines[:-1])
                         break
                     self._take(lines)
         except FileNotFoundError:
             pass
         if self.offset > start:
-            self._history = History(self._steps.points(), self._scores.points())
+            steps, scores = self._steps.points(), self._scores.points()
+            self._history = History(steps, scores, self._unreadable())
         return self._history
 
     def _take(self, lines: list[bytes]) -> None:
         self.offset += sum(map(len, lines))
-        self._scores.extend([line for line in lines if line.startswith(SCORE_LINE)])
-        self._steps.extend([line for line in lines if not line.startswith(SCORE_LINE)])
+        self._scores.extend([line for line in lines if SCORE_MARK in line])
+        self._steps.extend([line for line in lines if SCORE_MARK not in line and line.strip()])
+
+    def _unreadable(self) -> list[int]:
+        if not (damaged := self._steps.damaged | self._scores.damaged):
+            return []
+        with self._path.open("rb") as file:
+            return [number for number, line in enumerate(file, 1) if line in damaged]
 
 
 class _Thinned:
@@ -136,14 +155,18 @@ class _Thinned:
         self._parsed = {line: self._parsed.get(line) or _parse(line) for line in lines}
         return [point for point in self._parsed.values() if point]
 
+    @property
+    def damaged(self) -> set[bytes]:
+        return {line for line, point in self._parsed.items() if not point}
+
 
 def _parse(line: bytes) -> Point | None:
-    """A damaged line is passed over."""
+    """None if it is damaged."""
     try:
         point: Point = json.loads(line)
-    except ValueError:
+    except (ValueError, RecursionError):
         return None
-    if not line.startswith(SCORE_LINE):
+    if SCORE_MARK not in line or not isinstance(point, dict):
         return point if fits(point, _Step) and len(point["layer_grad_norms"]) > 2 else None
     shares = (point[name] for name in point.keys() - kinds_of(_Score))
     counted = all(fits(share, list[int]) and len(share) == 2 for share in shares)

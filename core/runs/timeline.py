@@ -1,6 +1,7 @@
 """Following a probability, a head and the gradients through a run."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -29,7 +30,10 @@ def gradient_norms(run: str | os.PathLike[str]) -> list[GradientNorms]:
     """Before clipping. A long run is thinned to about 2,000 steps."""
     folder = RunFolder.named(run)
     folder.read_record()
-    steps = MetricsReader(folder.metrics).read().steps
+    history = MetricsReader(folder.metrics).read()
+    if history.problem:
+        warnings.warn(f"in {folder.path}, {history.problem}", stacklevel=2)
+    steps = history.steps
     return [GradientNorms(point["step"], point["layer_grad_norms"]) for point in steps]
 
 

@@ -17,6 +17,7 @@ from tinysql_tui.cli.options import (
     newest_run,
     open_model,
     parse_knockouts,
+    warn_of_spaces,
 )
 from tinysql_tui.cli.output import progress_bar, say, say_json, warn
 from tinysql_tui.text.wording import describe
@@ -61,6 +62,7 @@ def explain(
         else [prompt]
     )
     encoded = [lm.window(lm.chat(text) if chat else text) for text in prompts]
+    warn_of_spaces(lm, encoded[0], token, against)
     chosen = None if token is None else lm.token_id(token)
     other = lm.chat(other) if chat and other else other
     rival = None if against is None else lm.token_id(against)

@@ -18,6 +18,7 @@ from tinysql_tui.cli.options import (
     Step,
     checkpoint_or_newest,
     parse_knockouts,
+    warn_of_spaces,
 )
 from tinysql_tui.cli.output import say, warn
 
@@ -95,6 +96,7 @@ def export(
     prompt = lm.task.examples[0] if prompt is None else prompt
     if chat:
         prompt, other = lm.chat(prompt), other and lm.chat(other)
+    warn_of_spaces(lm, prompt, token, against)
     lm.check_head(layer, head)
     for knockout in knockouts:
         lm.without(*knockout)

@@ -8,7 +8,17 @@ from typer import Option
 
 import core
 from core.progress import part
-from tinysql_tui.cli.options import Against, AsJson, Chat, Checkpoint, Off, Other, Step, open_model
+from tinysql_tui.cli.options import (
+    Against,
+    AsJson,
+    Chat,
+    Checkpoint,
+    Off,
+    Other,
+    Step,
+    open_model,
+    warn_of_spaces,
+)
 from tinysql_tui.cli.output import progress_bar, say, say_json
 from tinysql_tui.text.circuit import gaze, proof, question
 from tinysql_tui.text.wording import aligned, head_name
@@ -34,6 +44,7 @@ def why(
     prompt = lm.task.examples[0] if prompt is None else prompt
     if chat:
         prompt, other = lm.chat(prompt), other and lm.chat(other)
+    warn_of_spaces(lm, prompt, token, against)
     with progress_bar("Looking for the circuit") as progress:
         found = core.circuit(
             lm, prompt, token, against=against, other=other, progress=part(progress, 0, 0.6)

@@ -2,6 +2,7 @@
 
 import threading
 import time
+import traceback
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from queue import SimpleQueue
@@ -62,13 +63,14 @@ class Jobs:
 
     def __init__(self, background: bool = True) -> None:
         """With no screen to keep moving, as in an export, all work can be done on the spot."""
-        self._background = background
+        self.background = background
         self.wake: Callable[[bool], object] = lambda urgent: None
         self._lanes: dict[str, SimpleQueue[_Job | None]] = {}
         self._running: dict[Hashable, _Job] = {}
         self._answered: dict[Hashable, _Job] = {}
         self._wanted: set[Hashable] = set()
         self.patience = PATIENCE
+        self.tracebacks: dict[str, None] = {}  # of our own faults, each once and in order
         self._began = self.key_at = 0.0
         self._awaited: _Job | None = None
 
@@ -148,7 +150,7 @@ class Jobs:
             self._answered[question] = self._running.pop(question)
 
     def _start(self, job: _Job) -> None:
-        if not self._background:
+        if not self.background:
             self._perform(job)
             return
         if job.lane not in self._lanes:
@@ -167,7 +169,7 @@ class Jobs:
 
         def pause() -> None:
             wait = self.key_at + RIGHT_OF_WAY - time.monotonic()
-            if gives_way and self._background and wait > 0:
+            if gives_way and self.background and wait > 0:
                 time.sleep(wait)
             if job.dropped:
                 raise _Dropped
@@ -185,11 +187,20 @@ class Jobs:
         try:
             pause()
             job.answer = work and work(progress)
-        except (Exception, _Dropped) as error:  # raised again on the thread that asked
-            job.error = explained(error) or TinySQLError(
-                f"This went wrong inside tinysql-tui: {error!r}"
-            )
-        AT_A_PAUSE.reset(earlier)
+        except _Dropped:
+            job.error = Cancelled(CANCELLED)
+        except Exception as error:
+            job.error = explained(error)  # raised again on the thread that asked
+            if not job.error and not self.background:
+                raise
+            if not job.error:
+                self.tracebacks[traceback.format_exc()] = None
+                job.error = TinySQLError(
+                    f"This went wrong inside tinysql-tui: {error!r}. The details are printed when"
+                    " you quit."
+                )
+        finally:
+            AT_A_PAUSE.reset(earlier)
         job.finished.set()
         if not job.dropped and job is not self._awaited:
             self.wake(job.urgent)

@@ -136,13 +136,19 @@ class ViewState:
 
     @cached_property
     def other(self) -> tuple[int, ...] | None:
-        """The user's other prompt if it fits, or else a telling one, if there is one."""
+        """The user's other prompt, or else a telling one, if there is one."""
         from core.analysis.contrast import other_prompt
 
         prompt, other = self.prediction.prompt, self.subject.other
-        if other and len(other) == len(prompt) and other != prompt:
+        if other and len(other) != len(prompt):
+            raise Unavailable(
+                f"Your other prompt has {len(other)} tokens, and this one has {len(prompt)} up to"
+                " the cursor. They must be alike in length: press d to change or empty it."
+            )
+        if other:
             return other
-        arguments = prompt, self.highlight, self.subject.rival
+        rival = self.subject.rival
+        arguments = prompt, self.highlight, None if rival == self.highlight else rival
         found = self.ask(
             "Choosing another prompt", other_prompt, *arguments, slow=True, intact=True
         )

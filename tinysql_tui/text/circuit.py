@@ -37,6 +37,8 @@ def question(found: Circuit) -> str:
         f"{_word(found.token)} leads {_word(found.against)} by {found.score:+z.1f} in logits."
         f" {otherwise}, the lead is {found.other_score:+z.1f}."
     )
+    if found.near_tie:
+        return f"{text} The two are nearly tied, so what follows is mostly noise."
     if _is_faint(found):
         return f"{text} So small a gap is mostly noise."
     return f"{text} Each figure is a share of that gap."
@@ -60,7 +62,7 @@ def proof(found: Circuit) -> str:
 
 
 def convinces(found: Circuit) -> bool:
-    return found.explains and _is_general(found) and not _is_faint(found)
+    return found.explains and _is_general(found) and not (_is_faint(found) or found.near_tie)
 
 
 def gaze(found: Circuit, part: str) -> str:

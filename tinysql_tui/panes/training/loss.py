@@ -200,6 +200,8 @@ def _status(canvas: Canvas, run: FollowedRun, shown: int | None) -> list[tuple[s
                 f" One had formed by step {since:,}."
             )
         rows.append((text, palette.other if habit["formed"] else palette.dim))
+    if problem := run.history.problem:
+        rows.append((f"{problem.capitalize()}.", palette.bad))
     if (best := run.overfitted_after) is not None:
         rows.append(
             (f"Overfitting: validation was best at step {best:,}. B goes there.", palette.warning)
