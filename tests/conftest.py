@@ -11,6 +11,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 import core
+from core.runs import process
 from core.runs.settings import Settings
 from core.tasks.loading import write_corpus
 from core.tasks.source import Source
@@ -27,6 +28,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and so do the trainers they start
 torch.set_num_threads(1)
+process.NICENESS = 0  # or, while other tests keep every core busy, a trainer gets next to no time
 
 
 def pytest_collection_finish():

@@ -80,7 +80,7 @@ def test_another_shells_run_is_followed_and_paused_but_never_stopped(trainer, re
         assert "another process is training run" in refused("train", "--checkpoint", "run", *flags)
     controller = controller_on("run")
     assert "● training" in screen_of(controller)
-    controller.run.toggle_pause()
+    controller.runs.toggle_pause(controller.run)
     wait_for(lambda: controller.poll() and controller.run.status.state == "paused")
     assert "‖ paused" in screen_of(controller)
     assert controller.update().lm.step == controller.run.history.step
@@ -134,14 +134,14 @@ def test_a_suspended_trainer_is_not_said_to_be_training(trainer, monkeypatch):
         wait_for(
             lambda words=words: controller.poll() is not None and words in screen_of(controller)
         )
-    controller.run.toggle_pause()
+    controller.runs.toggle_pause(controller.run)
     time.sleep(2)  # no steps now, yet it is not silent
     assert RunFolder(Path("run")).read_status().state == "paused"
 
 
 def test_a_run_that_failed_here_is_followed_when_another_resumes_it(trainer, few_queries):
     controller = controller_on(train("run", stop_at=2, source=few_queries, steps=100_000))
-    controller.run.toggle_pause()
+    controller.runs.toggle_pause(controller.run)
     controller.run.trainer._child.kill()
     wait_for(lambda: controller.poll() is not None and "✗ failed" in screen_of(controller))
     trainer("--resume", after=5)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import core
 from core.errors import TinySQLError
 from core.model.parts import Knockout
 from core.runs.folder import list_runs
@@ -17,7 +18,7 @@ from tinysql_tui.lessons.lesson import SHIPPED, read_lesson
 from tinysql_tui.lessons.player import Player
 from tinysql_tui.lessons.sharing import share
 from tinysql_tui.panes import VIEWS
-from tinysql_tui.state.followed_run import FollowedRun
+from tinysql_tui.state.runs import Runs
 
 
 def lesson(stop, runs=""):
@@ -71,7 +72,7 @@ def test_the_tour_skips_what_a_model_lacks(gpt2_folder):
 
 def test_the_twin_differs_only_by_its_copy_head_and_noise_is_not_narrated(few_queries, monkeypatch):
     run, started = train("run", source=few_queries, recipe="classic", batch=2, steps=3), []
-    monkeypatch.setattr(FollowedRun, "start", lambda _, settings, __: started.append(settings))
+    monkeypatch.setattr(Runs, "_start", lambda _, run, settings, control: started.append(settings))
     controller = controller_on(run)
     assert "needs has_learned == 1" in said(playing(controller, "tour", 7), controller)
     playing(controller, "tour", 8), controller.update()
@@ -91,6 +92,9 @@ def test_the_twin_differs_only_by_its_copy_head_and_noise_is_not_narrated(few_qu
         ('layer = "1"', "layer must be of type int"),
         ('run = "other"', "there is no [runs.other]"),
         ('goal = "p < 1"', "needs a solution"),
+        ('claims = [""]', "is not a claim"),
+        ('also = { "" = "so" }', "is not a claim"),
+        ("pin_step = 3", "needs a pin"),
     ],
 )
 def test_a_mistake_names_its_stop(refused, stop, message):
@@ -108,9 +112,30 @@ def test_checking_prints_the_answers_and_fails_on_a_false_claim(run, lm, cli):
         ('claims = ["p < 0.1"]', "stop 2 .* a claim is false: p < 0.1"),
         ('goal = "p < 0.1"\nsolution = { layer = 1 }', "misses the goal"),
         ('prompt = "select nonsense"', "stop 2 .* nonsense"),
+        ('also = { "p >= 0" = "{habit_score}" }', "stop 2 .* no habit on record"),
+        ('pin = "main"\npin_step = 4', "pinned run kept no snapshot at step 4"),
+        ("step = 4", "kept no snapshot at step 4"),
+        ('other = "select city"\nview = "why"', "other prompt has 3 tokens"),
     ):
         with pytest.raises(TinySQLError, match=message):
             list(answer_key(read_lesson(lesson(stop, runs))))
+
+
+def test_a_pin_is_of_the_step_that_is_named(run, cli):
+    step = core.snapshots(run)[3]
+    stop = f'pin = "main"\npin_step = {step}\ntoken = "region"\ntext = "it had {{pinned:.5f}}"'
+    said = cli("lessons", "--check", lesson(stop, f"[runs.main]\ncheckpoint = '{run}'"))
+    then = core.load(run, step)
+    assert f"it had {then.next_probs(PROMPT)[then.token_id('region')]:.5f}" in said
+
+
+def test_a_run_takes_its_settings_as_their_flags_spell_them(refused):
+    Path("v.txt").write_text("text")
+    runs = '[runs.main]\nno-residual = true\nno-tied = false\ncopy-head = true\ndata = "v.txt"'
+    settings = read_lesson(lesson("", runs)).runs["main"].settings
+    assert (settings.residual, settings.tied, settings.copy_head) == (False, True, True)
+    for key in ("data", "pairs", "db", "task", "checkpoint"):
+        refused("lessons", "--check", lesson("", f'[runs.main]\n{key} = "a\\u0000b"'))
 
 
 def test_a_goal_is_checked_against_the_model(run, lm):
@@ -141,7 +166,9 @@ def test_a_saved_screen_is_retrained_elsewhere_and_comes_back_the_same(verse, cl
     controller.subject = controller.subject.at_snapshot(controller.run.snapshots[-3])
     wanted = {"prompt": HOSTILE[:14], "cursor": 9, "view": "matrix", "head": 1, "off": ["0.0.mean"]}
     state = controller.update()
-    controller.subject = staging.staged(state, state.subject, wanted | {"temperature": 0.7})
+    controller.subject = staging.staged(
+        state, state.subject, wanted | {"temperature": 0.7, "mode": "even"}
+    )
     before, path = inside(screen_of(controller)), share(controller.update(), Path("exports"))
     shutil.copytree(".", "../there", ignore=shutil.ignore_patterns("run"))
     monkeypatch.chdir("../there")

@@ -63,26 +63,29 @@ class Comparison:
 def experiment(
     base: Settings, vary: str, seeds: int, parent: Path = COMPARISONS
 ) -> dict[Path, Settings]:
-    """The runs for `name=a,b,c`, a seed at a time. All else is as in `base`, its steps included."""
+    """The runs for `name=a,b,c`, a seed at a time. All else is as in `base`, its steps included.
+
+    A run's folder is named for its settings and its data's content, so an edit makes new runs.
+    """
     flag, _, listed = vary.partition("=")
     name, texts = (
         flag.strip().removeprefix("--").replace("-", "_"),
         [text.strip() for text in listed.split(",")],
     )
-    if name not in VARIABLE or len(set(texts)) < 2:
-        raise TinySQLError(
-            "vary one setting over two values or more, as in positions=learned,none. It"
-            f" can be {', '.join(VARIABLE).replace('_', '-')}."
-        )
+    advice = "vary one setting over two values or more, as in positions=learned,none."
+    if name not in VARIABLE or "=" in listed:
+        raise TinySQLError(f"{advice} It can be {', '.join(VARIABLE).replace('_', '-')}.")
     try:
         values = list(dict.fromkeys(map(VARIABLE[name], texts)))
     except (KeyError, ValueError):
         kind = "yes or no" if VARIABLE[name] is _yes_or_no else "numbers"
         raise TinySQLError(f"{flag} takes {kind}, not {listed}") from None
+    if len(values) < 2:
+        raise TinySQLError(advice)
     if seeds * len(values) > MOST_RUNS:
         raise TinySQLError(f"that is {seeds * len(values):,} runs, and the limit is {MOST_RUNS}")
     base.check()
-    held = base.resolved()
+    held, content = base.resolved(), base.source.content()
     if name == "recipe":  # a rate means something only within its recipe
         held = replace(held, lr=base.lr)
     runs = {}
@@ -90,7 +93,8 @@ def experiment(
         for value in values:
             settings = replace(held, seed=seed, **{name: value})
             settings.check()
-            digest = hashlib.sha256(json.dumps(asdict(settings.resolved())).encode()).hexdigest()
+            described = json.dumps([asdict(settings.resolved()), content])
+            digest = hashlib.sha256(described.encode()).hexdigest()
             runs[parent / f"{settings.name}-seed-{seed}-{digest[:6]}"] = settings
     return runs
 
@@ -103,6 +107,7 @@ def needs_training(folder: RunFolder) -> bool:
 
 
 def compare(runs: Sequence[tuple[str, Record, History]]) -> Comparison:
+    runs = _each_once(runs)
     described = [_described(record) for _, record, _ in runs]
     differing = [
         name for name in described[0] if any(one[name] != described[0][name] for one in described)
@@ -131,6 +136,17 @@ def compare(runs: Sequence[tuple[str, Record, History]]) -> Comparison:
             for label, members in groups.items()
         ],
     )
+
+
+def _each_once(runs: Sequence[tuple[str, Record, History]]) -> list[tuple[str, Record, History]]:
+    """A run that is named twice, or copied, is not two seeds. Of such, the furthest on is kept."""
+    kept: dict[str, tuple[str, Record, History]] = {}
+    for run in runs:
+        _, record, history = run
+        same = json.dumps([_described(record), record.settings.seed])
+        if same not in kept or history.step > kept[same][2].step:
+            kept[same] = run
+    return list(kept.values())
 
 
 def _described(record: Record) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from core.checkpoints import header
 from core.errors import TinySQLError
 from core.kinds import misfit
 from core.runs.settings import Settings
+from core.tasks.source import PAIRS_READER
 
 RUNS = Path("checkpoints")
 DIVERGED = "the loss stopped being a number"
@@ -43,6 +44,28 @@ class Record:
     floor: float | None
     notes: list[str] = field(default_factory=list)
     created: float = field(default_factory=time.time)
+    content: str | None = None  # a digest of the files that it was trained from
+    vocabulary: int = 0  # its size, on which the steps for pairs depend
+
+    def is_run_of(self, settings: Settings) -> bool:
+        """Whether these settings, on their files as they are now, would train this run again."""
+        ours, theirs = (
+            replace(one.resolved(self.vocabulary), threads=None, device="auto")
+            for one in (self.settings, settings)
+        )
+        return ours == theirs and self.content == settings.source.content()
+
+    @property
+    def as_chosen(self) -> Settings:
+        """For a new run like it. A rate that is just its recipe's own is no choice."""
+        settings = self.settings
+        usual = replace(settings, lr=None).resolved().lr
+        return replace(
+            settings,
+            source=replace(settings.source, pairs_reader=PAIRS_READER),
+            lr=None if settings.lr == usual else settings.lr,
+            threads=None,
+        )
 
     @property
     def steps(self) -> int:

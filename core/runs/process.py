@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -23,8 +24,13 @@ NICENESS = 19
 
 
 class TrainerProcess:
-    def __init__(self, folder: RunFolder, settings: Settings | None, control: Control) -> None:
-        """Start a new run in `folder`, or with no settings resume the one there."""
+    def __init__(
+        self, folder: RunFolder, settings: Settings | None, control: Control, polite: bool = True
+    ) -> None:
+        """Start a new run in `folder`, or with no settings resume the one there.
+
+        A `polite` one gives way to every other program, so that the keyboard comes first.
+        """
         self.folder = folder
         try:
             folder.path.mkdir(parents=True, exist_ok=True)
@@ -32,10 +38,9 @@ class TrainerProcess:
             self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         except OSError as error:
             raise TinySQLError(f"cannot write to {folder.path}: {error.strerror}") from None
-        job = json.dumps(settings and asdict(settings))
         self._child = subprocess.Popen(
             # -P keeps the current folder, and anybody else's `core` in it, off the import path.
-            [sys.executable, "-P", "-X", "utf8", "-m", __name__, str(folder.path), job],
+            [sys.executable, "-P", "-X", "utf8", "-m", __name__, str(folder.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=self._errors,
@@ -45,6 +50,12 @@ class TrainerProcess:
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
             | getattr(subprocess, "BELOW_NORMAL_PRIORITY_CLASS", 0),
         )
+        assert self._child.stdin
+        with suppress(OSError):  # if it has died already, `failure` says why
+            # Not as an argument: the names of some thousand files would overflow a command line.
+            job = [settings and asdict(settings), NICENESS if polite else 0]
+            self._child.stdin.write(json.dumps(job).encode() + b"\n")
+            self._child.stdin.flush()
 
     @property
     def running(self) -> bool:
@@ -55,13 +66,18 @@ class TrainerProcess:
         """Its last words, if it has ended badly."""
         if not self._child.poll():
             return None
-        self._errors.seek(0)
-        lines = self._errors.read().decode(errors="replace").strip().splitlines()
-        return lines[-1] if lines else "the trainer was killed"
+        return self._said().rpartition("\n")[2] or "the trainer was killed"
+
+    @property
+    def traceback(self) -> str | None:
+        """If it has ended on a fault in this program."""
+        said = self._said() if self._child.poll() else ""
+        return said if "Traceback (most recent call last)" in said else None
 
     def ask_to_stop(self) -> None:
         assert self._child.stdin
-        self._child.stdin.close()
+        with suppress(OSError):
+            self._child.stdin.close()
 
     def stop(self) -> None:
         self.ask_to_stop()
@@ -73,12 +89,17 @@ class TrainerProcess:
         self._errors.close()
         self.folder.discard_if_unused()
 
+    def _said(self) -> str:
+        self._errors.seek(0)
+        return self._errors.read().decode(errors="replace").strip()
 
-def _main(path: str, job: str) -> None:
+
+def _main(path: str) -> None:
+    stored, niceness = json.loads(sys.stdin.buffer.readline())
     if sys.platform == "win32":
         import_torch()  # there, loading numpy hangs while another thread reads a pipe
     else:
-        os.nice(NICENESS)  # the keyboard comes first
+        os.nice(niceness)
     folder, stop, begun = RunFolder(Path(path)), threading.Event(), threading.Event()
 
     def wait_for_parent() -> None:
@@ -92,11 +113,12 @@ def _main(path: str, job: str) -> None:
     import_torch()
     from core.runs.runner import train
 
-    stored = json.loads(job)
     try:
         train(folder, stored and Settings.from_json(stored), stop, lambda _: begun.set())
     except Exception as error:
-        sys.exit(str(explained(error) or repr(error)))
+        if not (problem := explained(error)):
+            raise
+        sys.exit(str(problem))
 
 
 if __name__ == "__main__":

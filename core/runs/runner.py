@@ -46,11 +46,12 @@ def train(
             folder.check_idle()
             if folder.read_status().state == "finished":
                 raise TinySQLError(f"{folder.path} has already finished")
-            dataset = _dataset_again(folder, settings)
+            dataset, content = _dataset_again(folder, settings), None
         else:
             settings = settings.absolute()
             settings.check()
             folder.check_vacant()
+            content = settings.source.content()  # first, so that a later edit can never match
             dataset = load_dataset(
                 settings.source, settings.model_config(1).context, settings.allows
             )
@@ -63,7 +64,7 @@ def train(
                 raise TinySQLError(f"{folder.path} already holds a run")
             if control:
                 folder.write_control(control)
-            return run.run()
+            return run.run(content)
     except OSError as error:
         raise _cannot_write(folder, error) from None
 
@@ -98,9 +99,9 @@ class _Run:
         self.live_step = -1
         self.live_due = self.resume_due = self.last_step_at = self.seconds = 0.0
 
-    def run(self) -> State:
+    def run(self, content: str | None) -> State:
         try:
-            self._begin()
+            self._begin(content)
             while self.trainer.step < self.steps and (control := self._wait_for_turn()):
                 self._step(control)
             if self.trainer.step < self.steps:
@@ -135,15 +136,21 @@ class _Run:
             with suppress(OSError):  # on Windows, a viewer that has it open keeps it
                 path.unlink()
 
-    def _begin(self) -> None:
-        folder = self.folder
+    def _begin(self, content: str | None) -> None:
+        folder, config = self.folder, self.trainer.model.config
         self._report("running")
         if not folder.exists:
-            parameters, sha256 = self.trainer.model.config.parameters, self.dataset.task.sha256
-            baselines = self.scorer.bigram_loss(), self.scorer.validation.floor
-            folder.write_record(
-                Record(self.settings, parameters, sha256, *baselines, self.dataset.notes)
+            record = Record(
+                self.settings,
+                config.parameters,
+                self.dataset.task.sha256,
+                self.scorer.bigram_loss(),
+                self.scorer.validation.floor,
+                self.dataset.notes,
+                content=content,
+                vocabulary=config.vocab_size,
             )
+            folder.write_record(record)
         elif folder.resume.exists():
             state, description = read_tensors(folder.resume)
             try:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from core.errors import TinySQLError
+from core.errors import TinySQLError, did_you_mean
 from core.kinds import fits, kinds_of
 from core.model.config import CHOICES, SIZES, ModelConfig
 from core.model.sampling_options import MAX_SEED
@@ -75,7 +75,7 @@ class Settings:
 
         suggested = suggested_settings(source.absolute())
         try:
-            check_choices(suggested)
+            suggested = choices_in(suggested)
         except TinySQLError as error:
             raise TinySQLError(f"{source.task}: {error}") from None
         if "size" in chosen:
@@ -200,22 +200,26 @@ class Settings:
     def absolute(self) -> "Settings":
         return replace(self, source=self.source.absolute())
 
-    def trains_as(self, other: "Settings") -> bool:
-        return replace(self.resolved(), threads=None) == replace(other.resolved(), threads=None)
-
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Settings":
         return cls(**{"tuning": 1, **stored, "source": Source.from_json(stored["source"])})
 
 
-def check_choices(chosen: dict[str, Any]) -> None:
-    """Settings that a task or a lesson gives, which no command line has parsed."""
-    kinds = kinds_of(Settings)
-    for name, value in chosen.items():
+def choices_in(written: dict[str, Any]) -> dict[str, Any]:
+    """Settings that a task or a lesson gives, named as their flags are."""
+    kinds, chosen = kinds_of(Settings), dict[str, Any]()
+    for key, value in written.items():
+        name = key.replace("-", "_")
+        if kinds.get(name.removeprefix("no_")) is bool and name not in kinds:
+            name, value = name.removeprefix("no_"), not value if type(value) is bool else value
         if name not in kinds or name in NOT_FOR_A_FILE:
-            raise TinySQLError(f"{name} is not a setting that a file can make")
+            near = did_you_mean(name, kinds.keys() - set(NOT_FOR_A_FILE))
+            raise TinySQLError(f"{key} is not a setting that a file can make.{near}")
         if not fits(value, kinds[name]):
             raise TinySQLError(f"the setting {name} cannot be {value!r}")
+        if chosen.setdefault(name, value) != value:
+            raise TinySQLError(f"the setting {name} is given twice")
+    return chosen
 
 
 def _held_for_a_token(config: ModelConfig, length: int) -> int:

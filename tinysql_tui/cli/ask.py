@@ -44,10 +44,12 @@ def ask(
 
 
 def _newest_that_answers() -> str:
-    for run in list_runs():
+    """A finished one, if there is any."""
+    for run in sorted(list_runs(), key=lambda run: run.read_status().state != "finished"):
         with suppress(TinySQLError):
             source = run.read_record().settings.source
-            if source.task == "ask" or source.pairs:
+            answers = source.task == "ask" or source.pairs
+            if answers and run.read_status().state != "failed" and run.snapshot_steps():
                 warn(f"from {run.path}")
                 return str(run.path)
     settings = Settings.suited_to(Source(task="ask"))

@@ -25,7 +25,7 @@ def compare(
     settings: Settings,
     runs: Annotated[list[str] | None, Argument(help="Run folders that exist.")] = None,
     vary: Annotated[
-        str | None, Option(metavar="NAME=A,B", help="One setting and its values, to train.")
+        list[str] | None, Option(metavar="NAME=A,B", help="One setting and its values, to train.")
     ] = None,
     seeds: Annotated[int, Option(min=1, help="How many, from --seed up.")] = 3,
     out: Annotated[
@@ -36,8 +36,10 @@ def compare(
     """Compare runs, or train one setting at several values and compare those."""
     if bool(runs) == bool(vary):
         raise TinySQLError("name some run folders, or --vary one setting: positions=learned,none")
+    if vary and len(vary) > 1:
+        raise TinySQLError("--vary takes one setting, so that a difference has one cause")
     if vary:
-        plans = comparison.experiment(settings.absolute(), vary, seeds, out)
+        plans = comparison.experiment(settings.absolute(), vary[0], seeds, out)
         train_what_is_missing(plans)
         runs = list(map(str, plans))
     elif unused := training_options_typed(ctx) | (typed(ctx) & {"seeds", "out"}):
@@ -45,9 +47,16 @@ def compare(
             f"--{min(unused).replace('_', '-')} goes with --vary: these runs exist already"
         )
     folders = [check_checkpoint(name) or RunFolder.named(name) for name in runs or ()]  # type: ignore[func-returns-value]
+    histories = [MetricsReader(folder.metrics).read() for folder in folders]
+    for folder, history in zip(folders, histories, strict=True):
+        if history.problem:
+            warn(f"warning: in {folder.path}, {history.problem}")
     found = comparison.compare(
-        [(str(f.path), f.read_record(), MetricsReader(f.metrics).read()) for f in folders]
+        [(str(f.path), f.read_record(), one) for f, one in zip(folders, histories, strict=True)]
     )
+    counted = [name for group in found.groups for name in group.runs]
+    if len(counted) < len(folders):
+        warn("A run with the same settings, data and seed as another is counted once.")
     if as_json:
         say_json(asdict(found))
         return
@@ -66,8 +75,10 @@ def train_what_is_missing(plans: dict[Path, Settings]) -> None:
     """A run that is there is reused or resumed. One that blows up is a result too."""
     for path, settings in plans.items():
         folder = RunFolder(path)
-        if folder.exists and not folder.read_record().settings.trains_as(settings):
-            raise TinySQLError(f"{path} holds a run with other settings; choose another --out")
+        if folder.exists and not folder.read_record().is_run_of(settings):
+            raise TinySQLError(
+                f"{path} holds a run with other settings or data; choose another --out"
+            )
         if not comparison.needs_training(folder):
             warn(f"{path}: reused")
             continue

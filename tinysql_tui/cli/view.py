@@ -30,6 +30,7 @@ from tinysql_tui.cli.output import USE_UTF8, can_show, say, warn
 from tinysql_tui.inference.jobs import Jobs
 from tinysql_tui.inference.request import ModelRef
 from tinysql_tui.state.subject import Subject
+from tinysql_tui.text.printable import printable
 
 if TYPE_CHECKING:
     from tinysql_tui.state.controller import Controller
@@ -136,6 +137,8 @@ def view(
             GUIDE_OFFERED.touch()
         status = _show(controller, light, not no_braille)
     finally:
+        for fault in controller.tracebacks:
+            print(printable(fault, keep="\n"), file=sys.stderr)
         controller.close()
     if (
         (run := controller.run).trainer
@@ -160,7 +163,7 @@ def _begin(
     check_checkpoint(checkpoint)
     if control != Control():
         try:
-            controller.runs.follow(checkpoint).ask(control)
+            controller.runs.ask(controller.runs.follow(checkpoint), control)
         except TinySQLError:
             raise TinySQLError(
                 f"{checkpoint} is not training, so --paused and --pace need --new"

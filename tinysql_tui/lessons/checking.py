@@ -12,8 +12,9 @@ from tinysql_tui.lessons import figures, staging
 from tinysql_tui.lessons.finding import run_for
 from tinysql_tui.lessons.lesson import Lesson, naming, stop_name
 from tinysql_tui.lessons.player import Player
-from tinysql_tui.panes import VIEWS
+from tinysql_tui.panes import VIEWS, showing
 from tinysql_tui.state.controller import Controller
+from tinysql_tui.state.followed_run import FollowedRun
 from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import ViewState
 
@@ -52,10 +53,12 @@ def _checked(player: Player, controller: Controller) -> Iterator[str]:
     )
     if false := player.false_claims(state):
         raise TinySQLError(f"a claim is false: {'; '.join(false)}")
-    VIEWS[state.subject.view].numbers(state)  # it raises if the view has nothing to show
-    for text in (stop.text, stop.question):
-        figures.filled(text, state)
-    yield player.page(state).text
+    beside = [showing(state.subject, name) for name in stop.state.get("beside", ())]
+    for subject in (*beside, state.subject):  # each raises if it has nothing to show
+        VIEWS[subject.view].numbers(replace(state, subject=subject))
+    if state.pinned and state.pinned.problem:
+        raise TinySQLError(state.pinned.problem)
+    yield player.text(state)
     if stop.question:
         yield f"Answer: {figures.filled(stop.answer, state)}"
     if stop.goal:
@@ -79,35 +82,23 @@ def _wait(
 ) -> ViewState:
     """Until training has gone as far as it was asked to."""
     while True:
-        controller.poll()
-        shown = controller.shown_runs()
-        busy = any(
-            run.status.state == "running"
-            or (run.status.alive and run.history.step < run.control.until)
-            for run in shown
-        )
-        if failure := problem() or next(
-            (run.status.message for run in shown if run.status.state == "failed"), None
-        ):
+        news, shown = controller.poll(), controller.shown_runs()
+        failures = [run.status.message for run in shown if run.status.state == "failed"]
+        if failure := problem() or "".join(failures[:1]):
             raise TinySQLError(failure)
-        if not busy or (controller.run.snapshots and not controller.settled):
-            state = controller.update()
+        training = any(map(_is_training, shown))
+        if not training or (controller.run.snapshots and not controller.settled):
+            before, state = controller.subject, controller.update()
             if isinstance(state.latest, TinySQLError):
                 raise state.latest
-            if (
-                not busy
-                and not controller.poll()
-                and ready()
-                and not problem()
-                and not any(run.status.state == "running" for run in controller.shown_runs())
-            ):
-                return controller.update()
-            if (
-                not (busy or controller.training or ready())
-                and controller.settled
-                and not controller.poll()
-            ):
-                controller.update()
+            still = not (training or news or problem()) and state.subject == before
+            if still and not any(map(_is_training, controller.shown_runs())):
                 if not ready():
                     raise TinySQLError("its model never reaches that step")
+                return state
         time.sleep(POLL_SECONDS)
+
+
+def _is_training(run: FollowedRun) -> bool:
+    asked_on = run.status.alive and run.history.step < run.control.until
+    return run.status.state == "running" or asked_on

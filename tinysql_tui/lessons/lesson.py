@@ -10,7 +10,7 @@ from typing import Any, get_args, get_origin
 
 from core.checkpoints.header import HUB_PREFIX
 from core.errors import TinySQLError, did_you_mean
-from core.runs.settings import Settings, check_choices
+from core.runs.settings import Settings, choices_in
 from core.tasks.catalogue import read_toml
 from core.tasks.source import TASKS, Source
 from tinysql_tui.lessons import figures, staging
@@ -19,7 +19,7 @@ SHIPPED = ("basics", "forward", "attention", "grokking", "induction", "text-to-s
 END, TWIN = "end", "twin"
 MOST_STOPS = 200
 _LESSON_KEYS = {"title": str, "about": str, "runs": dict, "stop": list[dict]}  # type: ignore[type-arg]
-_SOURCE_KEYS = {one.name: str for one in fields(Source)} | {"data": list[str]}
+_SOURCE_KEYS = {one.name: str for one in fields(Source)} | {"data": list[str], "pairs_reader": int}
 _STOP_KEYS: dict[str, Any] = {
     **dict.fromkeys(
         ("title", "text", "run", "pin", "pick", "question", "answer", "goal", "done"), str
@@ -114,6 +114,8 @@ def _model(keys: Any, folder: Path, seed: int | None) -> Model:
         raise TinySQLError("it must be a table of settings, under [runs.NAME]")
     keys = {key.replace("-", "_"): value for key, value in keys.items()}
     own = {key: keys.pop(key) for key in (*_SOURCE_KEYS, "checkpoint", "fresh") if key in keys}
+    if isinstance(own.get("data"), str):
+        own["data"] = [own["data"]]
     _check_keys(own, _SOURCE_KEYS | {"checkpoint": str, "fresh": bool})
     if checkpoint := own.pop("checkpoint", ""):
         if own or keys:
@@ -125,10 +127,10 @@ def _model(keys: Any, folder: Path, seed: int | None) -> Model:
     own |= {
         key: str(folder / own[key])
         for key in ("db", "pairs", "task")
-        if key in own and own[key] not in TASKS
+        if key in own and not (key == "task" and own[key] in TASKS)
     }
     own["data"] = tuple(str(folder / name) for name in own.get("data", ()))
-    check_choices(keys)
+    keys = choices_in(keys)
     settings = Settings.suited_to(
         Source(**own), **keys | ({} if seed is None else {"seed": seed})
     ).absolute()
@@ -147,7 +149,7 @@ def _stop(keys: dict[str, Any], runs: dict[str, Model]) -> Stop:
         staging.check(wanted)
     for text in (stop.text, stop.question, stop.answer, stop.done, *stop.also.values()):
         figures.check_text(text)
-    for claim in filter(None, (*stop.claims, *stop.needs, *stop.also, stop.goal)):
+    for claim in (*stop.claims, *stop.needs, *stop.also, *filter(None, [stop.goal])):
         figures.check_claim(claim)
     named = (stop.run, None if stop.pin == TWIN else stop.pin, *stop.compare)
     mistakes = {
@@ -160,6 +162,7 @@ def _stop(keys: dict[str, Any], runs: dict[str, Model]) -> Stop:
         "a question needs an answer": bool(stop.question) != bool(stop.answer),
         "a goal needs a solution, so that it can be checked": bool(stop.goal)
         != bool(stop.solution),
+        "pin_step needs a pin": stop.pin_step is not None and not stop.pin,
         "needs is for a lesson with no runs of its own": bool(stop.needs and runs),
     }
     if mistake := next((text for text, made in mistakes.items() if made), None):

@@ -10,10 +10,11 @@ from core.runs.settings import Settings
 from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.inference.request import ModelRef
 from tinysql_tui.lessons import figures, staging
-from tinysql_tui.lessons.finding import can_show, control_for, run_for
+from tinysql_tui.lessons.finding import can_show, control_for, is_a_lessons, new_run_for, run_for
 from tinysql_tui.lessons.lesson import END, TWIN, Lesson, Stop, naming, stop_name
 from tinysql_tui.panes import showing
 from tinysql_tui.state.controller import Controller
+from tinysql_tui.state.followed_run import FollowedRun
 from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import Page, Unavailable, ViewState
 
@@ -96,6 +97,8 @@ class Player:
             return state.subject
         subject = state.subject
         try:
+            if stop.pin_step is not None and not self._pin_has_arrived(stop.pin_step, state):
+                return self._with_pin_at(stop.pin_step, state)
             subject = staging.PICKS[stop.pick](state) if stop.pick else subject
         except TinySQLError as error:
             self.problem = str(error)
@@ -118,7 +121,7 @@ class Player:
         try:
             return Page(
                 heading,
-                self._text(state),
+                self.text(state),
                 "answers" if stop.question and not self.revealed else "next",
             )
         except Pending as reason:
@@ -131,7 +134,8 @@ class Player:
             figures.as_it_stands(c, state) for c in self.stop.claims if not figures.holds(c, state)
         ]
 
-    def _text(self, state: ViewState) -> str:
+    def text(self, state: ViewState) -> str:
+        """What the stop says just now. It raises if that cannot be said."""
         stop = self.stop
         if self.problem:
             raise TinySQLError(self.problem)
@@ -193,39 +197,66 @@ class Player:
         """
         run, step = state.run, _number(stop.step)
         run.poll()
-        if step is not None and not can_show(run, step):
-            raise TinySQLError(f"this run kept no snapshot at step {step:,}")
-        if step in run.snapshots and run.history.step > 0:  # at step 0, S should still step it
+        if step in run.snapshots and (run.history.step > 0 or not self._trains(stop.run, run)):
             return None if run.record and step == run.record.steps else step
-        steered = stop.run or stop.step is not None or stop.pace
-        if steered and run.is_run and run.status.state != "finished":
-            run.ask(control_for(step, stop.pace))
+        if run.status.state == "finished" and step is None:
+            return None
+        if self._trains(stop.run, run) and can_show(run, step):  # at step 0, S should still step it
+            self._controller.runs.ask(run, control_for(step, stop.pace))
+        elif step is not None and step != state.lm.step:
+            raise TinySQLError(f"this run kept no snapshot at step {step:,}")
+        elif stop.step == END and run.status.state != "running":
+            raise TinySQLError("this run has not finished, and a lesson trains only its own runs")
         return None
+
+    def _trains(self, name: str | None, run: FollowedRun) -> bool:
+        """Whether the lesson describes this run, rather than names it or finds it on screen."""
+        return bool(name and self.lesson.runs[name].settings) and is_a_lessons(run)
 
     def _pinned(self, stop: Stop, state: ViewState) -> ModelRef | None:
         if stop.pin == TWIN and TWIN not in self.lesson.runs:
             settings = state.run.record.settings if state.run.record else Settings()
             twin = replace(settings, copy_head=not state.lm.config.copy_head)
-            return ModelRef(run_for(self._controller.runs, twin, None))
+            return ModelRef(run_for(self._controller.runs, twin, stop.pin_step))
         if not stop.pin:
             return None
-        run = self._controller.runs.follow(self._checkpoint(stop.pin, stop.pin_step))
-        return ModelRef(run.checkpoint, stop.pin_step if stop.pin_step in run.snapshots else None)
+        if stop.pin == stop.run:
+            return ModelRef(state.run.checkpoint)
+        return ModelRef(self._checkpoint(stop.pin, stop.pin_step))
+
+    def _pin_has_arrived(self, step: int, state: ViewState) -> bool:
+        pinned = state.prediction.pinned
+        return bool(pinned and pinned.step == step)
+
+    def _with_pin_at(self, step: int, state: ViewState) -> Subject:
+        """Its snapshot, once training has made it. The newest weights are no stand-in."""
+        run, subject = state.pinned, state.subject
+        if run and step in run.snapshots:
+            return subject.but(pinned=ModelRef(run.checkpoint, step))
+        if run and (run.history.step == step > 0 or _is_on_its_way(run, step)):
+            return subject
+        raise TinySQLError(f"the pinned run kept no snapshot at step {step:,}")
 
     def _checkpoint(self, name: str, step: int | None) -> str:
         model, runs = self.lesson.runs[name], self._controller.runs
         if not model.settings:
             check_checkpoint(model.checkpoint)
             return model.checkpoint
-        if name in self._found and can_show(runs.follow(self._found[name]), step):
-            return self._found[name]
-        if model.fresh and name not in self._found:
-            for trainer in runs.trainers:  # they would halve its speed, and can be resumed
-                trainer.ask_to_stop()
-            self._found[name] = runs.train(model.settings, control_for(step))
+        if name in self._found and can_show(run := runs.follow(self._found[name]), step):
+            behind = step not in run.snapshots and run.status.state != "finished"
+            if behind and name != self.stop.run:  # the stop's own run is steered with its pace
+                runs.ask(run, control_for(step))
+        elif model.fresh and name not in self._found:
+            self._found[name] = new_run_for(runs, model.settings, step)
+            runs.stop_all_but(self._found[name])
         else:
             self._found[name] = run_for(runs, model.settings, step)
         return self._found[name]
+
+
+def _is_on_its_way(run: FollowedRun, step: int) -> bool:
+    going = run.status.state == "running" or (run.status.alive and run.control.until >= step)
+    return going and run.history.step <= step
 
 
 def _number(step: int | str | None) -> int | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from core.analysis.stages import KINDS
 from core.errors import TinySQLError
-from core.model.parts import Knockout
+from core.model.parts import MODES, Knockout
 from core.model.sampling_options import Sampling
 from tinysql_tui.lessons import figures
 from tinysql_tui.panes import FOLDED, VIEWS, showing
@@ -33,7 +33,7 @@ KEYS: dict[str, Any] = {
     **dict.fromkeys(("off", "beside", "rescaled"), list[str]),
     **dict.fromkeys(("example", "cursor"), int),
     "in_batch": list[int],
-    "view": str,
+    **dict.fromkeys(("view", "mode"), str),
 }
 
 
@@ -42,7 +42,7 @@ def check(wanted: Mapping[str, Any]) -> None:
     for name in (wanted.get("view"), *wanted.get("beside", ())):
         if name is not None and name not in (*VIEWS, *FOLDED):
             raise TinySQLError(f"the view must be one of {', '.join(VIEWS)}, not {name}")
-    for key, options in (("stage", KINDS), ("phase", PHASES)):
+    for key, options in (("stage", KINDS), ("phase", PHASES), ("mode", MODES)):
         if wanted.get(key, options[0]) not in options:
             raise TinySQLError(f"the {key} must be one of {', '.join(options)}")
     if negative := [key for key in PLAIN if PLAIN[key] is int and wanted.get(key, 0) < 0]:
@@ -77,6 +77,8 @@ def staged(state: ViewState, subject: Subject, wanted: Mapping[str, Any]) -> Sub
     for text in wanted.get("off", ()):
         lm = lm.without(text)
         changes |= {"knockouts": lm.knockouts, "knockout_mode": lm.knockouts[0].mode}
+    if "mode" in wanted:
+        changes["knockout_mode"] = wanted["mode"]
     sampling = replace(subject.sampling, **{key: wanted[key] for key in SAMPLING if key in wanted})
     subject = subject.but(sampling=sampling, **changes)
     lm.check_head(subject.layer, 0 if subject.layer == lm.config.layers else subject.head)
@@ -114,6 +116,7 @@ def as_keys(state: ViewState) -> dict[str, Any]:
         for off in subject.knockouts
     ]
     keys |= {
+        "mode": subject.knockout_mode,
         "token": subject.highlight,
         "rival": subject.rival,
         "other": subject.other and prompt(subject.other),

@@ -23,7 +23,7 @@ MOST_WAITING_ACTIONS = 64
 
 class Controller:
     def __init__(self, subject: Subject, jobs: Jobs) -> None:
-        self.subject, self.jobs, self.runs = subject, jobs, Runs()
+        self.subject, self.jobs, self.runs = subject, jobs, Runs(polite=jobs.background)
         self.notice = ""  # shown until the next key
         self.playing: Action | None = None  # repeated on a timer, until it changes nothing
         self.guide: Guide | None = None
@@ -51,6 +51,12 @@ class Controller:
         last = self._predictor.last
         return bool(self._actions or (last and last.request[:3] != self.subject.request[:3]))
 
+    @property
+    def tracebacks(self) -> list[str]:
+        """Of faults in this program, which cannot be printed while the screen is ours."""
+        trainers = [trainer.traceback for trainer in self.runs.trainers]
+        return [*self.jobs.tracebacks, *filter(None, trainers)]
+
     def poll(self) -> bool:
         """Whether there is anything new to draw."""
         try:
@@ -74,11 +80,9 @@ class Controller:
             self.act(partial(actions.set_prompt, text=prompt))
 
     def new_run(self, settings: Settings, control: Control) -> None:
-        earlier = self.runs.trainers
         self.open(self.runs.train(settings, control))
         self.subject = self.subject.showing(TRAINING, "loss")
-        for trainer in earlier:  # they would halve its speed, and can be resumed
-            trainer.ask_to_stop()
+        self.runs.stop_all_but(self.subject.model.checkpoint)
 
     def compare(self, runs: dict[str, Settings], train: bool = True) -> None:
         self.runs.queue = dict(runs) if train else {}

@@ -2,17 +2,31 @@
 
 import time
 from collections.abc import Hashable
-from dataclasses import replace
 from pathlib import Path
+from typing import Protocol
 
 from core.checkpoints.header import HUB_PREFIX
 from core.errors import TinySQLError
 from core.runs.folder import Control, Record, RunFolder, Status
 from core.runs.metrics import History, MetricsReader
-from core.runs.process import TrainerProcess
 from core.runs.settings import Settings
 
-PACES = (0.5, 1.0, 2.0, 5.0, 10.0, None)  # steps a second
+
+class OwnTrainer(Protocol):
+    """One that this app started. Views may look at a run, so nothing here can start another."""
+
+    @property
+    def running(self) -> bool: ...
+
+    @property
+    def failure(self) -> str | None: ...
+
+    @property
+    def traceback(self) -> str | None: ...
+
+    def ask_to_stop(self) -> None: ...
+
+    def stop(self) -> None: ...
 
 
 class FollowedRun:
@@ -21,7 +35,7 @@ class FollowedRun:
     def __init__(self, checkpoint: str) -> None:
         self.checkpoint = checkpoint
         self.folder = RunFolder.named(checkpoint)
-        self.trainer: TrainerProcess | None = None  # only one that this app started
+        self.trainer: OwnTrainer | None = None
         self.record: Record | None = None
         self.starting: Settings | None = None  # known here before the trainer records them
         self.history = History()
@@ -101,44 +115,6 @@ class FollowedRun:
         except (TinySQLError, OSError) as error:
             self.problem, self.status = str(error), Status("failed", str(error))
         return self._seen() != before
-
-    def start(self, settings: Settings | None, control: Control) -> None:
-        """With no settings, carry on the run that is there."""
-        if self.trainer:
-            self.trainer.stop()
-        self.trainer = TrainerProcess(self.folder, settings, control)
-        self.control, self.status, self.starting = control, Status("running"), settings
-
-    def toggle_pause(self) -> None:
-        self.ask(
-            replace(self.control, paused=self.status.alive and not self.control.paused, until=0)
-        )
-
-    def single_step(self) -> None:
-        until = max(self.control.until, self.history.step) + 1
-        self.ask(replace(self.control, paused=True, until=until))
-
-    def change_pace(self, notches: int) -> None:
-        pace = self.control.pace or float("inf")
-        at = sum(1 for notch in PACES if notch and notch < pace) + notches
-        control = replace(self.control, pace=PACES[max(0, min(at, len(PACES) - 1))])
-        if not self.status.alive:
-            raise TinySQLError("Nothing is training, so there is no pace to set.")
-        self.ask(control)
-
-    def ask(self, control: Control) -> None:
-        if not self.is_run:
-            raise TinySQLError("This is a model file, not a run: there is no training to control.")
-        if self.status.state == "finished":
-            raise TinySQLError("This run has finished. Press n to start another.")
-        if not self.status.alive:
-            self.start(None, control)
-            return
-        try:
-            self.folder.write_control(control)
-        except OSError as error:
-            raise TinySQLError(f"cannot write to {self.folder.path}: {error.strerror}") from None
-        self.control = control
 
     def _snapshot_losses(self) -> dict[int, float]:
         kept = set(self.snapshots)

@@ -1,7 +1,5 @@
 """Choosing what to compare: an experiment on the open run's settings, or runs that exist."""
 
-from dataclasses import replace
-
 from core.errors import TinySQLError
 from core.runs.comparison import experiment
 from core.runs.folder import RUNS, RunFolder
@@ -38,7 +36,7 @@ class CompareDialog(Picker):
         text = rows[self.picked] if (rows := self.rows()) else self.line.text
         if "=" in text:
             record = self.controller.run.record
-            base = replace(record.settings, threads=None) if record else Settings()
+            base = record.as_chosen if record else Settings()
             self.controller.compare(
                 {str(path): one for path, one in experiment(base, text, SEEDS).items()}
             )
