@@ -1,6 +1,5 @@
 """Keys and values of the tokens already read, so that generating reads each token once."""
 
-import torch
 from torch import Tensor, nn
 
 SPARE = 32  # places left free for the next tokens, so that each does not copy all before it
@@ -61,5 +60,5 @@ def _roomier(old: Tensor, batch: int, tokens: int) -> Tensor:
 def _selected(old: Tensor, rows: Tensor) -> Tensor:
     """With one spare place, since the next token often brings another fork."""
     room = old.new_empty(len(rows), old.shape[1], old.shape[2] + 1, old.shape[3])
-    torch.index_select(old, 0, rows.to(old.device), out=room[..., :-1, :])
+    room[..., :-1, :] = old.index_select(0, rows.to(old.device))  # MPS scrambles a slice as `out`
     return room
