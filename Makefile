@@ -1,5 +1,8 @@
 # Each target sets up all it needs in .venv, with the versions in constraints.txt.
-PYTHON ?= python3
+# The tested torch is built for Python 3.11 to 3.14, so one of those is preferred to a newer python3.
+IS_TESTED := import ensurepip, sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))
+PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$python -c '$(IS_TESTED)' 2>/dev/null && echo $$python && exit; done; echo python3)
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt $(PIP_FLAGS)
 LOWEST_TESTS := app cli hub limits promises reading terminal training
@@ -7,7 +10,7 @@ CPU_TORCH ?= https://download.pytorch.org/whl/cpu
 
 # $(call small_torch,PYTHON,CONSTRAINTS). On Linux, PyPI's torch brings gigabytes of CUDA with it.
 small_torch = if [ -n "$(CPU_TORCH)" ] && [ "$$(uname)" = Linux ] && ! nvidia-smi -L >/dev/null 2>&1; then \
-	$(1) -m pip install --quiet --no-deps --retries 1 --timeout 15 --constraint $(2) --index-url $(CPU_TORCH) torch 2>/dev/null \
+	$(1) -m pip install --quiet --no-deps --retries 1 --timeout 15 $(PIP_FLAGS) --constraint $(2) --index-url $(CPU_TORCH) torch 2>/dev/null \
 	|| echo "The CPU build of torch is not to be had from $(CPU_TORCH), so it will be PyPI's: about 3 GB."; fi
 
 .PHONY: run install models gpt2 test monkey lint wheel lowest benchmarks lens screenshot
@@ -59,6 +62,7 @@ screenshot: .venv/has-app
 
 .venv/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or later is needed: make PYTHON=python3.12" if sys.version_info < (3, 11) else 0)'
+	@$(PYTHON) -c 'import sys; sys.version_info < (3, 15) or print("The tested torch needs Python 3.11 to 3.14, so this one gets a newer, untested torch, if there is one yet.")'
 	$(PYTHON) -m venv .venv
 
 .venv/has-%: pyproject.toml constraints.txt | .venv/pyvenv.cfg
