@@ -45,6 +45,7 @@ class LanguageModel:
     knockouts: tuple[Knockout, ...] = ()
     edits: tuple[Edit, ...] = field(default=(), repr=False)
     window_losses: Sequence[Mapping[str, float]] = field(default=(), repr=False)  # from a `.pt`
+    notes: tuple[str, ...] = ()  # where this may not be the model that its files describe
 
     @property
     def config(self) -> ModelConfig:

@@ -16,6 +16,7 @@ class Hub(ThreadingHTTPServer):
         self.commits, self.branches = commits, {"main": next(iter(commits))}
         self.moves_on = self.drops_weights = False
         self.bare_refusal = None  # a mirror's status for what it lacks, without the Hub's code
+        self.refusals = {}  # by file: a status, and the Hub's code for it
         self.fetched = []
         self.url = f"http://127.0.0.1:{self.server_port}"
 
@@ -27,7 +28,11 @@ class _Handler(BaseHTTPRequestHandler):
         revision, _, self.name = rest.partition("/")
         commit = self.server.branches.get(revision, revision)
         files = self.server.commits.get(commit, {})
-        if self.name in files:
+        if self.name in self.server.refusals:
+            status, code = self.server.refusals[self.name]
+            self.send_response(status)
+            self.send_header("X-Error-Code", code)
+        elif self.name in files:
             self.content = files[self.name]
             self.send_response(200)
             self.send_header("ETag", f'"{hashlib.sha256(self.content).hexdigest()}"')

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ import torch
 
 import core
 from core.errors import TinySQLError
+from tests.helpers import controller_on, screen_of, showing
 
 TEXT = "the café cat, 日本 and Zebras"
 
@@ -88,6 +90,40 @@ def test_tied_weights_are_read_as_transformers_reads_them(folder, stored):
     trace = core.load(folder).trace(TEXT)
     theirs = transformers.GPT2LMHeadModel.from_pretrained(folder)(torch.tensor([trace.ids]))
     torch.testing.assert_close(trace.probs, theirs.logits[0].softmax(-1), atol=1e-4, rtol=0)
+
+
+def test_weights_from_before_torch_used_zip_open_and_run_no_code(gpt2_folder, folder):
+    class Payload:
+        def __reduce__(self):
+            return os.mkdir, ("ran",)
+
+    weights, path = folder / "model.safetensors", folder / "pytorch_model.bin"
+    torch.save(
+        safetensors.torch.load(weights.read_bytes()), path, _use_new_zipfile_serialization=False
+    )
+    weights.unlink()
+    assert core.load(folder).next_probs(TEXT).equal(core.load(gpt2_folder).next_probs(TEXT))
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(TinySQLError, match="is damaged"):
+        core.load(folder)
+    torch.save({"weight": Payload()}, path, _use_new_zipfile_serialization=False)
+    with pytest.raises(TinySQLError, match="could run its code"):
+        core.load(path)
+    assert not Path("ran").exists()
+
+
+def test_an_adapter_that_is_not_applied_is_named_wherever_the_model_is_shown(folder, cli):
+    assert core.load(folder).notes == ()
+    (folder / "adapter_config.json").write_text('{"peft_type": "LORA"}')
+    words = "(adapter_config.json) is not applied"
+    cli("generate", "--checkpoint", folder, "--tokens", 1)
+    assert words in cli.err
+    controller = controller_on(folder, "the cat")
+    assert screen_of(showing(controller, "lens")).count(words) == 1
+    assert screen_of(showing(controller, "about")).count(words) == 2
+    (folder / "config.json").unlink()
+    with pytest.raises(TinySQLError, match="is an adapter"):
+        core.load(folder)
 
 
 def test_generation_ends_at_the_end_of_text(gpt2_folder):

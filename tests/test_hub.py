@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import safetensors.torch
 import torch
-from huggingface_hub import constants
+from huggingface_hub import constants, hf_hub_download
 
 import core
 from core.checkpoints.hub import _bar
@@ -83,6 +83,56 @@ def test_a_mirror_may_refuse_what_it_lacks_without_saying_why(hub, gpt2_folder, 
     assert core.load(NAME).next_probs("the").equal(core.load(gpt2_folder).next_probs("the"))
     with pytest.raises(core.TinySQLError, match=words):
         core.load("hf:some/other")
+
+
+@pytest.mark.parametrize(("file", "status"), [("config.json", 401), ("tokenizer.json", 403)])
+def test_a_gated_model_says_how_to_get_access(hub, file, status):
+    hub.refusals[file] = status, "GatedRepo"
+    with pytest.raises(
+        core.TinySQLError, match=r"gated.*terms.*some/model.*hf auth login.*HF_TOKEN"
+    ):
+        core.load(NAME)
+
+
+@pytest.fixture
+def instruct(hub, monkeypatch):
+    monkeypatch.setattr(time, "sleep", lambda _: None)  # between the client's own retries
+    hub.commits[FIRST]["chat_template.jinja"] = b"{{ messages[0].content }}"
+    hub.commits[FIRST]["generation_config.json"] = b'{"eos_token_id": [8, 9]}'
+
+
+@pytest.mark.parametrize("file", ["chat_template.jinja", "generation_config.json"])
+def test_a_busy_hub_is_not_taken_to_lack_a_file(hub, instruct, file):
+    hub.refusals[file] = 429, ""
+    with pytest.raises(core.TinySQLError, match=r"HTTP 429.*Try again"):
+        core.load(NAME)
+    hub.refusals.clear()
+    tokenizer = core.load(NAME).task.tokenizer
+    assert tokenizer.chat and tokenizer.ends == (8, 9)
+
+
+@pytest.mark.parametrize("trouble", ["busy", "offline"])
+def test_what_a_partial_download_lacks_is_fetched_when_it_can_be(
+    hub, instruct, monkeypatch, trouble
+):
+    for file in ("config.json", "tokenizer.json", "model.safetensors"):
+        hf_hub_download(REPOSITORY, file)
+    hub.refusals["chat_template.jinja"] = 429, ""
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", trouble == "offline")
+    assert "chat template or stop tokens may be missing" in core.load(NAME).notes[0]
+    hub.refusals.clear()
+    for offline in (False, True):
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
+        lm = core.load(NAME)
+        assert lm.task.tokenizer.chat and lm.task.tokenizer.ends == (8, 9) and not lm.notes
+
+
+def test_an_adapter_is_named_with_its_base_or_without(hub):
+    hub.commits[FIRST]["adapter_config.json"] = b"{}"
+    hub.commits[SECOND], hub.branches["lora"] = {"adapter_config.json": b"{}"}, SECOND
+    assert "adapter" in core.load(NAME).notes[0]
+    with pytest.raises(core.TinySQLError, match="is an adapter"):
+        core.load(f"{NAME}@lora")
 
 
 def test_progress_never_runs_backwards_between_two_bars():

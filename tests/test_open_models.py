@@ -87,6 +87,16 @@ def test_a_config_as_older_versions_wrote_it_is_the_same_model(name, gpt2_folder
     assert replace(core.load("model").config, head_width=newer.head_width) == newer
 
 
+@pytest.mark.parametrize(("inside", "outside"), [(16, 40), (None, 40), (None, None)])
+def test_the_original_context_is_found_where_transformers_finds_it(gpt2_folder, inside, outside):
+    def stated(length):
+        return {"original_max_position_embeddings": length} if length else {}
+
+    config = {"model_type": "llama", "rope_scaling": LLAMA3 | stated(inside)} | stated(outside)
+    (saved("llama 3", gpt2_folder) / "config.json").write_text(json.dumps(SHAPE | config))
+    check_matches("model")
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_half_precision_shards_open(gpt2_folder, dtype):
     assert len(list(saved("qwen2", gpt2_folder, dtype, "20KB").glob("*.safetensors"))) > 2
@@ -244,6 +254,34 @@ class TestNanoGPT:
         trace = core.load("out").trace("the café")
         assert "".join(trace.tokens) == "the café"
         torch.testing.assert_close(trace.logits, theirs(torch.tensor([trace.ids])).logits[0])
+
+    def test_an_untied_one_keeps_its_own_output_layer(self, theirs):
+        stored = torch.load("out/ckpt.pt")
+        theirs.lm_head.weight = torch.nn.Parameter(theirs.lm_head.weight.flip(0))
+        stored["model"]["_orig_mod.lm_head.weight"] = theirs.lm_head.weight.data
+        stored["model"]["_orig_mod.transformer.h.0.attn.bias"] = torch.ones(1, 1, 16, 16).tril()
+        torch.save(stored, "out/ckpt.pt")
+        trace = core.load("out").trace("the café")
+        torch.testing.assert_close(trace.logits, theirs(torch.tensor([trace.ids])).logits[0])
+
+    def test_a_weight_that_nanogpt_lacks_is_not_left_out(self, theirs):
+        stored = torch.load("out/ckpt.pt")
+        stored["model"]["lm_head.bias"] = torch.ones(theirs.config.vocab_size)
+        torch.save(stored, "out/ckpt.pt")
+        with pytest.raises(TinySQLError, match=r"altered nanoGPT: lm_head\.bias"):
+            core.load("out")
+
+    @pytest.mark.parametrize(
+        ("shape", "words"),
+        [
+            ({"dim": 8, "n_layers": 1}, r"is a llama2\.c checkpoint"),
+            ({"depth": 1}, "not nanoGPT's"),
+        ],
+    )
+    def test_a_relatives_checkpoint_is_not_called_damaged(self, shape, words):
+        torch.save({"model": {}, "model_args": shape}, "ckpt.pt")
+        with pytest.raises(TinySQLError, match=words):
+            core.load("ckpt.pt")
 
     def test_its_meta_file_runs_no_code_and_is_missed_by_name(self, theirs):
         class Payload:

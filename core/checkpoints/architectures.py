@@ -118,9 +118,9 @@ def _gpt2(fields: Fields) -> ModelConfig:
 def _llama(fields: Fields) -> ModelConfig:
     heads, biases = fields["num_attention_heads"], ["qkv"]
     if fields["model_type"] == "llama":
-        biases = ["qkv", "out"] * bool(fields.get("attention_bias")) + ["mlp"] * bool(
-            fields.get("mlp_bias")
-        )
+        biases = ["qkv", "out"] if fields.get("attention_bias") else []
+        if fields.get("mlp_bias"):
+            biases.append("mlp")
     if set(fields.get("layer_types") or ()) - {"full_attention"}:
         raise _Unsupported("layer_types")
     shared, odd = divmod(heads, fields.get("num_key_value_heads") or heads)
@@ -144,6 +144,7 @@ def _llama(fields: Fields) -> ModelConfig:
 
 
 def _neox(fields: Fields) -> ModelConfig:
+    attention_biases = ("qkv", "out") if fields.get("attention_bias", True) else ()
     return ModelConfig(
         **_with_rotary_positions(
             fields, base="rotary_emb_base", share=fields.get("rotary_pct", 0.25)
@@ -151,7 +152,7 @@ def _neox(fields: Fields) -> ModelConfig:
         activation=_activation(fields, "hidden_act", "gelu"),
         parallel=fields.get("use_parallel_residual", True),
         norm_eps=float(fields.get("layer_norm_eps", 1e-5)),
-        biases=("mlp", "norm", *("qkv", "out") * fields.get("attention_bias", True)),
+        biases=("mlp", "norm", *attention_biases),
     )
 
 
@@ -159,21 +160,21 @@ def _with_rotary_positions(fields: Fields, base: str, share: float) -> Fields:
     """Newer files gather the rotary settings in one field, and older ones spread them about."""
     field = "rope_scaling" if fields.get("rope_scaling") else "rope_parameters"
     rope = fields.get(field) or {}
+    longest, original = (
+        fields.get("max_position_embeddings", 2048),
+        "original_max_position_embeddings",
+    )
+    rope = rope | {original: fields.get(original) or rope.get(original) or longest}
     stretches = {
         "default": (),
         "linear": ("factor",),
-        "llama3": (
-            "factor",
-            "low_freq_factor",
-            "high_freq_factor",
-            "original_max_position_embeddings",
-        ),
+        "llama3": ("factor", "low_freq_factor", "high_freq_factor", original),
     }
     if (kind := rope.get("rope_type") or rope.get("type") or "default") not in stretches:
         raise _Unsupported(f"{field} of type {kind}")
     return {
         "vocab_size": fields["vocab_size"],
-        "context": min(fields.get("max_position_embeddings", 2048), LIMITS["context"]),
+        "context": min(longest, LIMITS["context"]),
         "layers": fields["num_hidden_layers"],
         "heads": fields["num_attention_heads"],
         "width": fields["hidden_size"],

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from torch import Tensor
@@ -29,6 +30,14 @@ def renamed(weights: Mapping[str, Tensor], names: Mapping[str, str]) -> dict[str
     """Each of `names` is replaced where it begins a name, or follows a dot."""
     pattern = re.compile(rf"(?<![^.])(?:{'|'.join(map(re.escape, names))})")
     return {pattern.sub(lambda match: names[match[0]], name): w for name, w in weights.items()}
+
+
+def tied_as_stored(config: ModelConfig, weights: dict[str, Tensor]) -> ModelConfig:
+    """As in transformers: either copy of tied weights serves, and two that differ are not tied."""
+    if not config.tied or not isinstance(head := weights.get("output_weight"), Tensor):
+        return config
+    embedding = weights.setdefault("token_embedding", head)
+    return replace(config, tied=isinstance(embedding, Tensor) and head.equal(embedding))
 
 
 def assemble(

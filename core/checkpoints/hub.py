@@ -5,24 +5,50 @@ import logging
 import threading
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import filelock
 
-from core.checkpoints import subwords
+from core.checkpoints import tokenizer_files
 from core.checkpoints.architectures import read_architecture
-from core.checkpoints.hugging_face import CONFIG, INDEX, WEIGHTS, check_memory, shards
+from core.checkpoints.hugging_face import (
+    ADAPTER,
+    CONFIG,
+    INDEX,
+    WEIGHTS,
+    check_memory,
+    only_an_adapter,
+    shards,
+)
+from core.checkpoints.subwords import GENERATION
 from core.errors import TinySQLError
 from core.progress import Progress, part
 
+# Small files that a model may do without, but that change what it does if it has them.
+OPTIONAL = (
+    tokenizer_files.SETTINGS,
+    tokenizer_files.TEMPLATE,
+    tokenizer_files.SPECIAL_TOKENS,
+    tokenizer_files.ADDED_TOKENS,
+    GENERATION,
+    ADAPTER,
+)
+HOW_TO_LOG_IN = "run `hf auth login` or set HF_TOKEN"
+PROBE_SECONDS = 3
 
-def download(address: str, progress: Progress | None, weights: bool = True) -> Path:
+
+class Download(NamedTuple):
+    folder: Path
+    notes: tuple[str, ...] = ()
+
+
+def download(address: str, progress: Progress | None, weights: bool = True) -> Download:
     """The folder of NAME or NAME@REVISION. Only what is missing from the cache is fetched."""
     try:
         import huggingface_hub as hub
         from huggingface_hub import errors
     except ImportError:
-        raise TinySQLError(subwords.MISSING_EXTRA) from None
+        raise TinySQLError(tokenizer_files.MISSING_EXTRA) from None
     name, (repository, _, revision) = f"hf:{address}", address.partition("@")
 
     def fetch(file: str, revision: str | None, progress: Progress | None = None) -> Path | None:
@@ -42,6 +68,29 @@ def download(address: str, progress: Progress | None, weights: bool = True) -> P
                 raise answer from None
             return None
 
+    def fetch_optional(file: str, revision: str | None) -> Path | None:
+        try:
+            return fetch(file, revision)
+        except errors.HfHubHTTPError as error:
+            if not _means_absent(error):
+                raise
+            return None
+
+    def top_up(commit: str) -> tuple[str, ...]:
+        """A model whose weights are here opens even with no network, and says what it may lack."""
+        for file in OPTIONAL:
+            if hub.try_to_load_from_cache(repository, file, revision=commit) is not None:
+                continue
+            try:
+                if _worth_fetching(hub.hf_hub_url(repository, file, revision=commit)):
+                    fetch_optional(file, commit)
+            except Exception:  # as below, they have no common class
+                return (
+                    f"The Hub could not be asked for {file}, so a chat template or stop tokens"
+                    " may be missing. It is asked again next time.",
+                )
+        return ()
+
     def need(found: Path | None, what: str) -> Path:
         if not found:
             raise TinySQLError(f"{name} was not found, or lacks {what}")
@@ -49,18 +98,23 @@ def download(address: str, progress: Progress | None, weights: bool = True) -> P
 
     logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)  # or it writes over the screen
     try:
-        folder = need(fetch(CONFIG, revision or None), CONFIG).parent
+        config = fetch(CONFIG, revision or None)
+        if not config and fetch_optional(ADAPTER, revision or None):
+            raise only_an_adapter(name)
+        folder = need(config, CONFIG).parent
         commit = folder.name  # every other file must be of the same one
         check_memory(read_architecture(folder / CONFIG, name).config, name)  # before any weights
-        if not fetch(subwords.TOKENIZER, commit):
+        if not fetch(tokenizer_files.TOKENIZER, commit):
             need(
-                fetch(subwords.VOCABULARY, commit) and fetch(subwords.MERGES, commit), "a tokenizer"
+                fetch(tokenizer_files.VOCABULARY, commit) and fetch(tokenizer_files.MERGES, commit),
+                "a tokenizer",
             )
-        if not weights or _is_whole(folder):
-            return folder
-        for optional in (subwords.SETTINGS, subwords.TEMPLATE):
-            with suppress(errors.HfHubHTTPError):  # a mirror may refuse what it does not have
-                fetch(optional, commit)
+        if not weights:
+            return Download(folder)
+        if _is_whole(folder):
+            return Download(folder, top_up(commit))
+        for file in OPTIONAL:
+            fetch_optional(file, commit)
         _sweep(folder.parents[1])
         found = (
             fetch(file, commit, None if file.endswith(INDEX) else progress) for file in WEIGHTS
@@ -71,13 +125,23 @@ def download(address: str, progress: Progress | None, weights: bool = True) -> P
                 fetch(file, commit, part(progress, done / len(files), (done + 1) / len(files))),
                 file,
             )
-        return folder
+        return Download(folder)
+    except errors.GatedRepoError:
+        raise TinySQLError(
+            f"{name} is gated. Accept its terms at https://huggingface.co/{repository},"
+            f" then {HOW_TO_LOG_IN}."
+        ) from None
     except errors.RevisionNotFoundError:
         raise TinySQLError(f"hf:{repository} has no revision {revision}") from None
     except (errors.RepositoryNotFoundError, errors.HFValidationError):
-        raise TinySQLError(f"{name} is not a public model on the Hugging Face Hub") from None
+        raise TinySQLError(
+            f"{name} is not a public model on the Hugging Face Hub."
+            f" Check the name or, if it is private, {HOW_TO_LOG_IN}."
+        ) from None
     except errors.HfHubHTTPError as error:
-        raise TinySQLError(f"the Hub refused {name} (HTTP {error.response.status_code})") from None
+        status = error.response.status_code
+        advice = " Try again later." if status == 429 or status >= 500 else ""
+        raise TinySQLError(f"the Hub refused {name} (HTTP {status}).{advice}") from None
     except errors.LocalEntryNotFoundError:
         raise TinySQLError(
             f"{name} is not downloaded yet, and the Hugging Face Hub cannot be reached."
@@ -89,8 +153,27 @@ def download(address: str, progress: Progress | None, weights: bool = True) -> P
         raise TinySQLError(f"the download of {name} broke off ({error}). Try again.") from None
 
 
+def _means_absent(error: Any) -> bool:
+    """A mirror may refuse what it does not have. Any other refusal leaves the question open."""
+    from huggingface_hub.errors import GatedRepoError
+
+    return error.response.status_code in (403, 404) and not isinstance(error, GatedRepoError)
+
+
+def _worth_fetching(url: str) -> bool:
+    """Raises at once if the Hub does not answer, where a download would go on retrying."""
+    from huggingface_hub import errors, get_hf_file_metadata
+
+    try:
+        get_hf_file_metadata(url, timeout=PROBE_SECONDS)
+    except errors.HfHubHTTPError as error:
+        if not _means_absent(error):
+            raise
+        return isinstance(error, errors.RemoteEntryNotFoundError)  # for the cache to remember
+    return True
+
+
 def _is_whole(folder: Path) -> bool:
-    """Then the Hub is not asked about files that the model may never have had."""
     firsts = [folder / name for name in WEIGHTS if (folder / name).is_file()]
     return any(all((folder / name).is_file() for name in shards(first)) for first in firsts)
 

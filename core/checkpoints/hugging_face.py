@@ -3,13 +3,12 @@
 import json
 import os
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import safetensors
 
 from core.checkpoints.architectures import Weights, read_architecture
-from core.checkpoints.assemble import assemble, check_fits
+from core.checkpoints.assemble import assemble, check_fits, tied_as_stored
 from core.checkpoints.header import damaged
 from core.checkpoints.pickles import read_torch_file
 from core.checkpoints.subwords import read_tokenizer
@@ -20,6 +19,7 @@ from core.tasks.sql.checks import EXAMPLE
 from core.tasks.task import Task
 
 CONFIG, INDEX = "config.json", ".index.json"
+ADAPTER = "adapter_config.json"
 # Where the weights may be, in order of preference. An index names the files that they are cut into.
 WEIGHTS = [name + end for name in ("model.safetensors", "pytorch_model.bin") for end in ("", INDEX)]
 BYTES_TO_LOAD = 6  # for each weight: four as a float32, and two in the file that it is read from
@@ -45,10 +45,21 @@ def read_hugging_face(folder: Path) -> LanguageModel:
         weights = convert({name: w for file in files for name, w in _read(file).items()}, config)
     except (KeyError, RuntimeError):
         raise damaged(first, "a tensor is missing or misshapen") from None
-    # As in transformers: either copy of tied weights serves, and two that differ are not tied.
-    if config.tied and (head := weights.get("output_weight")) is not None:
-        config = replace(config, tied=head.equal(weights.setdefault("token_embedding", head)))
-    return LanguageModel(assemble(first, config, weights, task), task)
+    notes = []
+    if (folder / ADAPTER).is_file():
+        notes.append(
+            f"The adapter ({ADAPTER}) is not applied, so this is the base model alone."
+            " Merge the two with peft's merge_and_unload to see the tuned one."
+        )
+    model = assemble(first, tied_as_stored(config, weights), weights, task)
+    return LanguageModel(model, task, notes=tuple(notes))
+
+
+def only_an_adapter(name: str) -> TinySQLError:
+    return TinySQLError(
+        f"{name} is an adapter, such as a LoRA, and not a whole model."
+        " Merge it into its base with peft's merge_and_unload, and open what that saves."
+    )
 
 
 def shards(path: Path) -> list[str]:

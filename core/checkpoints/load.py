@@ -1,10 +1,11 @@
 """Opening a model that is not a run: a file, a folder, or a name on the Hub."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from core.checkpoints import hub, nanogpt, tater_tot
 from core.checkpoints.header import HUB_PREFIX
-from core.checkpoints.hugging_face import CONFIG, read_hugging_face
+from core.checkpoints.hugging_face import ADAPTER, CONFIG, only_an_adapter, read_hugging_face
 from core.checkpoints.pickles import TORCH_MAGIC, read_torch_file
 from core.checkpoints.snapshot import read_snapshot
 from core.checkpoints.tiny_sql_gpt import read_tiny_sql_gpt
@@ -17,11 +18,15 @@ MAX_FILE_BYTES = 8_000_000_000
 
 def load_model(name: str, path: Path, progress: Progress | None) -> LanguageModel:
     if name.startswith(HUB_PREFIX):
-        return read_hugging_face(hub.download(name.removeprefix(HUB_PREFIX), progress))
+        folder, notes = hub.download(name.removeprefix(HUB_PREFIX), progress)
+        lm = read_hugging_face(folder)
+        return replace(lm, notes=lm.notes + notes)
     if (path / CONFIG).is_file():
         return read_hugging_face(path)
     if (path / nanogpt.CHECKPOINT).is_file():
         return _load_file(path / nanogpt.CHECKPOINT)
+    if (path / ADAPTER).is_file():
+        raise only_an_adapter(name)
     if path.is_dir():
         raise TinySQLError(f"{name} holds neither a run (run.json) nor a model (config.json)")
     if not path.is_file():

@@ -5,7 +5,7 @@ from typing import Any
 
 from core.checkpoints import hub
 from core.checkpoints.architectures import GPT2_NAMES
-from core.checkpoints.assemble import assemble, check_fits, renamed
+from core.checkpoints.assemble import assemble, check_fits, renamed, tied_as_stored
 from core.checkpoints.header import damaged
 from core.checkpoints.hugging_face import EXAMPLES
 from core.checkpoints.pickles import read_plain_pickle
@@ -18,12 +18,15 @@ from core.tasks.task import Task
 
 CHECKPOINT, META = "ckpt.pt", "meta.pkl"
 GPT2, GPT2_SIZES = "openai-community/gpt2", (50_257, 50_304)  # nanoGPT pads the vocabulary
+SIZES = ("vocab_size", "block_size", "n_layer", "n_head", "n_embd")
+MASKS = (".attn.bias", ".attn.masked_bias")  # stored beside the weights, but not learned
 
 
 def read_nanogpt(path: Path, stored: dict[str, Any]) -> LanguageModel:
     try:
         shape = stored["model_args"]
-        sizes = [shape[key] for key in ("vocab_size", "block_size", "n_layer", "n_head", "n_embd")]
+        _check_it_is_nanogpts(path, shape)
+        sizes = [shape[key] for key in SIZES]
         biases = ModelConfig.biases if shape.get("bias", True) else ()
         config = ModelConfig(*sizes, hidden=4 * int(sizes[-1]), tied=True, biases=biases)  # type: ignore[misc]
         weights = renamed(
@@ -34,7 +37,22 @@ def read_nanogpt(path: Path, stored: dict[str, Any]) -> LanguageModel:
         raise damaged(path, "it is not a whole nanoGPT checkpoint") from None
     check_fits(path, config, bytes_a_weight=2)
     task = _task(path, dataset, config.vocab_size)
-    return LanguageModel(assemble(path, config, weights, task), task)
+    model = assemble(path, tied_as_stored(config, weights), weights, task)
+    for name in sorted(weights.keys() - model.state_dict().keys() - {"output_weight"}):
+        if not name.endswith(MASKS):  # to leave it out would be to run another model
+            raise TinySQLError(f"{path} is from an altered nanoGPT: {name} has no place in it")
+    return LanguageModel(model, task)
+
+
+def _check_it_is_nanogpts(path: Path, shape: dict[str, Any]) -> None:
+    """Programs that grew out of nanoGPT keep its layout for models of other kinds."""
+    if {"dim", "n_layers"} <= shape.keys():
+        raise TinySQLError(
+            f"{path} is a llama2.c checkpoint, which does not open. Convert it to a Hugging Face"
+            " folder with llama2.c's export.py, and put its tokenizer.json there."
+        )
+    if missing := [key for key in SIZES if key not in shape]:
+        raise TinySQLError(f"{path} is not nanoGPT's checkpoint: its model_args lack {missing[0]}")
 
 
 def _task(path: Path, dataset: str, size: int) -> Task:
@@ -47,7 +65,9 @@ def _task(path: Path, dataset: str, size: int) -> Task:
             vocabulary = [characters[index] for index in range(len(characters))]
         except (KeyError, TypeError):
             raise damaged(meta, "it has no itos") from None
-        return Task(CharacterTokenizer(vocabulary), ["the " * all(c in vocabulary for c in "the ")])
+        example = "the " if all(c in vocabulary for c in "the ") else ""
+        return Task(CharacterTokenizer(vocabulary), [example])
     if size not in GPT2_SIZES:
         raise TinySQLError(f"{path} needs the {META} that it was trained with: put it beside it")
-    return Task(read_tokenizer(hub.download(GPT2, None, weights=False), size, {}), EXAMPLES)
+    gpt2 = hub.download(GPT2, None, weights=False).folder
+    return Task(read_tokenizer(gpt2, size, {"model_type": "gpt2"}), EXAMPLES)

@@ -177,6 +177,8 @@ def open_model(
 
     with progress_bar("Downloading") as progress:
         lm = load(checkpoint, step, progress=progress)
+    for note in lm.notes:
+        warn(note)
     run = RunFolder.named(checkpoint)
     if step is None and run.exists and (state := run.read_status().state) != "finished":
         warn(f"{checkpoint} has not finished ({state}), so this is the model at step {lm.step:,}")

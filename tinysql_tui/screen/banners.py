@@ -15,6 +15,9 @@ def draw_banners(canvas: Canvas, state: ViewState) -> int:
     palette, subject, run, y = canvas.palette, state.subject, state.run, 0
     if run.status.state == "failed":
         y = canvas.paragraph(y, f"✗ {run.status.message}", palette.bad)
+    if state.ready and state.lm.notes:
+        _banner(canvas, y, (" NOTE ", palette.warning.marked), state.lm.notes[0], "")
+        y += 1
     if subject.knockouts and state.ready:
         _banner(
             canvas,

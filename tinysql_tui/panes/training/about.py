@@ -23,6 +23,7 @@ class About(Page):
                 state.run.checkpoint,
                 shape(state.lm.config),
                 f"a vocabulary of {len(state.lm.vocabulary):,} {task.tokenizer.kind}",
+                *state.lm.notes,
             ]
         }
         if source := task.source:
