@@ -23,6 +23,7 @@ BENCHMARKS = {
     "long-run": scale.long_run,
     "large-corpus": scale.large_corpus,
     "large-table": scale.large_table,
+    "large-grammar": scale.large_grammar,
     "gpt2": open_models.gpt2,
     "sweeps": open_models.sweeps,
     "next-token": open_models.next_token,

@@ -18,6 +18,14 @@ LONG = 1_000_000
 PEAK_MEMORY = """import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+UNTIL_A_LOSS = """import resource, subprocess, sys, time
+started = time.perf_counter()
+with subprocess.Popen(sys.argv[1:], stderr=subprocess.PIPE, text=True) as trainer:
+    next(line for line in trainer.stderr if line.startswith("step 1/"))
+    seconds = time.perf_counter() - started
+    trainer.kill()
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(seconds, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)"""
 
 
 def long_run() -> None:
@@ -66,6 +74,34 @@ def large_table() -> None:
                 f" LIMIT {rows}) SELECT i, 'a' || (i % 7) AS a, 'b' || (i % 5) AS b FROM n"
             )
     _compare("10,000,000 rows", _start("--db", "10000000.db"), "10,000", _start("--db", "10000.db"))
+
+
+def large_grammar() -> None:
+    def words(count: int, keys: str = "") -> str:
+        rule = json.dumps([f"w{index}" for index in range(count)])
+        return f'{keys}[rules]\nstart = ["{{n}} likes {{n}} and {{n}} ;"]\nn = {rule}'
+
+    sentences = [f"the s{i % 40} v{i // 40 % 30} a o{i // 1200} ;" for i in range(60_000)]
+    grammars = {
+        "10,000 words": words(10_000),
+        "29,990 words": words(29_990),  # a vocabulary may have 30,000 tokens
+        "10,000 distinct words": words(10_000, 'distinct = ["n"]\n'),
+        "60,000 sentences": f"[rules]\nstart = {json.dumps(sentences)}",
+    }
+    base = _first_loss(words(100))
+    for what, grammar in grammars.items():
+        wall, cpu, megabytes = _first_loss(grammar)
+        show(f"{what}, to the first loss", wall, "100 words", base[0])
+        show(f"{what}, CPU time", cpu, "100 words", base[1])
+        show(f"{what}, memory", megabytes, "100 words", base[2], "MB")
+
+
+def _first_loss(grammar: str) -> list[float]:
+    """Seconds, CPU seconds and peak megabytes until the default model's first step: medians."""
+    Path("grammar.toml").write_text(grammar)
+    train = [COMMAND, "train", "--task", "grammar.toml", "--print-every", 1]
+    tries = [run("-c", UNTIL_A_LOSS, *train, program=sys.executable).split() for _ in range(3)]
+    return [statistics.median(map(float, figures)) for figures in zip(*tries, strict=True)]
 
 
 def _start(*flags: str) -> tuple[float, float]:

@@ -47,6 +47,20 @@ class Batch:
         tensors = {name: part for name, part in vars(self).items() if isinstance(part, Tensor)}
         return replace(self, **{name: tensor.to(device) for name, tensor in tensors.items()})  # type: ignore[arg-type]
 
+    def prefixes(self) -> list[Ids]:
+        """What the model has read at each of the B * T places."""
+        positions = self.positions
+        if positions is None:
+            positions = torch.arange(self.ids.shape[1]).expand_as(self.ids)
+        found: list[Ids] = []
+        prefix: Ids = ()
+        for token, position in zip(
+            self.ids.flatten().tolist(), positions.flatten().tolist(), strict=True
+        ):
+            prefix = (*prefix[:position], token)
+            found.append(prefix)
+        return found
+
     def unpacked(self) -> list[tuple[Ids, list[int]]]:
         """Each record or window, with the place of each of its inputs."""
         rows, width = self.ids.tolist(), self.ids.shape[1]
@@ -62,11 +76,7 @@ class Batch:
                 for i, row in enumerate(rows)
             ]
         place_of: dict[Ids, int] = {}
-        prefix: Ids = ()
-        for place, (token, position) in enumerate(
-            zip(self.ids.flatten().tolist(), self.positions.flatten().tolist(), strict=True)
-        ):
-            prefix = (*prefix[:position], token)
+        for place, prefix in enumerate(self.prefixes()):
             place_of.setdefault(prefix, place)
         return [(ids, [place_of[ids[:end]] for end in range(1, len(ids))]) for ids in self.records]
 

@@ -64,8 +64,7 @@ def _exact(lm: LanguageModel, records: Sequence[Ids]) -> dict[Ids, bool]:
         guesses = lm.run(padded([record[:-1] for record in some])[0]).argmax(-1).tolist()
         for record, guess in zip(some, guesses, strict=True):
             verdicts[record] = all(
-                guess[at] == record[at + 1]
-                or guess[at] in (lm.task.true_next(record[: at + 1]) or ())
+                guess[at] == record[at + 1] or lm.task.may_follow(record[: at + 1], guess[at])
                 for at in range(record.index(lm.task.tokenizer.mark), len(record) - 1)
             )
     return verdicts

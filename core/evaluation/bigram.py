@@ -27,8 +27,14 @@ class Bigram:
     def __call__(self, ids: Tensor) -> Tensor:
         """Log-probabilities [..., V] of the token after each of `ids`."""
         distinct, where = torch.unique(ids, return_inverse=True)
-        pairs = distinct[:, None] * self.vocab_size + torch.arange(self.vocab_size)
-        found = torch.searchsorted(self._pairs, pairs).clamp(max=len(self._pairs) - 1)
-        counts = 1 + self._counts[found] * (self._pairs[found] == pairs)
-        log_probs: Tensor = (counts / counts.sum(-1, keepdim=True)).log().float()[where]
-        return log_probs
+        # The pairs are sorted, so those that begin with one token stand together.
+        starts = torch.searchsorted(self._pairs, distinct * self.vocab_size)
+        lengths = torch.searchsorted(self._pairs, (distinct + 1) * self.vocab_size) - starts
+        rows = torch.repeat_interleave(lengths)
+        found = torch.arange(len(rows)) + (starts + lengths - lengths.cumsum(0))[rows]
+        counts = self._counts[found]
+        totals = self.vocab_size + counts.new_zeros(len(distinct)).index_add_(0, rows, counts)
+        log_probs = (1 / totals).log().float()[:, None].repeat(1, self.vocab_size)
+        seen = ((1 + counts) / totals[rows]).log().float()
+        log_probs[rows, self._pairs[found] % self.vocab_size] = seen
+        return log_probs[where]

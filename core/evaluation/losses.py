@@ -1,5 +1,6 @@
 """Validation loss, and KL from the truth."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -12,12 +13,14 @@ from core.evaluation.bigram import Bigram
 from core.language_model import LanguageModel
 from core.progress import Progress, reporting
 from core.tasks.dataset import Dataset
+from core.tasks.rule_truth import RuleTruth
 from core.tasks.task import Task
 
 KL_QUERIES, KL_RECORDS = 2000, 400
 KL_SEED = 20_000  # any seed but the corpus's own
 QUERIES_AT_ONCE = 128
 TOKENS_AT_ONCE = 1024
+WIDE_VOCABULARY = 1000  # past this, a grammar file's truth at every position is too much to keep
 
 Logits = Callable[[Batch], Tensor]
 
@@ -92,17 +95,42 @@ class Divergence:
         # A grammar file's truth is slower to work out than the built-in one's.
         self.count = min(count, KL_RECORDS) if task.source and task.source.task else count
         queries = encode_records(task.tokenizer, task.records(self.count, KL_SEED))
+        self._task, self._true_array = task, None
+        if isinstance(task.truth, RuleTruth) and len(task.tokenizer.vocabulary) > WIDE_VOCABULARY:
+            self._true_array = task.truth.in_arrays(task.tokenizer.ids)
+            self._batches = query_batches(queries, task.tokenizer.mark)
+            return
         self._batches = query_batches(
             queries, task.tokenizer.mark, lambda prefix: task.true_next(prefix) or {}
         )
         self._entropy = sum(map(_entropy, self._batches)) / sum(b.tokens for b in self._batches)
 
     def of(self, logits: Logits, progress: Progress | None = None) -> float:
-        return mean_loss(logits, self._batches, progress) - self._entropy
+        if not self._true_array:
+            return mean_loss(logits, self._batches, progress) - self._entropy
+        nats = sum(self._summed(b, logits(b)) for b in reporting(self._batches, progress))
+        return nats / sum(batch.tokens for batch in self._batches)
+
+    def _summed(self, batch: Batch, logits: Tensor) -> float:
+        """Over a batch's targets, with the truth at only one position in memory at a time."""
+        assert self._true_array
+        vocabulary, width = self._task.tokenizer.vocabulary, batch.ids.shape[1]
+        prefixes = batch.prefixes()
+        nats = 0.0
+        for place, times in Counter(batch.places.tolist()).items():
+            truth = self._true_array(tuple(vocabulary[index] for index in prefixes[place][1:]))
+            row, column = divmod(place, width)
+            # Counted from the end, since the logits may be those of the last columns only.
+            log_probs = logits[row, column - width].log_softmax(-1).numpy(force=True)
+            possible = truth > 0
+            probs = truth[possible]
+            nats += times * float((probs * (np.log(probs) - log_probs[possible])).sum())
+        return nats
 
 
 def _entropy(batch: Batch) -> float:
     """Of the batch's targets, summed over its tokens."""
     weights = batch.weights.double()
     totals = torch.bincount(batch.places, weights)
-    return -(weights * (weights / totals[batch.places]).log()).sum().item()
+    # A weight may be too small for a float, and 0 × log 0 must count as 0.
+    return -torch.xlogy(weights, weights / totals[batch.places]).sum().item()

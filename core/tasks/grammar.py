@@ -37,6 +37,10 @@ class Truth(ABC):
     def next(self, prefix: Record) -> dict[str, float] | None:
         """Token -> probability. Empty after a whole record; None if the grammar never gets here."""
 
+    def probability(self, prefix: Record, token: str) -> float:
+        """That `token` comes next."""
+        return (self.next(prefix) or {}).get(token, 0.0)
+
     def standing(self, prefix: Record) -> Standing:
         return Standing.NEVER if self.next(prefix) is None else Standing.IN_GRAMMAR
 
@@ -47,7 +51,7 @@ class Truth(ABC):
     def floor(self, records: Iterable[Record], mark: str | None = None) -> float:
         """The grammar's own loss on these records, in nats a token; after the `mark`, if any."""
         nats = [
-            -math.log((self.next(record[:at]) or {})[record[at]])
+            -math.log(self.probability(record[:at], record[at]))
             for record in with_pauses(records, 20)
             for at in range(record.index(mark) + 1 if mark else 0, len(record))
         ]

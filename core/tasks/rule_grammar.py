@@ -1,18 +1,17 @@
 """A grammar given as data: a teacher's TOML file, or one of the built-in tasks."""
 
 import random
-from bisect import bisect
 from collections import Counter
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import Any
 
 from core.data.tokenizers import Record
 from core.data.words import START, kind_of_word
-from core.errors import TinySQLError
+from core.errors import TinySQLError, did_you_mean
 from core.progress import AT_A_PAUSE
 from core.tasks.grammar import Grammar
 from core.tasks.habits import GENERAL_HABITS
+from core.tasks.rule_draws import Draws
 from core.tasks.rule_truth import MOST_TOKENS, RuleTruth
 from core.tasks.rules import END, START_RULE, Call, mistake, read_rules, tokens_of
 
@@ -46,20 +45,20 @@ class RuleGrammar(Grammar):
         self.longest = min(context - 1, MOST_TOKENS)  # `<s>` takes one place
         self.mark: str | None = written.get("answer")
         self.unseen = written.get("unseen", 0.1) if self.mark else 0.0
-        self.records = written.get("records", 40_000)
+        self.records = int(written.get("records", 40_000))
         self.distinct = set(map(str, written.get("distinct", ())))
         for rule in self.distinct:
-            ones = self.rules.get(rule, ())
-            if not ones or any(len(one.left) != 1 or isinstance(one.left[0], Call) for one in ones):
+            if not (ones := self.rules.get(rule)):
+                near = did_you_mean(rule, self.rules)
+                raise TinySQLError(f"distinct lists rules, and there is none named {rule}.{near}")
+            if any(len(one.left) != 1 or isinstance(one.left[0], Call) for one in ones):
                 raise mistake(rule, "to be distinct, it must be a rule of single tokens")
-        self.truth = RuleTruth(self.rules, self.distinct)
+        self.truth: RuleTruth = RuleTruth(self.rules, self.distinct)
         self.kinds = {token: kind_of_word(token) for token in (*tokens_of(self.rules), START)}
         self.checks = {"in_grammar": self._in_grammar}
         self.awaited = written.get("watch")
         self.habits = {self.awaited: GENERAL_HABITS[self.awaited]} if self.awaited else {}
-        self._ends = {
-            r: list(accumulate(one.weight for one in ones)) for r, ones in self.rules.items()
-        }
+        self._draws = {rule: Draws(ones) for rule, ones in self.rules.items()}
 
     def sample(self, count: int, seed: int) -> list[Record]:
         rng, records, overlong = random.Random(seed), list[Record](), 0
@@ -88,12 +87,10 @@ class RuleGrammar(Grammar):
     ) -> list[str]:
         """Adds to `tokens`, and returns what is to be remembered."""
         calls.append(rule)
-        ones, ends = self.rules[rule], self._ends[rule]
-        if rule in self.distinct:
-            if not (ones := [one for one in ones if one.left[0] not in tokens]):
-                raise mistake(rule, "it is distinct, and a record needs more tokens than it has")
-            ends = list(accumulate(one.weight for one in ones))
-        one, began = ones[bisect(ends, rng.random() * ends[-1], hi=len(ends) - 1)], len(tokens)
+        one = self._draws[rule].draw(rng.random(), tokens if rule in self.distinct else ())
+        if one is None:
+            raise mistake(rule, "it is distinct, and a record needs more tokens than it has")
+        began = len(tokens)
         names: dict[str | None, list[str]] = {}
         for item in one.left:
             if isinstance(item, str):
@@ -142,26 +139,27 @@ class RuleGrammar(Grammar):
         )
 
     def _in_grammar(self, tokens: Sequence[str]) -> bool:
-        return self.truth.next(tuple(tokens[1:])) == {}
+        return self.truth.is_whole(tuple(tokens[1:]))
 
 
 def _check_keys(written: dict[str, Any]) -> None:
     kinds = {
         dict: "a table",
         str: "text in quotes",
-        float: "a fraction",
+        float: "a number, such as 0.1",
         list: "a list",
         int: "a whole number",
     }
     for key, value in written.items():
         if key not in KEYS:
             raise TinySQLError(
-                f"{key} is not a key of a task: they are {', '.join(KEYS)}. Rules go under [rules]."
+                f"{key} is not a key of a task: they are {', '.join(KEYS)}. Rules go under [rules],"
+                f" and training flags under [settings].{did_you_mean(key, KEYS)}"
             )
-        if type(value) is not KEYS[key]:
+        if not _is_kind(value, KEYS[key]):
             raise TinySQLError(f"{key} must be {kinds[KEYS[key]]}")
     allowed = {
-        "unseen": (0 < written.get("unseen", 0.1) < 1, "between 0 and 1"),
+        "unseen": (0 <= written.get("unseen", 0) < 1, "a share below 1, such as 0.1 for a tenth"),
         "records": (
             100 <= written.get("records", 100) <= MOST_RECORDS,
             f"from 100 to {MOST_RECORDS:,}",
@@ -179,5 +177,17 @@ def _check_keys(written: dict[str, Any]) -> None:
     for key, (fine, wanted) in allowed.items():
         if not fine:
             raise TinySQLError(f"{key} must be {wanted}")
-    if "unseen" in written and "answer" not in written:
+    if written.get("unseen") and "answer" not in written:
         raise TinySQLError("unseen is a share of the questions, so it needs an answer mark")
+    if written.get("unseen") == 0 and "answer" in written:
+        raise TinySQLError(
+            "unseen = 0 leaves no question to score the answers on. Keep a few, as unseen = 0.01"
+            " does, or leave out `answer` to train on every record whole."
+        )
+
+
+def _is_kind(value: Any, kind: type) -> bool:
+    """A number is judged by its value: 0 is a fraction, and 1e4 a whole number."""
+    if type(value) is float and kind is int:
+        return value.is_integer()
+    return type(value) is kind or (type(value) is int and kind is float)

@@ -67,6 +67,11 @@ class Task:
             words = self.truth.next(tuple(tokenizer.vocabulary[index] for index in ids[1:]))
         return None if words is None else {tokenizer.ids[word]: p for word, p in words.items()}
 
+    def may_follow(self, ids: Sequence[int], token: int) -> bool:
+        """Whether there is a grammar, and it can write `token` after this prompt."""
+        *prefix, word = (self.tokenizer.vocabulary[index] for index in (*ids[1:], token))
+        return self.truth is not None and self.truth.probability(tuple(prefix), word) > 0
+
     def prefixes_like(
         self, ids: Sequence[int], token: int, count: int, seed: int
     ) -> Iterator[tuple[list[int], int]]:
