@@ -8,6 +8,7 @@ from core.errors import TinySQLError
 from core.tasks.catalogue import read_task
 from core.tasks.dataset import Dataset
 from core.tasks.rule_grammar import RuleGrammar
+from core.tasks.rule_slips import check_all_used, check_written
 from core.tasks.rules import END
 from core.tasks.source import Source
 from core.tasks.sql.database import BUILTIN, Database
@@ -19,7 +20,11 @@ EXAMPLES = 4
 def grammar_dataset(source: Source, context: int) -> Dataset:
     written, notes = read_task(source)
     try:
+        if source.task_file:
+            check_written(written)
         grammar = RuleGrammar(written, context)
+        if source.task_file:
+            check_all_used(grammar.rules)
         check_vocabulary("it", len(grammar.kinds))
         grammar.try_out()
         tokenizer = WordTokenizer(sorted(grammar.kinds), END, grammar.mark)

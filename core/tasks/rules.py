@@ -1,7 +1,7 @@
 """The rules of a grammar file: reading them, and naming the mistakes that show without a draw."""
 
 import graphlib
-import math
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -60,6 +60,12 @@ def mistake(rule: str, what: str) -> TinySQLError:
     return TinySQLError(f"rule {rule}: {what}")
 
 
+def as_a_token(word: str) -> str:
+    """The way out, for one who meant the very characters."""
+    quoted = json.dumps(word, ensure_ascii=False)
+    return f'If {word} is meant as a token, make the alternative a list: ["…", [{quoted}], "…"].'
+
+
 def tokens_of(rules: Rules) -> list[str]:
     sides = (
         side for ones in rules.values() for one in ones for side in (one.left, one.right or ())
@@ -71,9 +77,15 @@ def _alternatives(rule: str, body: Any) -> Iterator[Alternative]:
     if not isinstance(body, list | dict) or not body:
         raise mistake(rule, 'it must be a list, ["a", "b"], or a table, { "a" = 2, "b" = 1 }')
     for text, weight in body.items() if isinstance(body, dict) else ((one, 1) for one in body):
-        if type(weight) not in (int, float) or not 1e-100 < weight < 1e100 or math.isnan(weight):
+        if isinstance(weight, dict):
+            raise mistake(rule, f"the alternative that begins {text}. needs quotation marks")
+        if type(weight) not in (int, float) or not weight > 0:
             raise mistake(rule, f"the weight of {text!r} must be a number above 0")
+        if not 1e-100 < weight < 1e100:
+            raise mistake(rule, f"the weight of {text!r} must lie between 1e-100 and 1e100")
         items = _items(rule, text)
+        if "" in items:
+            raise mistake(rule, f'{text!r} has an empty token. To write nothing, use "" alone.')
         if items.count(_ARROW) > 1:
             raise mistake(rule, f"{text!r} has more than one {ARROW}")
         cut = items.index(_ARROW) if _ARROW in items else len(items)
@@ -110,6 +122,8 @@ def _items(rule: str, text: Any) -> Items:
 
 
 def _item(rule: str, word: str) -> str | Call | Recall:
+    if word.isalnum():
+        return word
     if call := _CALL.fullmatch(word):
         return Call(call[2], call[1])
     if recall := _RECALL.fullmatch(word):
@@ -118,7 +132,7 @@ def _item(rule: str, word: str) -> str | Call | Recall:
         raise mistake(
             rule,
             f"{word} is not {{rule}}, {{name=rule}} or $name. Spaces go around each, and"
-            " none inside.",
+            f" none inside. {as_a_token(word)}",
         )
     return _ARROW if word == ARROW else word
 
