@@ -118,26 +118,22 @@ class RuleTruth(Truth):
         while ways:
             further: Ways = defaultdict(float)
             for way, chance in ways.items():
-                if not way.rest:
-                    if way.parent:
-                        further[_resumed(way, way.parent, prefix)] += chance
-                    continue
-                item, after = way.rest[0], Way(way.rule, way.rest[1:], *way[2:])
-                if isinstance(item, str):
-                    at_token[item][after] += chance
-                    total += chance
-                    continue
+                item = way.rest[0] if way.rest else None
+                after = Way(way.rule, way.rest[1:], *way[2:])
                 if isinstance(item, Call):
                     after = _entered(after, item, prefix)
                     item = self._forks[item.rule]
-                assert isinstance(item, Fork)
-                if not (weight := item.weight_left(prefix)):
-                    continue
-                if item.by_token:
-                    at_fork[item][after] += chance / weight
-                    total += chance / weight * item.token_weight(prefix)
-                for branch in item.others:
-                    further[_taken(after, branch)] += chance * branch.weight / weight
+                if item is None and way.parent:
+                    further[_resumed(way, way.parent, prefix)] += chance
+                elif isinstance(item, str):
+                    at_token[item][after] += chance
+                    total += chance
+                elif isinstance(item, Fork) and (weight := item.weight_left(prefix)):
+                    if item.by_token:
+                        at_fork[item][after] += chance / weight
+                        total += chance / weight * item.token_weight(prefix)
+                    for branch in item.others:
+                        further[_taken(after, branch)] += chance * branch.weight / weight
                 if followed + len(further) > MOST_WAYS:
                     raise _too_ambiguous(further, prefix)
             ways, followed = further, followed + len(further)
