@@ -21,6 +21,8 @@ from core.tasks.dataset import Dataset
 
 # Scores along the way are quick estimates. The last is taken in full.
 QUICK_SAMPLES, QUICK_ANSWERS, QUICK_KL_QUERIES = 64, 12, 128
+# An untrained model hardly ever stops writing, so with a wide vocabulary it gets fewer samples.
+FIRST_LOGITS = 650_000  # samples × vocabulary, at step 0
 QUERIES_A_BATCH, WINDOWS_A_BATCH = 32, 6
 SAMPLES_KEPT, TEXT_SAMPLES, TEXT_LENGTH = 12, 4, 60
 
@@ -59,6 +61,8 @@ class Scorer:
             point["habit"] = {"name": habit, **best_at(lm, habit)}
         if isinstance(self._corpus, RecordCorpus):
             count, written = (SAMPLES, None) if final else (QUICK_SAMPLES, QUICK_ANSWERS)
+            if step == 0 and self._corpus.mark is None:
+                count = min(count, FIRST_LOGITS // self._corpus.vocab_size)
             scores = score_model(lm, count, step, self._corpus, written, self._answers)
             point |= scores.shares
         else:
