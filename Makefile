@@ -13,7 +13,7 @@ small_torch = if [ -n "$(CPU_TORCH)" ] && [ "$$(uname)" = Linux ] && ! nvidia-sm
 	$(1) -m pip install --quiet --no-deps --retries 1 --timeout 15 $(PIP_FLAGS) --constraint $(2) --index-url $(CPU_TORCH) torch 2>/dev/null \
 	|| echo "The CPU build of torch is not to be had from $(CPU_TORCH), so it will be PyPI's: about 3 GB."; fi
 
-.PHONY: run install models gpt2 test monkey lint wheel lowest benchmarks lens screenshot
+.PHONY: run install models gpt2 test lessons monkey lint wheel lowest benchmarks lens screenshot
 
 run: install
 	@$(BIN)/tinysql-tui $(ARGS)
@@ -24,6 +24,12 @@ models gpt2: .venv/has-models
 
 test: .venv/has-test
 	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+# Every claim of every shipped lesson, on runs trained afresh.
+lessons: .venv/has-app
+	rm -rf build/lessons && mkdir -p build/lessons
+	cd build/lessons && for name in $$(../../$(BIN)/tinysql-tui lessons | cut -d' ' -f1); do \
+		../../$(BIN)/tinysql-tui lessons --check $$name $(ARGS) || exit 1; done
 
 monkey: .venv/has-test
 	TINYSQL_MONKEY=5000 $(BIN)/python -m pytest --quiet tests/test_monkey.py tests/test_damaged_files.py

@@ -19,8 +19,8 @@ from core.data.corpus import (
 from core.data.files import names, read_text
 from core.data.tokenizers import CharacterTokenizer
 from core.errors import TinySQLError
-from core.tasks.answering import grammar_dataset
 from core.tasks.dataset import Dataset, as_text, fingerprint
+from core.tasks.grammar_files import grammar_dataset
 from core.tasks.pairs.dataset import pairs_dataset
 from core.tasks.source import (
     MANIFEST_FILE,

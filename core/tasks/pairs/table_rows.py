@@ -40,7 +40,8 @@ def table_rows(text: str, source: Source) -> Rows:
         notes.append(f"passed over {places(above)}, above the names of the columns")
     read = _tab_cells if header.delimiter == "\t" else _quoted_cells
     found = [row for row in read(lines, header) if "".join(row.cells).strip()]
-    _check_widths(found, header)
+    if wide := _wide_rows(found, header):
+        notes.append(f"passed over an empty cell too many, in {places(wide)}")
     if mended := [row.lines[0] for row in found if row.mended]:
         notes.append(f"the double quotes in {places(mended)} were read as text")
     if joined := [line for row in found if len(row.lines) > 1 for line in row.lines]:
@@ -140,8 +141,8 @@ def _tab_cells(lines: list[str], header: _Header) -> list[_Cells]:
     return quoted
 
 
-def _check_widths(rows: list[_Cells], header: _Header) -> None:
-    """A cell too many means that a delimiter has cut one in two."""
+def _wide_rows(rows: list[_Cells], header: _Header) -> list[int]:
+    """Those with more cells than most. One in which a delimiter has cut a cell is refused."""
     named = max(place for place, name in enumerate(header.names, 1) if name)
     widths = Counter(len(row.cells) for row in rows)
     usual = max([len(header.names), *(width for width, _ in widths.most_common(1))])
@@ -153,3 +154,4 @@ def _check_widths(rows: list[_Cells], header: _Header) -> None:
                 f"line {row.lines[0]} has {len(row.cells)} cells, and there are names for {named}."
                 f" A cell with {DELIMITERS[header.delimiter]} in it needs double quotes around it."
             )
+    return [row.lines[0] for row in rows if len(row.cells) > usual]
