@@ -184,7 +184,7 @@ def test_a_file_as_people_have_it(name, text, pairs, note):
         ("a.jsonl", '{question: 1}\n{"question": "a", "answer": "b"}', "line 1 is not JSON"),
         ("a.csv", "x,y\n1,2\n", "--question-field: it has x, y"),
         ("a.tsv", "tom naps\tnap(tom, a, b)\n", "names of the columns are missing"),
-        ("a.tsv", "question,answer\na,b\n", "name it .csv"),
+        ("a.txt", "Q: a\nA: b\n", "nor has it commas"),
         ("a.csv", "question,answer\na,SELECT b, c\n", "line 2 has 3 cells"),
         ("a.csv", "question,answer,\nx,y,\na,SELECT b, c\n", "line 3 has 3 cells"),
         ("a.csv", "q,a,note\nx,y,\nx,y,\na,SELECT b, c,\n", "line 4 has 4 cells"),

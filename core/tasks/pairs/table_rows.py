@@ -61,7 +61,8 @@ def table_rows(text: str, source: Source) -> Rows:
 
 def _find_header(lines: list[str], source: Source) -> _Header:
     """The first line that names a question's column and an answer's."""
-    tabs_only = Path(source.pairs or "").suffix.lower() in TAB_SUFFIXES
+    named_tsv = Path(source.pairs or "").suffix.lower() in TAB_SUFFIXES
+    tabs_only = named_tsv and any("\t" in line for line in lines[:MOST_TITLE_LINES])
     problems: dict[tuple[int, int], str] = {}
     for number, line in enumerate(lines[:MOST_TITLE_LINES], 1):
         for delimiter in "\t" if tabs_only else DELIMITERS:
@@ -77,9 +78,7 @@ def _find_header(lines: list[str], source: Source) -> _Header:
                 raise TinySQLError(f"line {number} names two columns “{twice[0]}”: rename one")
             return _Header(number, delimiter, names, taken)
     if not problems:
-        between = "a tab" if tabs_only else "a comma, a semicolon or a tab"
-        advice = ". If commas part its columns, name it .csv." if tabs_only else ""
-        raise TinySQLError(f"it is not JSON, and no line has {between} between columns{advice}")
+        raise TinySQLError("it is not JSON, nor has it commas, semicolons or tabs between columns")
     raise TinySQLError(
         f"{problems[min(problems)]} If that line is a pair, the names of the columns are missing:"
         " put a line above it, with question and answer in it."
