@@ -130,3 +130,21 @@ def test_flags_that_cannot_go_together_are_refused_for_that_reason(source, cause
         Path(name).write_text("SELECT 1;")
     with pytest.raises(TinySQLError, match=cause):
         source.check()
+
+
+@pytest.mark.parametrize(
+    ("rules", "cause"),
+    [
+        ('start = ["{a} ;"]\na = ["{b} x", "x"]\nb = ["{c} y"]\nc = ["{a} z"]', "a → b → c → a"),
+        ('start = ["x {a ;"]', "{a is not"),
+    ],
+)
+def test_a_mistake_in_a_grammar_is_spelled_out(rules, cause):
+    Path("g.toml").write_text(f"[rules]\n{rules}")
+    with pytest.raises(TinySQLError, match=re.escape(cause)):
+        load_dataset(Source(task="g.toml"), 16)
+
+
+def test_version_1_0_knew_no_combining_marks_in_a_name():
+    assert split_queries("SELECT [नाम]", "1.0") == [("SELECT", "`नाम`", ";")]
+    assert split_queries("SELECT [नाम]", "sqlite") == [("SELECT", "नाम", ";")]

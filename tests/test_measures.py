@@ -1,6 +1,8 @@
 """The evaluation's figures, and a comparison's, against counting by hand."""
 
+import json
 import math
+import re
 import sqlite3
 from collections import Counter
 from contextlib import closing
@@ -24,7 +26,7 @@ from core.runs.metrics import History
 from core.runs.settings import Settings
 from core.tasks.loading import load_dataset, write_corpus
 from core.tasks.source import Source
-from core.tasks.task import builtin_task
+from core.tasks.task import Task, builtin_task
 from tests.helpers import lines
 from tests.plain_model import one_hot_model, plain_pass, random_model
 
@@ -74,7 +76,7 @@ def test_right_rows_sets_the_models_own_answer_against_the_wanted_one(pets):
     kinds = [sample.text.split()[0] for sample in scores.samples]
     assert len(kinds) == 42 and set(kinds) == set(WANTED)
     for kind, sample in zip(kinds, scores.samples, strict=True):
-        assert sample.text.endswith("SELECT name FROM pets")
+        assert re.fullmatch(r"\w+ +\d+ +→ +SELECT name FROM pets", sample.text)
         assert (sample.exact, sample.rows_match) == WANTED[kind][1:], kind
     asked = Counter(kinds)
     assert scores.exact == (asked["same"], 42)
@@ -85,7 +87,8 @@ def test_right_rows_sets_the_models_own_answer_against_the_wanted_one(pets):
     # An answer that is right but for its first token, or its last, is wrong.
     for token in (tokenizer.mark, same[-2]):
         lm.model.output_weight[:, token] *= -1
-        assert score_model(lm, corpus=pets.corpus, written=1).exact == (0, 42)
+        astray = score_model(lm, corpus=pets.corpus)
+        assert astray.exact == (0, 42) and astray.rows_match.passed == 0
         lm.model.output_weight[:, token] *= -1
 
 
@@ -95,6 +98,13 @@ def test_where_there_are_questions_the_loss_is_on_the_answers_alone(pets):
     report = core.evaluate(lm, 1)
     assert report.model.val_loss == pytest.approx(expected, abs=1e-4)
     assert (report.floor, report.model.kl, report.heldout) == (None, None, [])
+
+
+def test_a_stored_task_of_pairs_keeps_the_unseen_ones_that_it_is_measured_on(pets):
+    stored = Task.from_json(json.loads(json.dumps(pets.task.to_json())))
+    ids = stored.tokenizer.ids
+    kept = [tuple(ids[token] for token in record) for record in stored.records(100, 0)]
+    assert kept == [record[1:] for record in pets.corpus.val]
 
 
 @pytest.fixture(scope="module")
@@ -160,7 +170,12 @@ def test_kl_from_a_grammar_file_counts_only_the_answer_and_any_allowed_answer_is
         'answer = "?"\nrecords = 300\n[rules]\nstart = ["{question} ? {side} ;"]\n'
         f"question = [{questions}]\nside = {{ heads = 3, tails = 1 }}\n"
     )
-    lm = one_hot_model(load_dataset(Source(task="coin.toml"), 16).task)
+    dataset = load_dataset(Source(task="coin.toml"), 16)
+    lm, unseen = one_hot_model(dataset.task), dataset.corpus.val
+    chances = [0.75 if lm.token_id("heads") in ids else 0.25 for ids in unseen]
+    floor = fmean(-math.log(chance) for chance in chances) / 2  # the `;` is certain
+    assert core.evaluate(lm, 1).floor == pytest.approx(floor)
+    assert (Divergence(lm.task).count, Divergence(builtin_task(), 401).count) == (400, 401)
     size = len(lm.vocabulary)  # with no weights, every token is as likely as any other
     side = 0.75 * math.log(0.75 * size) + 0.25 * math.log(0.25 * size)
     assert Divergence(lm.task).of(model_logits(lm)) == pytest.approx((side + math.log(size)) / 2)

@@ -101,6 +101,9 @@ def test_the_stages_are_those_that_the_model_has():
     for shape, kinds in expected.items():
         stages = stages_of(random_model(layers=1, **SHAPES[shape]).config)
         assert " ".join(stage.kind for stage in stages) == f"id embed {kinds} probs"
+    for shape, gated in (("plain", False), ("llama", True)):
+        neurons = find_stage(stages_of(random_model(**SHAPES[shape]).config), "neurons", 0)
+        assert ("gate" in neurons.purpose) == gated
     bare = stages_of(random_model(**SHAPES["bare"]).config)
     assert find_stage(bare, "attn-norm", 7)[:2] == ("q", 1)
     assert find_stage(bare, "v", 0)[:2] == ("v", 0)
@@ -176,6 +179,17 @@ def test_every_number_of_every_stage_is_its_sum_and_the_models_own(shape, at):
             own = own[-1] if own.ndim == 3 else own
             rows = own[: at + 1][-24:, : len(values)]
             torch.testing.assert_close(shown.output.rows, rows, atol=1e-4, rtol=1e-3)
+
+
+def test_relu_lets_all_of_a_match_through_or_none_and_never_minus_zero():
+    lm = random_model(activation="relu")
+    stage = find_stage(stages_of(lm.config), "neurons", 0)
+    shown = Walk(lm, lm.encode(PROMPT), 5, 0).working(stage, 0)
+    terms = [shown.arithmetic(index).terms()[0] for index in range(10)]
+    assert {(term.factors[0] > 0, str(term.factors[1])) for term in terms} == {
+        (True, "1.0"),
+        (False, "0.0"),
+    }
 
 
 def test_a_long_sum_keeps_its_largest_terms_and_gathers_the_rest():
