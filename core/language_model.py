@@ -259,8 +259,9 @@ class LanguageModel:
         return replace(self, knockouts=(), edits=()) if self.knockouts or self.edits else self
 
     def is_off(self, part: Part) -> bool:
-        """Whether its output is zeroed or held. A head that is made even still passes things on."""
-        return any(off.part == part and off.mode != "even" for off in self.knockouts)
+        """Whether it passes nothing on. An even head still does, as does a held copy gate."""
+        modes = ("zero",) if part.layer == self.config.layers else ("zero", "mean")
+        return any(off.part == part and off.mode in modes for off in self.knockouts)
 
     def sites(self, keep: Iterable[str] = (), edits: Iterable[Edit] = ()) -> Sites:
         """For one pass: this model's knock-outs and edits, and then these."""

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -42,8 +43,8 @@ def test_writing_goes_on_from_a_patched_prompt(lm):
 
 
 def test_a_part_that_is_off_is_in_no_circuit(lm):
-    for name in core.circuit(lm, PROMPT).parts:
-        found = core.circuit(lm.without(name), PROMPT, "region")
+    for name, mode in zip(core.circuit(lm, PROMPT).parts, cycle(["zero", "mean"])):
+        found = core.circuit(lm.without(name, mode=mode), PROMPT, "region")
         assert name not in (*found.parts, *found.effects) and found.against == "segment"
 
 

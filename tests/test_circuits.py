@@ -9,8 +9,7 @@ import torch
 
 import core
 from core.analysis import circuits
-from core.analysis.contrast import Contrast, other_prompt
-from core.analysis.paths import Wiring
+from core.analysis.contrast import other_prompt
 from core.model.transformer import Transformer
 from tests.helpers import PROMPT, controller_on, downloaded, driving, inside, screen_of, showing
 from tinysql_tui.inference.jobs import Pending
@@ -206,15 +205,6 @@ def test_any_part_is_switched_off_from_python_and_by_flag(lm, run, cli, refused)
         "x": "LAYER.HEAD",
     }.items():
         assert cause in refused("why", "--checkpoint", run, "--off", off)
-
-
-@pytest.mark.parametrize("off", ["0.mlp", "0.mlp.mean"])
-def test_a_part_that_is_switched_off_passes_nothing_on_in_a_circuit(copy_run, off):
-    lm = core.load(copy_run).without(off)
-    tokens = lm.token_id("region"), lm.token_id("segment")
-    contrast = Contrast(lm, lm.encode(PROMPT), *tokens, lm.encode(OTHER))
-    sent = [e.effect for e in Wiring(contrast, contrast.parts).edges(None) if e.source == "L0 MLP"]
-    assert sent and sent == pytest.approx([0] * len(sent), abs=1e-3)
 
 
 def test_a_copy_head_with_its_gate_at_the_mean_still_explains_the_answer(copy_run):

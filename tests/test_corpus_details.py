@@ -106,7 +106,9 @@ def test_pairs_that_are_too_long_are_told_the_context_that_holds_them():
     longest = 1 + 2 + 1 + 20 + 1  # the start, the question, its mark, the answer and the stop
     assert not any("too long" in note for note in load_dataset(source, longest).notes)
     dataset = load_dataset(source, longest - 1)
-    assert any(re.search(rf"left out 1 too long.* {longest}$", note) for note in dataset.notes)
+    assert any(
+        re.search(rf"left out 1 too long.* {longest}\): line 6$", note) for note in dataset.notes
+    )
     assert (len(dataset.corpus.train), len(dataset.corpus.val)) == (27, 3)
 
 

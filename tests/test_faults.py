@@ -169,6 +169,8 @@ def test_an_analysis_that_breaks_leaves_the_app_running(run, monkeypatch):
         raise IndexError("no such row")
 
     monkeypatch.setattr(core, "attribute", broken, raising=False)
-    controller = showing(controller_on(run), "attribution")
-    assert "no such row" in screen_of(controller)
+    controller = controller_on(run, background=True)
+    wait_for(lambda: "no such row" in screen_of(showing(controller, "attribution")))
     assert "of 155" in screen_of(showing(controller, "bars"))
+    assert "in broken" in "".join(controller.tracebacks)
+    controller.close()

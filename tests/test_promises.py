@@ -8,6 +8,8 @@ import pytest
 import torch
 
 import core
+from core.evaluation import losses
+from core.tasks.grammar import Truth
 from core.training import recipes
 from tests.helpers import PROMPT, controller_on, resume, screen_of
 from tests.surface import surface
@@ -49,6 +51,8 @@ def test_a_run_on_each_kind_of_corpus_opens_evaluates_and_resumes(name, monkeypa
     assert lm.next_probs(stored["prompt"]).tolist() == pytest.approx(stored["next"], abs=1e-5)
     assert [core.load(run, step).step for step in core.snapshots(run)] == stored["snapshots"]
     assert f"step {stored['step']}/6" in screen_of(controller_on(run))
+    monkeypatch.setattr(Truth, "floor", lambda *_: 0.0)  # these two are slow, and are not stored
+    monkeypatch.setattr(losses, "KL_RECORDS", 5)
     report = core.evaluate(lm, 5)
     assert report.model.val_loss == pytest.approx(stored["val_loss"], abs=1e-4)
     assert report.model.scores.executes.total == (5 if kind in WITH_SAMPLES_RUN else 0)

@@ -22,6 +22,7 @@ class Fork:
 
     def __init__(self, ones: Sequence[Alternative], depth: int = 0, distinct: bool = False) -> None:
         self._ones, self._depth, self.distinct = ones, depth, distinct
+        self._last_left: tuple[Sequence[str] | None, float] = None, 0.0
 
     @cached_property
     def by_token(self) -> dict[str, Branch]:
@@ -49,10 +50,16 @@ class Fork:
 
     def weight_left(self, prefix: Sequence[str]) -> float:
         """Of all the branches that could be drawn after `prefix`."""
-        if not (barred := self.barred(prefix)):
+        if not self.distinct:
             return self.total
-        # In floats, 1e20 + 1 - 1e20 is 0.
-        return float(self._exact_total - sum(Fraction(self.token_weights[t]) for t in barred))
+        asked, left = self._last_left
+        if asked != prefix:  # every way of reading a prefix asks in turn
+            used = [self.token_weights[token] for token in self.barred(prefix)]
+            left = self.total - math.fsum(used)
+            if left < self.total / 1000:  # in floats, 1e20 + 1 - 1e20 is 0
+                left = float(self._exact_total - sum(map(Fraction, used)))
+            self._last_left = prefix, left
+        return left
 
     def token_weight(self, prefix: Sequence[str]) -> float:
         """Of those that begin with a token."""
