@@ -16,12 +16,12 @@ import core
 from core.runs import runner, scorer
 from core.runs.folder import RunFolder
 from core.runs.settings import Settings
+from tinysql_tui import panes
 from tinysql_tui.app import TinySQLApp
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.drawing.palette import DARK
 from tinysql_tui.inference.jobs import Jobs
 from tinysql_tui.inference.request import ModelRef
-from tinysql_tui.panes import VIEWS
 from tinysql_tui.screen.layout import draw_screen
 from tinysql_tui.state.controller import Controller
 from tinysql_tui.state.subject import Subject
@@ -108,7 +108,7 @@ def controller_on(checkpoint, prompt=None, background=False):
 
 def showing(controller, name):
     controller.update()
-    controller.show(lambda subject: subject.showing(VIEWS[name].pane, name))
+    controller.subject = panes.showing(controller.subject, name)
     return controller
 
 

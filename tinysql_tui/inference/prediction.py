@@ -73,6 +73,10 @@ class Prediction:
         return mark is not None and mark not in self.prompt
 
     @property
+    def just_asked(self) -> bool:
+        return self.prompt[-1] == self.lm.task.tokenizer.mark
+
+    @property
     def finished(self) -> bool:
         return self.prompt[-1] == self.lm.task.tokenizer.stop
 

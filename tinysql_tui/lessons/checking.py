@@ -12,7 +12,7 @@ from tinysql_tui.lessons import figures, staging
 from tinysql_tui.lessons.finding import run_for
 from tinysql_tui.lessons.lesson import Lesson, naming, stop_name
 from tinysql_tui.lessons.player import Player
-from tinysql_tui.panes import VIEWS, showing
+from tinysql_tui.panes import showing, view_of
 from tinysql_tui.state.controller import Controller
 from tinysql_tui.state.followed_run import FollowedRun
 from tinysql_tui.state.subject import Subject
@@ -55,7 +55,7 @@ def _checked(player: Player, controller: Controller) -> Iterator[str]:
         raise TinySQLError(f"a claim is false: {'; '.join(false)}")
     beside = [showing(state.subject, name) for name in stop.state.get("beside", ())]
     for subject in (*beside, state.subject):  # each raises if it has nothing to show
-        VIEWS[subject.view].numbers(replace(state, subject=subject))
+        view_of(subject).numbers(replace(state, subject=subject))
     if state.pinned and state.pinned.problem:
         raise TinySQLError(state.pinned.problem)
     yield player.text(state)
@@ -100,5 +100,6 @@ def _wait(
 
 
 def _is_training(run: FollowedRun) -> bool:
-    asked_on = run.status.alive and run.history.step < run.control.until
-    return run.status.state == "running" or asked_on
+    """Or about to: it may not yet have seen that it is to go on."""
+    asked_on = not run.control.paused or run.history.step < run.control.until
+    return run.status.state == "running" or (run.status.alive and asked_on)

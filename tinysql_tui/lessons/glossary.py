@@ -51,3 +51,17 @@ def explanation(term: str, state: ViewState) -> str:
     with suppress(Pending, TinySQLError):
         return f"{entry['text']} {figures.filled(entry.get('now', ''), state)}".strip()
     return str(entry["text"])
+
+
+def search(text: str) -> dict[str, str]:
+    """Terms and their meanings: those so spelled, then those so begun, then any that mention it."""
+    wanted, ranks = text.casefold(), {}
+    for term, entry in glossary()["terms"].items():
+        if re.fullmatch(entry.get("match", term), text, re.IGNORECASE):
+            ranks[term] = 0
+        elif term.casefold().startswith(wanted):
+            ranks[term] = 1
+        elif wanted in f"{term} {entry['text']}".casefold():
+            ranks[term] = 2
+    ordered = sorted(ranks, key=lambda term: (ranks[term], term.casefold()))
+    return {term: glossary()["terms"][term]["text"] for term in ordered}

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from types import UnionType
-from typing import Any, get_args, get_origin
+from typing import Any
 
 from core.checkpoints.header import HUB_PREFIX
 from core.errors import TinySQLError, did_you_mean
+from core.kinds import fits
 from core.runs.settings import Settings, choices_in
 from core.tasks.catalogue import read_toml
 from core.tasks.source import TASKS, Source
@@ -18,7 +18,7 @@ from tinysql_tui.lessons import figures, staging
 SHIPPED = ("basics", "forward", "attention", "grokking", "induction", "text-to-sql", "tour")
 END, TWIN = "end", "twin"
 MOST_STOPS = 200
-_LESSON_KEYS = {"title": str, "about": str, "runs": dict, "stop": list[dict]}  # type: ignore[type-arg]
+_LESSON_KEYS = dict.fromkeys(("title", "about", "recap", "next"), str)
 _SOURCE_KEYS = {one.name: str for one in fields(Source)} | {"data": list[str], "pairs_reader": int}
 _STOP_KEYS: dict[str, Any] = {
     **dict.fromkeys(
@@ -70,6 +70,8 @@ class Lesson:
     about: str
     runs: dict[str, Model]  # with none, it is about the model on screen
     stops: list[Stop]
+    recap: str = ""
+    next: str = ""  # the lesson to go on to
 
 
 def read_lesson(name: str, seed: int | None = None) -> Lesson:
@@ -83,7 +85,9 @@ def read_lesson(name: str, seed: int | None = None) -> Lesson:
         )
     written = read_toml(path)
     with naming(name):
-        _check_keys(written, _LESSON_KEYS)
+        _check_keys(written, _LESSON_KEYS | {"runs": dict, "stop": list[dict]})  # type: ignore[type-arg]
+        if written.get("next", SHIPPED[0]) not in SHIPPED:
+            raise TinySQLError(f"next is one of {', '.join(SHIPPED)}")
         if not 0 < len(written.get("stop", ())) <= MOST_STOPS:
             raise TinySQLError(f"it needs from 1 to {MOST_STOPS} stops, each under [[stop]]")
         runs, stops = {}, []
@@ -93,7 +97,10 @@ def read_lesson(name: str, seed: int | None = None) -> Lesson:
         for number, keys in enumerate(written["stop"], 1):
             with naming(stop_name(number, str(keys.get("title", "")))):
                 stops.append(_stop(keys, runs))
-    return Lesson(name, written.get("title", path.stem), written.get("about", ""), runs, stops)
+    texts = {"title": path.stem, "about": ""} | {
+        k: written[k] for k in _LESSON_KEYS if k in written
+    }
+    return Lesson(name, runs=runs, stops=stops, **texts)
 
 
 def stop_name(number: int, title: str) -> str:
@@ -183,14 +190,6 @@ def _check_keys(given: Mapping[str, Any], kinds: Mapping[str, Any]) -> None:
         if key not in kinds:
             near = did_you_mean(key, kinds)
             raise TinySQLError(f"{key} is not a key that goes here.{near}")
-        if not _is(value, kinds[key]):
+        if not fits(value, kinds[key]):
             kind = kinds[key].__name__ if type(kinds[key]) is type else kinds[key]
             raise TinySQLError(f"{key} must be of type {kind}, not {str(value)[:40]}")
-
-
-def _is(value: Any, kind: Any) -> bool:
-    if isinstance(kind, UnionType):
-        return any(_is(value, one) for one in get_args(kind))
-    if get_origin(kind) is list:
-        return isinstance(value, list) and all(_is(item, get_args(kind)[0]) for item in value)
-    return type(value) is kind or (kind is float and type(value) is int)

@@ -11,7 +11,7 @@ from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.inference.request import ModelRef
 from tinysql_tui.lessons import figures, staging
 from tinysql_tui.lessons.finding import can_show, control_for, is_a_lessons, new_run_for, run_for
-from tinysql_tui.lessons.lesson import END, TWIN, Lesson, Stop, naming, stop_name
+from tinysql_tui.lessons.lesson import END, TWIN, Lesson, Stop, naming, read_lesson, stop_name
 from tinysql_tui.panes import showing
 from tinysql_tui.state.controller import Controller
 from tinysql_tui.state.followed_run import FollowedRun
@@ -23,8 +23,9 @@ class Player:
     def __init__(self, lesson: Lesson, controller: Controller, may_download: bool = False) -> None:
         self.lesson, self._controller, self._may_download = lesson, controller, may_download
         self.stops, self.index = lesson.stops, 0
-        self.staged = self.arrived = self.revealed = False
+        self.staged = self.arrived = self.revealed = self.ended = False
         self.problem: str | None = None
+        self._before = controller.subject, controller.earlier
         self._found: dict[str, str] = {}  # a run's name in the lesson -> its checkpoint
 
     @property
@@ -39,31 +40,46 @@ class Player:
         return [name for name in models if name.startswith(HUB_PREFIX) and not self._may_download]
 
     def begin(self) -> None:
-        self._controller.guide = self
+        controller = self._controller
+        if controller.guide:
+            controller.guide.leave()
+        self._before, controller.guide = (controller.subject, controller.earlier), self
+        controller.earlier = []
         if self.lesson.runs:
             self.enter(0)
         else:
-            self._controller.act(self._begin_on_this_model)
+            controller.act(self._begin_on_this_model)
+
+    def leave(self) -> None:
+        """Put back what was there, if anything was."""
+        controller, (subject, earlier) = self._controller, self._before
+        controller.guide = None
+        if subject.model.checkpoint:
+            controller.go_back_to(subject)
+            controller.earlier = earlier
 
     def go(self, places: int) -> None:
-        """Forward, it first gives the leave or the answer that the stop is waiting on."""
+        """Forward, it first gives the leave, answer or solution that the stop is waiting on."""
         if places > 0 and self.downloads:
             self._may_download = True
             self.enter(self.index)
-        elif places > 0 and self.stop.question and self.arrived and not self.revealed:
+        elif places > 0 and self._withheld(self._controller.update()):
             self.revealed = True
+            self._controller.act(lambda now: staging.staged(now, now.subject, self.stop.solution))
         elif self.index + places < len(self.stops):
             self.enter(max(0, self.index + places))
+        elif self.lesson.recap and not self.ended:
+            self.ended = True
+        elif self.lesson.next:
+            Player(read_lesson(self.lesson.next), self._controller).begin()
         else:
-            self._controller.guide = None
-            self._controller.notice = (
-                f"That is the end of “{self.lesson.title}”. Press i for another lesson."
-            )
+            self.leave()
+            self._controller.notice = f"That is the end of “{self.lesson.title}”. i has others."
 
     def enter(self, index: int) -> None:
         controller, stop = self._controller, self.stops[index]
         self.index, self.problem = index, None
-        self.staged = self.arrived = self.revealed = False
+        self.staged = self.arrived = self.revealed = self.ended = False
         if self.downloads:
             return
         try:
@@ -106,28 +122,35 @@ class Player:
         return subject
 
     def page(self, state: ViewState) -> Page:
-        stop = self.stop
-        heading = (
-            f"{self.lesson.title} {self.index + 1}/{len(self.stops)}"
-            + f": {stop.title}" * bool(stop.title)
-        )
+        heading = f"{self.lesson.title} {self.index + 1}/{len(self.stops)}"
+        if self.stop.title:
+            heading += f": {self.stop.title}"
+        if self.ended:
+            onward = f"the next lesson, {self.lesson.next}" if self.lesson.next else "ends it"
+            return Page(f"{self.lesson.title}: what you saw", self.lesson.recap, onward)
         if self.downloads:
-            return Page(
-                heading,
-                f"This stop opens {' and '.join(self.downloads)}, which is a download"
-                " unless you have it already.",
-                "allows it",
-            )
+            names = " and ".join(self.downloads)
+            text = f"This stop opens {names}, which is a download unless you have it already."
+            return Page(heading, text, "allows it")
         try:
-            return Page(
-                heading,
-                self.text(state),
-                "answers" if stop.question and not self.revealed else "next",
-            )
+            return Page(heading, self.text(state), self._withheld(state) or "next")
         except Pending as reason:
             return Page(heading, str(reason), "next")
         except TinySQLError as reason:
             return Page(heading, f"{stop_name(self.index + 1, '').capitalize()}: {reason}", "next")
+
+    def _withheld(self, state: ViewState) -> str | None:
+        """What the next key will give before it moves on."""
+        if not self.arrived or self.revealed:
+            return None
+        if self.stop.goal and not self._is_met(state):
+            return "does it for you"
+        return "answers" if self.stop.question else None
+
+    def _is_met(self, state: ViewState) -> bool:
+        with suppress(Pending, TinySQLError):
+            return figures.holds(self.stop.goal, state)
+        return False
 
     def false_claims(self, state: ViewState) -> list[str]:
         return [
@@ -150,19 +173,16 @@ class Player:
             )
             if training:
                 return f"Waiting for training to make this true: {false[0]}."
-            return (
-                f"This stop needs {false[0]}. If you changed something,"
-                " I and then i set it up again."
-            )
+            return f"This stop needs {false[0]}. If you changed something, U undoes it."
         said = [stop.text]
         for claim, text in stop.also.items():
             with suppress(Unavailable):
-                said += [text] * figures.holds(claim, state)
+                if figures.holds(claim, state):
+                    said.append(text)
         if stop.question:
             said = [f"{stop.question} {stop.answer}"] if self.revealed else [*said, stop.question]
-        if stop.goal:
-            with suppress(Pending):
-                said = [f"✓ {stop.done}"] if figures.holds(stop.goal, state) else said
+        if stop.goal and self._is_met(state):
+            said = [f"✓ {stop.done}"]
         return figures.filled(" ".join(said), state)
 
     def _begin_on_this_model(self, state: ViewState) -> Subject:
@@ -187,7 +207,7 @@ class Player:
         except TinySQLError as error:
             self.problem = str(error)
             return state.subject
-        self.staged = True
+        self.staged, self._controller.earlier = True, []
         return subject
 
     def _steer(self, stop: Stop, state: ViewState) -> int | None:
@@ -248,7 +268,6 @@ class Player:
                 runs.ask(run, control_for(step))
         elif model.fresh and name not in self._found:
             self._found[name] = new_run_for(runs, model.settings, step)
-            runs.stop_all_but(self._found[name])
         else:
             self._found[name] = run_for(runs, model.settings, step)
         return self._found[name]

@@ -11,8 +11,8 @@ from core.errors import TinySQLError
 from core.model.parts import MODES, Knockout
 from core.model.sampling_options import Sampling
 from tinysql_tui.lessons import figures
-from tinysql_tui.panes import FOLDED, VIEWS, showing
-from tinysql_tui.panes.attention.sweep import Sweep
+from tinysql_tui.panes import FOLDED, VIEWS, name_of, showing
+from tinysql_tui.panes.inside.sweep import Sweep
 from tinysql_tui.state import actions
 from tinysql_tui.state.subject import PHASES, Subject
 from tinysql_tui.state.view_state import Unavailable, ViewState
@@ -21,7 +21,7 @@ from tinysql_tui.text.wording import head_name
 # The subject's own fields, as they are.
 PLAIN: dict[str, type] = {
     **dict.fromkeys(("layer", "head", "key", "number", "weight", "row", "scroll"), int),
-    **dict.fromkeys(("mean", "unfolded", "zoomed", "one_layer"), bool),
+    **dict.fromkeys(("mean", "unfolded", "zoomed", "one_layer", "textbook"), bool),
     **dict.fromkeys(("stage", "phase"), str),
 }
 SAMPLING: dict[str, type] = {"temperature": float, "top_k": int, "top_p": float}
@@ -97,7 +97,7 @@ def as_keys(state: ViewState) -> dict[str, Any]:
                 return text
         return list(ids)
 
-    keys: dict[str, Any] = {"view": subject.view, "prompt": prompt(subject.tokens)}
+    keys: dict[str, Any] = {"view": name_of(subject), "prompt": prompt(subject.tokens)}
     keys["beside"] = [
         view for view in subject.views if view not in usual.views and view != subject.view
     ]
@@ -136,7 +136,7 @@ def _most_open(state: ViewState) -> Subject:
 
 def _top_head(state: ViewState) -> Subject:
     most = figures.top_effect(state)
-    row = Sweep().effects(state).index(most) if state.subject.view == Sweep.name else None
+    row = Sweep().effects(state).index(most) if name_of(state.subject) == "sweep" else None
     return actions.holding(state).on_head(most.layer, int(most.head)).but(row=row, key=None)
 
 

@@ -1,18 +1,15 @@
 """The four panes, each a few views of the subject."""
 
-from collections.abc import Callable
+from typing import Any
 
 from tinysql_tui.panes.attention.heads import Heads
 from tinysql_tui.panes.attention.matrix import Matrix
-from tinysql_tui.panes.attention.sweep import Sweep
 from tinysql_tui.panes.attention.tokens import Tokens
-from tinysql_tui.panes.inside.attribution import Attribution
-from tinysql_tui.panes.inside.forward import Forward, at_scores
+from tinysql_tui.panes.inside.forward import Forward
 from tinysql_tui.panes.inside.gradients import Gradients
 from tinysql_tui.panes.inside.lens import Lens
 from tinysql_tui.panes.inside.neighbours import Neighbours
 from tinysql_tui.panes.inside.neurons import Neurons
-from tinysql_tui.panes.inside.patching import Patching
 from tinysql_tui.panes.inside.why import Why
 from tinysql_tui.panes.next_token.bars import Bars
 from tinysql_tui.panes.next_token.map import Map
@@ -20,7 +17,6 @@ from tinysql_tui.panes.next_token.text import Text
 from tinysql_tui.panes.training.about import About
 from tinysql_tui.panes.training.compare import Compare
 from tinysql_tui.panes.training.loss import Loss
-from tinysql_tui.panes.training.report import Report
 from tinysql_tui.panes.training.step import Step
 from tinysql_tui.panes.training.timeline import Timeline
 from tinysql_tui.panes.view import View
@@ -30,27 +26,36 @@ PANE_NAMES = ("Training", "Next token", "Attention", "Inside")
 VIEWS: dict[str, View] = {
     view.name: view
     for view in (
-        *(Loss(), Step(), Timeline(), Compare(), Report(), About()),
+        *(Loss(), Step(), Timeline(), Compare(), About()),
         *(Bars(), Map(), Text()),
-        *(Tokens(), Matrix(), Heads(), Sweep()),
-        *(
-            Forward(),
-            Why(),
-            Neurons(),
-            Lens(),
-            Attribution(),
-            Patching(),
-            Neighbours(),
-            Gradients(),
-        ),
+        *(Tokens(), Matrix(), Heads()),
+        *(Forward(), Why(), Lens(), Neurons()),
+        *(Neighbours(), Gradients()),
     )
 }
-# Names that were once views of their own, and still lead to what they showed.
-FOLDED: dict[str, Callable[[Subject], Subject]] = {"query-key": at_scores}
+# Names that lead to a place inside a view: the view, and what is set there.
+FOLDED: dict[str, tuple[str, dict[str, Any]]] = {
+    "report": ("about", {"unfolded": True}),
+    "sweep": ("why", {"evidence": "sweep"}),
+    "patching": ("why", {"evidence": "patching"}),
+    "attribution": ("why", {"evidence": "attribution"}),
+    "query-key": ("forward", {"stage": "scores", "mean": False}),
+}
 
 
 def showing(subject: Subject, name: str) -> Subject:
-    return FOLDED[name](subject) if name in FOLDED else subject.showing(VIEWS[name].pane, name)
+    view, place = FOLDED.get(name, (name, {}))
+    return subject.showing(VIEWS[view].pane, view).but(**place)
+
+
+def view_of(subject: Subject, pane: int | None = None) -> View:
+    """What is drawn in a pane; by default, in the one with the focus."""
+    return VIEWS[subject.view if pane is None else subject.views[pane]].page(subject)
+
+
+def name_of(subject: Subject) -> str:
+    """The name by which `showing` leads to the focused page."""
+    return (subject.view == Why.name and subject.evidence) or subject.view
 
 
 def views_of(pane: int) -> list[str]:

@@ -1,11 +1,10 @@
 """What every view does. A view keeps no state and holds no model logic: it only draws."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from typing import Any
 
 from core.model.parts import MLP, Part
-from tinysql_tui.drawing.canvas import Canvas, Span
+from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.state import actions
 from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import ViewState
@@ -18,7 +17,7 @@ class View(ABC):
 
     name: str
     pane: int
-    summary: str  # for the help and the command palette
+    summary: str  # the question that it answers, in a few words
     hint = "←→ token · ↑↓ candidate · enter writes it"
     needs_model = True
     follows_highlight = False  # whether finding a token changes what it shows
@@ -28,7 +27,8 @@ class View(ABC):
     other_scale: str | None = None  # what the scale key does here
 
     @abstractmethod
-    def title(self, state: ViewState) -> str: ...
+    def sentence(self, state: ViewState) -> str:
+        """What it found, for someone who met these words a minute ago. It fits two rows of 66."""
 
     @abstractmethod
     def draw(self, canvas: Canvas, state: ViewState) -> None: ...
@@ -36,6 +36,10 @@ class View(ABC):
     @abstractmethod
     def numbers(self, state: ViewState) -> Numbers:
         """What it shows, in full, as JSON."""
+
+    def page(self, subject: Subject) -> "View":
+        """Itself or, in a view of several pages, the one that is open."""
+        return self
 
     def across(self, state: ViewState, places: int) -> Subject:
         return state.subject.at(state.subject.cursor + places)
@@ -119,23 +123,3 @@ class Listing(View):
         return (subject if part.head == MLP else subject.on_head(part.layer, int(part.head))).but(
             row=row
         )
-
-
-class Page(View):
-    """Lines of text, which scroll."""
-
-    hint = "↑↓ scroll"
-
-    @abstractmethod
-    def lines(self, canvas: Canvas, state: ViewState) -> Sequence[Span]: ...
-
-    def draw(self, canvas: Canvas, state: ViewState) -> None:
-        lines = self.lines(canvas, state)
-        first = self.scrolled(canvas, state, len(lines), canvas.height)
-        for y, line in enumerate(lines[first : first + canvas.height]):
-            canvas.line(y, line)
-        if first + canvas.height < len(lines):
-            canvas.right(canvas.height - 1, (" ↓ more", canvas.palette.warning))
-
-    def down(self, state: ViewState, places: int) -> Subject:
-        return actions.scroll(state, places)

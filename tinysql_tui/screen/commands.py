@@ -8,7 +8,7 @@ from functools import partial
 
 from core.errors import TinySQLError
 from core.model.parts import MLP, Part
-from tinysql_tui.panes import PANE_NAMES, VIEWS, showing, views_of
+from tinysql_tui.panes import PANE_NAMES, VIEWS, showing, view_of, views_of
 from tinysql_tui.panes.inside.why import open_part
 from tinysql_tui.state import actions
 from tinysql_tui.state.controller import Action, Controller
@@ -25,7 +25,7 @@ class Command:
     name: str
     keys: str  # separated by spaces; empty if it is only in the palette
     help: str
-    action: Handler | str  # or the name of a method of the main screen
+    action: Handler | str  # or the name of a dialog, or of a method of the main screen
 
 
 def _act(action: Action) -> Handler:
@@ -50,19 +50,20 @@ def _head(layers: int, heads: int) -> Handler:
 
 def _arrow(direction: str, places: int) -> Handler:
     def action(controller: Controller) -> None:
-        method = getattr(VIEWS[controller.subject.view], direction)
+        method = getattr(view_of(controller.subject), direction)
         controller.act(lambda state: method(state, places))
 
     return action
 
 
-def _next_view(subject: Subject, places: int) -> Subject:
-    names = views_of(subject.pane)
-    return subject.showing(subject.pane, names[(names.index(subject.view) + places) % len(names)])
+def _next_view(controller: Controller, places: int) -> None:
+    names = views_of(controller.subject.pane)
+    name = names[(names.index(controller.subject.view) + places) % len(names)]
+    controller.subject, controller.listing_views = showing(controller.subject, name), True
 
 
 def _rescale(controller: Controller) -> None:
-    view, scales = VIEWS[controller.subject.view], controller.subject.rescaled
+    view, scales = view_of(controller.subject), controller.subject.rescaled
     if not view.other_scale:
         raise TinySQLError("This view has only one scale.")
     times = (scales.count(view.scale_name) + 1) % view.scales
@@ -71,13 +72,13 @@ def _rescale(controller: Controller) -> None:
 
 
 def _switch_off(state: ViewState) -> Subject:
-    return actions.switch_off(state, VIEWS[state.subject.view].chosen_parts(state))
+    return actions.switch_off(state, view_of(state.subject).chosen_parts(state))
 
 
 def _other_mode(controller: Controller) -> None:
     controller.show(Subject.with_other_mode)
     how = MODE_NAMES[controller.subject.knockout_mode]
-    controller.notice = f"A part that is switched off is now {how}."
+    controller.notice = f"A part that you press x on is now {how}."
 
 
 def _play(controller: Controller) -> None:
@@ -95,10 +96,14 @@ def _replay(controller: Controller) -> None:
 
 
 def _leave(controller: Controller) -> None:
-    if controller.cancel():
-        return
-    controller.guide = None
-    controller.show(lambda subject: subject.but(zoomed=False, unfolded=False))
+    """One thing at a time, from the innermost."""
+    subject = controller.subject
+    if subject.zoomed or (subject.unfolded and not controller.guide):
+        controller.subject = subject.but(zoomed=False, unfolded=False)
+    elif controller.guide:
+        controller.guide.leave()
+    elif not controller.cancel() and subject.view == "why":
+        controller.subject = showing(subject, "why")
 
 
 def _basics(controller: Controller) -> None:
@@ -126,15 +131,28 @@ def _share(controller: Controller) -> None:
     controller.act(action)
 
 
+def _opens(view: str, help: str, name: str | None = None, key: str = "") -> Command:
+    return Command(name or view, key, help, _show(partial(showing, name=view)))
+
+
 def _asks(question: str, view: str) -> Command:
-    return Command(f"ask-{view}", "", question, _show(partial(showing, name=view)))
+    return _opens(view, question, f"ask-{view}")
 
 
+PLACES = {
+    "report": "How good is it, by every measure?",
+    "gradients": "How hard has training pushed on each layer?",
+    "neighbours": "Which tokens does it treat alike?",
+    "query-key": "How is one attention score worked out?",
+    "sweep": "What happens without each part?",
+    "patching": "Where does the deciding word's effect travel?",
+    "attribution": "What does each part add to the token's score?",
+}
 QUESTIONS = [
     Command("basics", "", "What is going on? Guide me from the start", _basics),
     Command("explain", "W", "What does this word or number mean? (or click it)", "explain"),
     _asks("How does it compute this?", "forward"),
-    Command("explain-why", "y", "Why this token?", _show(partial(showing, name="why"))),
+    _opens("why", "Why this token?", "explain-why", "y"),
     _asks("What did it just learn? See one training step", "step"),
     _asks("Where is it looking?", "tokens"),
     _asks("What happens if I switch a part off?", "sweep"),
@@ -144,10 +162,10 @@ QUESTIONS = [
 GROUPS: dict[str, list[Command]] = {
     "Questions": QUESTIONS,
     "Writing": [
-        Command("sample", "space", "sample the next token", _act(actions.sample)),
+        Command("sample", "space", "let it write the next token", _act(actions.sample)),
         Command("back", "backspace", "take a token back", _act(lambda s: s.subject.taken_back())),
         Command("force", "f", "write the highlighted token", _act(actions.force)),
-        Command("play", "g", "play to the end (any key stops it)", (_play)),
+        Command("play", "g", "let it write to the end (any key stops it)", _play),
         Command("edit", "e", "edit the prompt", "edit_prompt"),
         Command(
             "chat", "C", "send an instruct model a message, in its chat template", "edit_message"
@@ -157,6 +175,10 @@ GROUPS: dict[str, list[Command]] = {
         Command("find", "/", "find a token", "find_token"),
     ],
     "Moving about": [
+        Command("undo", "U", "undo the last change, any number of times", Controller.undo),
+        Command(
+            "normal", "Z", "back to normal: the plain screen, nothing altered", Controller.reset
+        ),
         *(
             Command(
                 f"pane-{pane + 1}",
@@ -167,9 +189,9 @@ GROUPS: dict[str, list[Command]] = {
             for pane, name in enumerate(PANE_NAMES)
         ),
         Command("next-pane", "tab", "the next pane", _show(lambda s: s.focused((s.pane + 1) % 4))),
-        Command("next-view", "v", "this pane's next view", _show(partial(_next_view, places=1))),
-        Command("last-view", "V", "its previous view", _show(partial(_next_view, places=-1))),
-        Command("scale", "a", "its other scale (log, or without the first token)", (_rescale)),
+        Command("next-view", "v", "this pane's next view", partial(_next_view, places=1)),
+        Command("last-view", "V", "its previous view", partial(_next_view, places=-1)),
+        Command("scale", "a", "this view's other scale or measure", _rescale),
         Command("zoom", "z", "zoom this pane", _show(lambda s: s.but(zoomed=not s.zoomed))),
         Command(
             "left", "left", "the token before (or as the view's border says)", _arrow("across", -1)
@@ -181,19 +203,13 @@ GROUPS: dict[str, list[Command]] = {
         Command("page-down", "pagedown", "ten down", _arrow("down", PAGE)),
         Command("top", "home", "to the top", _arrow("down", -FAR)),
         Command("bottom", "end", "to the bottom", _arrow("down", FAR)),
-        Command("last-number", "[", "the number before, in a walk", _arrow("pick", -1)),
-        Command("next-number", "]", "the number after", _arrow("pick", 1)),
+        Command("last-number", "[", "the number or page before", _arrow("pick", -1)),
+        Command("next-number", "]", "the number or page after", _arrow("pick", 1)),
         Command(
             "unfold",
             "",
-            "list every term of a sum, or patch by part",
+            "more detail, where the border offers it",
             _show(lambda s: s.but(unfolded=not s.unfolded, scroll=0)),
-        ),
-        Command(
-            "query-key",
-            "",
-            "the query·key products behind one attention cell",
-            _show(partial(showing, name="query-key")),
         ),
         Command("enter", "enter", "write the highlighted token (or as the border says)", "enter"),
     ],
@@ -224,20 +240,20 @@ GROUPS: dict[str, list[Command]] = {
         Command(
             "mode",
             "u",
-            "switch off by zeroing, by the mean, or by making attention even",
+            "what off means: zero, its average, or looking evenly",
             _other_mode,
         ),
     ],
     "Circuits": [
-        Command("rival", "R", "choose the rival token that it is measured against", "find_rival"),
+        Command("rival", "R", "choose the token that why sets this one against", "find_rival"),
         Command(
-            "patch", "d", "type the other prompt, which parts are patched from", "edit_other_prompt"
+            "patch", "d", "type the other prompt, that why compares yours with", "edit_other_prompt"
         ),
         Command(
             "open-part",
             "",
             "go to the chosen part",
-            _act(lambda s: open_part(s, VIEWS[s.subject.view].chosen_parts(s)[0])),
+            _act(lambda s: open_part(s, view_of(s.subject).chosen_parts(s)[0])),
         ),
         Command(
             "one-layer",
@@ -258,7 +274,7 @@ GROUPS: dict[str, list[Command]] = {
     "Snapshots": [
         Command("earlier", ",", "an earlier snapshot", _act(partial(actions.travel, direction=-1))),
         Command("later", ".", "a later snapshot", _act(partial(actions.travel, direction=1))),
-        Command("replay", "r", "replay training from step 0", (_replay)),
+        Command("replay", "r", "replay training from step 0", _replay),
         Command(
             "live", "0", "back to the newest weights", _act(lambda s: s.subject.at_snapshot(None))
         ),
@@ -268,42 +284,23 @@ GROUPS: dict[str, list[Command]] = {
         Command(
             "pin", "b", "pin this snapshot to compare with, or unpin", _act(actions.toggle_pin)
         ),
-        Command(
-            "pin-other",
-            "O",
-            "pin another run or model",
-            "pin_model",
-        ),
+        Command("pin-other", "O", "pin another run or model", "pin_model"),
     ],
     "The app": [
         Command("export", "w", "export this view as SVG and JSON", "export_view"),
+        Command("glossary", "", "look up a word, such as logit or bias", "glossary"),
         Command("lessons", "i", "choose a lesson, or go to its next stop", "choose_lesson"),
         Command("stop-before", "I", "the lesson's previous stop", _stop_before),
         Command("braille", "", "draw plots with braille, or without", "switch_braille"),
-        Command("leave", "escape", "cancel long work, or leave the lesson or the zoom", (_leave)),
-        Command(
-            "theme",
-            "",
-            "switch between the light and dark themes",
-            "switch_theme",
-        ),
-        Command(
-            "palette",
-            ": ctrl+p",
-            "search every command",
-            "show_palette",
-        ),
+        Command("leave", "escape", "leave the zoom or the lesson, or cancel long work", _leave),
+        Command("theme", "", "switch between the light and dark themes", "switch_theme"),
+        Command("palette", ": ctrl+p", "search every command", "show_palette"),
         Command("help", "?", "this help", "show_help"),
         Command("quit", "q ctrl+c", "quit, keeping the run", "leave"),
     ],
     "Views (v, or by name after :)": [
-        Command(
-            name,
-            "",
-            f"{name}: {view.summary}",
-            _show(partial(Subject.showing, pane=view.pane, view=name)),
-        )
-        for name, view in VIEWS.items()
+        _opens(name, f"{name}: {question}")
+        for name, question in ({n: view.summary for n, view in VIEWS.items()} | PLACES).items()
     ],
 }
 COMMANDS = {command.name: command for group in GROUPS.values() for command in group}

@@ -11,7 +11,7 @@ from core.atomic import check_ours, write_together
 from core.errors import TinySQLError
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.drawing.svg import as_svg
-from tinysql_tui.panes import VIEWS
+from tinysql_tui.panes import name_of, view_of
 from tinysql_tui.screen.layout import draw_figure, draw_subject
 from tinysql_tui.state.view_state import ViewState
 
@@ -27,9 +27,10 @@ def export(
     state: ViewState, canvas: Canvas, stem: Path | None = None, name: str | None = None
 ) -> tuple[Path, Path]:
     """Writes STEM.svg and STEM.json; by default under a new name in `exports`."""
-    subject, prediction, view = state.subject, state.prediction, VIEWS[state.subject.view]
+    subject, prediction, view = state.subject, state.prediction, view_of(state.subject)
+    name = name or name_of(subject)
     numbers = {
-        "view": name or view.name,
+        "view": name,
         "checkpoint": subject.model.checkpoint,
         "step": state.lm.step,
         "tokens": prediction.tokens,
@@ -45,7 +46,7 @@ def export(
     else:
         draw_figure(canvas, state)
     try:
-        picture, data = _files(stem or _unused_stem(name or view.name))
+        picture, data = _files(stem or _unused_stem(name))
         check_ours(picture, partial(_ours, _OUR_PICTURE))
         check_ours(data, partial(_ours, _OUR_NUMBERS))
         picture.parent.mkdir(parents=True, exist_ok=True)

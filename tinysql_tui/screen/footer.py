@@ -6,14 +6,14 @@ from tinysql_tui.text.wording import fit
 
 ALWAYS = (("?", "help"), ("q", "quit"))
 KEYS = (  # as many as fit
-    ("space", "sample"),
+    ("space", "write"),
     ("1-4", "pane"),
     ("W", "what's this?"),
+    ("U", "undo"),
     ("i", "lessons"),
     ("e", "edit"),
     ("y", "why?"),
-    ("⌫", "back"),
-    ("v", "view"),
+    ("Z", "back to normal"),
     ("l/h", "head"),
     ("g", "play"),
     ("x", "switch off"),
@@ -36,7 +36,7 @@ def draw_footer(canvas: Canvas, state: ViewState) -> int:
     if footer.term:
         from tinysql_tui.lessons.glossary import explanation
 
-        keys = "W or ←→ for the other words · any other key closes"
+        keys = "←→ the other words · / searches · esc closes"
         rows += _panel(canvas, footer.term, keys, explanation(footer.term, state))
     elif footer.guide:
         heading, text, onward = footer.guide.page(state)

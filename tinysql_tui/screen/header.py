@@ -14,7 +14,7 @@ def draw_header(canvas: Canvas, state: ViewState) -> None:
     x = canvas.put(0, 0, fit(run.name, max(12, canvas.width // 3)).rstrip(), palette.model.strong)
     parameters = state.lm.config.parameters if state.ready else record and record.parameters
     if parameters:
-        x = canvas.put(x, 0, f" · {parameters:,} params", palette.dim)
+        x = canvas.put(x, 0, f" · {parameters:,} parameters", palette.dim)
     if record:
         x = canvas.put(x, 0, f" · step {run.history.step:,}/{record.steps:,} ")
         x = canvas.put(x, 0, "(untrained) " * (run.history.step == 0), palette.dim)

@@ -1,11 +1,11 @@
 """Where everything goes on the screen."""
 
 from tinysql_tui.drawing.canvas import Canvas
-from tinysql_tui.panes import VIEWS
+from tinysql_tui.panes import VIEWS, view_of
 from tinysql_tui.screen.banners import draw_banners
 from tinysql_tui.screen.footer import draw_footer
 from tinysql_tui.screen.header import draw_header
-from tinysql_tui.screen.pane import draw_pane
+from tinysql_tui.screen.pane import draw_pane, draw_view
 from tinysql_tui.screen.strip import draw_strip, draw_tabs
 from tinysql_tui.state.subject import NEXT_TOKEN, TRAINING
 from tinysql_tui.state.view_state import ViewState
@@ -37,14 +37,13 @@ def _point_at(canvas: Canvas, term: str) -> None:
 
 
 def draw_figure(canvas: Canvas, state: ViewState) -> None:
-    """For a slide: the prompt, and the focused view under its title."""
-    view, y = VIEWS[state.subject.view], 1
+    """For a slide: the prompt, and the focused view."""
+    view, y = view_of(state.subject), 0
     canvas = canvas.part(1, 0, canvas.width - 2)
-    canvas.line(0, (view.title(state), canvas.palette.page.strong))
     if view.needs_model:
-        draw_strip(canvas.part(0, 1, height=2), state)
-        y = 3
-    view.draw(canvas.part(0, y + draw_banners(canvas.part(0, y), state)), state)
+        draw_strip(canvas.part(0, 0, height=2), state)
+        y = 2
+    draw_view(canvas.part(0, y + draw_banners(canvas.part(0, y), state)), state, view)
 
 
 def draw_subject(canvas: Canvas, state: ViewState, alone: bool) -> None:

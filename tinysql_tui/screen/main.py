@@ -1,9 +1,7 @@
 """The main screen: keys and clicks go to the controller, and the board is drawn again."""
 
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from functools import partial
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from textual import events
@@ -16,14 +14,13 @@ from textual.timer import Timer
 from core.errors import TinySQLError
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.drawing.palette import DARK, LIGHT, palette_for, plainer
-from tinysql_tui.inference.jobs import Pending
-from tinysql_tui.panes import VIEWS
+from tinysql_tui.panes import view_of
 from tinysql_tui.screen.board import Board
 from tinysql_tui.screen.commands import COMMANDS, Command
 from tinysql_tui.screen.layout import draw_screen
 from tinysql_tui.state import actions
 from tinysql_tui.state.controller import Controller
-from tinysql_tui.state.subject import INSIDE, NEXT_TOKEN, Subject
+from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import ViewState
 
 if TYPE_CHECKING:
@@ -107,7 +104,8 @@ class MainScreen(Screen[None]):
         await self.action_command("down")
 
     async def on_paste(self, event: events.Paste) -> None:
-        await self.edit_prompt(event.text)
+        self.controller.interrupt()
+        await self._open("edit_prompt", event.text)
 
     async def action_command(self, name: str) -> None:
         controller = self.controller
@@ -115,9 +113,11 @@ class MainScreen(Screen[None]):
         controller.interrupt()
         if name == "explain" or (term and name in ("left", "right")):
             self.explain(term, -1 if name == "left" else 1)
+        elif term and name == "find":
+            await self._open("glossary")
         elif term and name == "leave":
             pass  # it closes the explanation, and nothing else
-        elif name in ("quit", "live") or not was_playing:
+        elif name in ("quit", "live", "undo", "normal") or not was_playing:
             try:
                 await self._carry_out(COMMANDS["basics" if offered and name == "lessons" else name])
             except TinySQLError as error:
@@ -126,11 +126,15 @@ class MainScreen(Screen[None]):
 
     async def _carry_out(self, command: Command) -> None:
         if command.name == "enter":
-            command = COMMANDS[VIEWS[self.controller.subject.view].on_enter]
+            command = COMMANDS[view_of(self.controller.subject).on_enter]
         if not isinstance(command.action, str):
             command.action(self.controller)
-        elif opening := getattr(self, command.action)():
-            await opening
+        elif command.name == "lessons" and self.controller.guide:
+            self.controller.guide.go(1)
+        elif hasattr(self, command.action):
+            getattr(self, command.action)()
+        else:
+            await self._open(command.action)
 
     def redraw(self) -> None:
         app, self._behind, self._urgent = self.app, False, False
@@ -161,84 +165,8 @@ class MainScreen(Screen[None]):
 
         return places(self.board.canvas, self.board.canvas.body_rows)
 
-    def choose_lesson(self) -> Awaitable[object] | None:
-        from tinysql_tui.screen.dialogs.lessons import LessonDialog
-
-        if self.controller.guide:
-            self.controller.guide.go(1)
-            return None
-        return self._open(LessonDialog(self.controller))
-
     def switch_braille(self) -> None:
         self._braille = not self._braille
-
-    def edit_prompt(self, text: str | None = None) -> Awaitable[object]:
-        from tinysql_tui.screen.dialogs.prompt import PromptDialog
-
-        state = self.controller.update()
-        if text is None and state.ready:
-            text = state.lm.task.tokenizer.decode(state.subject.tokens)
-        return self._open(PromptDialog(self.controller, "Prompt", text or "", actions.set_prompt))
-
-    def edit_other_prompt(self) -> Awaitable[object]:
-        from tinysql_tui.screen.dialogs.prompt import PromptDialog
-
-        if self.controller.subject.view not in ("why", "sweep", "neurons", "attribution"):
-            self.controller.show(lambda subject: subject.showing(INSIDE, "patching"))
-        state, text = self.controller.update(), ""
-        with suppress(Pending, TinySQLError):
-            decode = state.lm.task.tokenizer.decode
-            text = decode(state.prediction.prompt)
-            text = decode(state.other or state.prediction.prompt)
-        title = "The other prompt: as many tokens, some of them changed"
-        return self._open(
-            PromptDialog(self.controller, title, text, actions.set_other_prompt, select=False)
-        )
-
-    def find_token(self) -> Awaitable[object]:
-        from tinysql_tui.screen.dialogs.find import FindDialog
-
-        if not VIEWS[self.controller.subject.view].follows_highlight:
-            self.controller.show(partial(Subject.focused, pane=NEXT_TOKEN))
-        return self._open(FindDialog(self.controller))
-
-    def find_rival(self) -> Awaitable[object]:
-        from tinysql_tui.screen.dialogs.find import FindDialog
-
-        return self._open(FindDialog(self.controller, "rival"))
-
-    def edit_message(self) -> Awaitable[object]:
-        from tinysql_tui.screen.dialogs.prompt import PromptDialog
-
-        return self._open(PromptDialog(self.controller, "Message", "", actions.set_message))
-
-    def choose_runs(self) -> Awaitable[object]:
-        from tinysql_tui.screen.dialogs.compare import CompareDialog
-
-        return self._open(CompareDialog(self.controller))
-
-    def new_run(self) -> Awaitable[object]:
-        from tinysql_tui.screen.dialogs.new_run import NewRunDialog
-
-        return self._open(NewRunDialog(self.controller))
-
-    def pin_model(self) -> Awaitable[object]:
-        return self.open_model(pin=True)
-
-    def open_model(self, pin: bool = False) -> Awaitable[object]:
-        from tinysql_tui.screen.dialogs.open_model import OpenDialog
-
-        return self._open(OpenDialog(self.controller, pin))
-
-    def show_help(self) -> Awaitable[object]:
-        from tinysql_tui.screen.dialogs.help import HelpDialog
-
-        return self._open(HelpDialog(self.controller, self.action_command))
-
-    def show_palette(self) -> Awaitable[object]:
-        from tinysql_tui.screen.dialogs.palette import PaletteDialog
-
-        return self._open(PaletteDialog(self.controller, self.action_command))
 
     def export_view(self) -> None:
         from tinysql_tui.screen.export import export
@@ -258,8 +186,11 @@ class MainScreen(Screen[None]):
         family = "ansi" if self.app.current_theme.ansi else "textual"
         self.app.theme = f"{family}-{'light' if self.app.current_theme.dark else 'dark'}"
 
-    def _open(self, dialog: Screen[None]) -> Awaitable[object]:
-        return self.app.push_screen(dialog, lambda _: self.redraw())
+    async def _open(self, name: str, pasted: str | None = None) -> None:
+        from tinysql_tui.screen.dialogs.opening import dialog_for
+
+        dialog = dialog_for(name, self.controller, self.action_command, pasted)
+        await self.app.push_screen(dialog, lambda _: self.redraw())
 
     def _set_timers(self) -> None:
         """Idle, the app wakes once a second and draws nothing."""

@@ -1,33 +1,30 @@
 """One pane: a border around a view, or around the reason it has nothing to show."""
 
-from contextlib import suppress
 from functools import partial
 
 from core.errors import TinySQLError
 from tinysql_tui.drawing.bars import progress_bar
 from tinysql_tui.drawing.canvas import Canvas, centred, width_of
 from tinysql_tui.inference.jobs import Cancelled, Pending
-from tinysql_tui.panes import PANE_NAMES, VIEWS, views_of
+from tinysql_tui.panes import PANE_NAMES, VIEWS, view_of, views_of
+from tinysql_tui.panes.view import View
 from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import Unavailable, ViewState
 from tinysql_tui.text.wording import fit
 
 LONG_PROMPT = 64  # tokens
+SENTENCE_ROWS, LIST_WIDTH = 2, 58
 
 
 def draw_pane(canvas: Canvas, state: ViewState, pane: int) -> None:
     palette, focused = canvas.palette, pane == state.subject.pane
-    view, title = VIEWS[state.subject.views[pane]], f"{pane + 1} {PANE_NAMES[pane]}"
+    view, named = view_of(state.subject, pane), VIEWS[state.subject.views[pane]]
     canvas.on_click(0, 0, canvas.width, canvas.height, partial(Subject.focused, pane=pane))
     inside = canvas.box(palette.model if focused else palette.faint, heavy=focused)
     state.measured_at = None
-    with suppress(Pending, TinySQLError):
-        title += f" · {view.title(state)}"
     try:
-        if view.needs_model:
-            state.require_model()
         if inside.width >= 8 and inside.height >= 1:
-            view.draw(inside, state)
+            draw_view(inside, state, view)
     except (Pending, TinySQLError) as reason:
         inside.clear()
         inside.message(
@@ -42,6 +39,7 @@ def draw_pane(canvas: Canvas, state: ViewState, pane: int) -> None:
             long = reason.reads_prompt and len(state.subject.tokens) > LONG_PROMPT
             way_out = "esc cancels" + " · a shorter prompt is quicker" * long
             inside.put(0, inside.height // 2 + 2, centred(way_out, inside.width), palette.dim)
+    title = f"{pane + 1} {named.name}: {named.summary}"
     if state.measured_at is not None:
         title += f" · as of step {state.measured_at:,}"
     canvas.put(
@@ -51,24 +49,31 @@ def draw_pane(canvas: Canvas, state: ViewState, pane: int) -> None:
         palette.page.strong if focused else palette.dim,
     )
 
-    foot = canvas.part(1, canvas.height - 1, canvas.width - 2)
-    x = foot.put(0, 0, " v " if focused else " ", palette.warning)
-    for name in _that_fit(
-        views_of(pane), view.name, foot.width - x - 42 * (focused and view.fills)
-    ):
-        foot.on_click(x, 0, len(name), 1, partial(Subject.showing, pane=pane, view=name))
-        x = foot.put(
-            foot.put(x, 0, name, palette.page.marked if name == view.name else palette.dim), 0, " "
-        )
-    hints = view.hint.split(" · ") if focused else []
-    while hints and x + width_of(hint := f" {' · '.join(hints)} ") >= foot.width:
+    if not focused:
+        return
+    if state.footer.listing_views:
+        _list_views(inside, pane, named.name)
+    hints = ["v other views", *view.hint.split(" · ")]
+    while hints and width_of(hint := f" {' · '.join(hints)} ") > canvas.width - 2:
         hints.pop()
-    if hints:
-        foot.right(0, (hint, palette.dim))
+    canvas.put(1, canvas.height - 1, hint if hints else "", palette.dim)
 
 
-def _that_fit(names: list[str], current: str, room: int) -> list[str]:
-    """All of a pane's views or, to leave room for the keys, this one and the next."""
-    if len(" ".join(names)) + 3 <= room:
-        return names
-    return [current, names[(names.index(current) + 1) % len(names)]]
+def draw_view(canvas: Canvas, state: ViewState, view: View) -> None:
+    """A sentence, and then the picture. It always has two rows, so the picture does not jump."""
+    if view.needs_model:
+        state.require_model()
+    end = canvas.paragraph(0, view.sentence(state), canvas.palette.page.strong)
+    view.draw(canvas.part(0, max(end, SENTENCE_ROWS)), state)
+
+
+def _list_views(canvas: Canvas, pane: int, current: str) -> None:
+    palette, names = canvas.palette, views_of(pane)
+    menu = canvas.part(0, canvas.height - len(names) - 2, LIST_WIDTH)
+    menu.clear()
+    rows = menu.box(palette.warning)
+    menu.put(1, 0, f" {PANE_NAMES[pane]}: v next, V back ", palette.warning)
+    for y, name in enumerate(names):
+        mark, ink = ("▸", palette.page.marked) if name == current else (" ", palette.page)
+        rows.line(y, (f"{mark} {name:9}", ink), (f" {VIEWS[name].summary}", palette.dim))
+        rows.on_click(0, y, rows.width, 1, partial(Subject.showing, pane=pane, view=name))

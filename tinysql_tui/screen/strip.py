@@ -1,11 +1,11 @@
-"""The tokens written so far, tinted by surprise, and the row of panes and sampling settings."""
+"""The tokens written so far, tinted by surprise, and the row of panes."""
 
 from functools import partial
 
 from tinysql_tui.drawing.canvas import Canvas, Span, flow, width_of, window
 from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.panes import PANE_NAMES
-from tinysql_tui.state.subject import NEXT_TOKEN, Subject
+from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import ViewState
 
 
@@ -40,17 +40,8 @@ def draw_strip(canvas: Canvas, state: ViewState) -> None:
 
 
 def draw_tabs(canvas: Canvas, subject: Subject) -> None:
-    palette, sampling, x = canvas.palette, subject.sampling, 0
+    palette, x = canvas.palette, 0
     for pane, name in enumerate(PANE_NAMES):
         text = f" {pane + 1} {name} "
         canvas.on_click(x, 0, len(text), 1, partial(Subject.focused, pane=pane))
         x = canvas.put(x, 0, text, palette.model.marked if pane == subject.pane else palette.dim)
-    settings = (
-        (f"T {sampling.temperature:.1f}", sampling.temperature != 1),
-        (f"  top-k {sampling.top_k or 'off'}", sampling.top_k > 0),
-        (f"  top-p {sampling.top_p if sampling.top_p < 1 else 'off'}", sampling.top_p < 1),
-    )
-    shown = [(text, on) for text, on in settings if on or subject.pane == NEXT_TOKEN]
-    canvas.right(
-        0, *((text, palette.warning if on else palette.dim) for text, on in shown), after=x
-    )

@@ -18,7 +18,7 @@ from tinysql_tui.state.subject import NEXT_TOKEN, TRAINING, Subject
 from tinysql_tui.state.view_state import Footer, Guide, ViewState
 
 Action = Callable[[ViewState], Subject]
-MOST_WAITING_ACTIONS = 64
+MOST_WAITING_ACTIONS = 128
 
 
 class Controller:
@@ -29,6 +29,8 @@ class Controller:
         self.guide: Guide | None = None
         self.offering_guide = False
         self.term: str | None = None  # explained until the next key
+        self.listing_views = False  # until the next key
+        self.earlier: list[Subject] = []  # as each key found it, for undoing
         self._predictor = Predictor(jobs, self.runs)
         self.warm_up = self._predictor.warm_up
         self._actions: deque[Action] = deque()
@@ -73,8 +75,7 @@ class Controller:
         self.playing = self.guide = None
         self._actions.clear()
         self.run.poll()
-        if not self.run.is_run and self.subject.pane == TRAINING:
-            self.subject = self.subject.focused(NEXT_TOKEN)
+        self._focus_what_there_is()
         self.act(partial(actions.opening_prompt, carried=carried))
         if prompt is not None:
             self.act(partial(actions.set_prompt, text=prompt))
@@ -98,7 +99,36 @@ class Controller:
     def interrupt(self) -> None:
         """What any key does first."""
         self.jobs.make_way()
-        self.notice, self.playing, self.offering_guide, self.term = "", None, False, None
+        self.notice, self.playing, self.term = "", None, None
+        self.offering_guide = self.listing_views = False
+        if self._actions:
+            self.act(lambda state: self._remember())
+        else:
+            self._remember()
+
+    def undo(self) -> None:
+        self._actions.clear()
+        while self.earlier and self.earlier[-1] == self.subject:
+            self.earlier.pop()
+        if not self.earlier:
+            raise TinySQLError("There is nothing more to undo.")
+        self.go_back_to(self.earlier.pop())
+
+    def reset(self) -> None:
+        """The newest weights, the first example, and nothing altered."""
+        if self.guide:
+            self.guide.leave()
+        self.go_back_to(Subject(ModelRef(self.subject.model.checkpoint), seed=self.subject.seed))
+
+    def go_back_to(self, subject: Subject) -> None:
+        self._actions.clear()
+        if subject.model.checkpoint != self.subject.model.checkpoint:
+            self._predictor.last = None  # its tokens and heads are another model's
+        self.subject = subject
+        self.run.poll()
+        if not subject.tokens:
+            self.act(partial(actions.opening_prompt, carried={}))
+            self._focus_what_there_is()
 
     def cancel(self) -> bool:
         """Whether there was any long work to stop."""
@@ -157,6 +187,15 @@ class Controller:
         names = {*(ref.checkpoint for ref in refs if ref), *self.subject.compared}
         return [self.runs.follow(name) for name in names]
 
+    def _remember(self) -> Subject:
+        if self.subject.tokens and self.earlier[-1:] != [self.subject]:
+            self.earlier.append(self.subject)
+        return self.subject
+
+    def _focus_what_there_is(self) -> None:
+        if not self.run.is_run and self.subject.pane == TRAINING:
+            self.subject = self.subject.focused(NEXT_TOKEN)
+
     def _make(self, action: Action, state: ViewState) -> bool:
         try:
             self.subject = action(state)
@@ -169,7 +208,14 @@ class Controller:
     def _state(self) -> ViewState:
         subject = self.subject
         pinned = self.runs.follow(subject.pinned.checkpoint) if subject.pinned else None
-        footer = Footer(self.notice, bool(self.playing), self.guide, self.offering_guide, self.term)
+        footer = Footer(
+            self.notice,
+            bool(self.playing),
+            self.guide,
+            self.offering_guide,
+            self.term,
+            self.listing_views,
+        )
         latest, waiting = self._predictor.predict(subject.request)
         compared = [self.runs.follow(name) for name in subject.compared]
         return ViewState(subject, self.run, pinned, compared, self.jobs, footer, latest, waiting)

@@ -40,10 +40,12 @@ class Subject:
     # The walk through the forward pass, and through a training step.
     stage: str = "id"
     number: int | None = None  # of the stage's output; None is the largest
-    unfolded: bool = False  # whether a sum lists every term, and patching goes by part
+    unfolded: bool = False  # whether a view shows the detail that enter opens
     phase: str = PHASES[0]
     in_batch: tuple[int, int] = (0, 1)  # (example, position)
     weight: int = 0
+    textbook: bool = False  # whether the step has one-hot targets and plain gradient descent
+    evidence: str = ""  # the page of `why`; with none, its story
     # How it is shown.
     pane: int = TRAINING
     lower_pane: int = ATTENTION  # Attention and Inside share a place on a wide screen
@@ -124,4 +126,5 @@ class Subject:
 
     def showing(self, pane: int, view: str) -> "Subject":
         views = (*self.views[:pane], view, *self.views[pane + 1 :])
-        return replace(self.focused(pane), views=views, scroll=0, row=None, unfolded=False)
+        shown = replace(self.focused(pane), views=views, scroll=0, row=None, unfolded=False)
+        return replace(shown, evidence="") if pane == INSIDE else shown

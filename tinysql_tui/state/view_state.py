@@ -42,6 +42,8 @@ class Guide(Protocol):
 
     def go(self, places: int) -> None: ...
 
+    def leave(self) -> None: ...
+
     def follow(self, state: ViewState) -> Subject: ...
 
     def page(self, state: ViewState) -> Page: ...
@@ -53,6 +55,7 @@ class Footer(NamedTuple):
     guide: Guide | None
     offering_guide: bool
     term: str | None  # the one that is being explained
+    listing_views: bool
 
 
 class _Measured(NamedTuple):
@@ -99,6 +102,10 @@ class ViewState:
 
     def label(self, token: int) -> str:
         return token_label(self.lm.vocabulary[token])
+
+    def word(self, token: int) -> str:
+        """A token, to go in a sentence."""
+        return in_prose(self.label(token))
 
     @cached_property
     def labels(self) -> list[str]:
@@ -192,12 +199,6 @@ class ViewState:
     def here(self) -> str:
         """The cursor's token, to go in a sentence."""
         return in_prose(self.labels[self.prediction.at])
-
-    @property
-    def standpoint(self) -> str:
-        """Which row of attention this is, in words."""
-        after = "the next token" if self.written_next is None else self.label(self.written_next)
-        return f"at {self.here}, predicting {in_prose(after)}"
 
     @property
     def racing(self) -> bool:

@@ -24,7 +24,7 @@ SCORE_NAMES = {
     "exact": "exact, unseen",
     "rows_match": "right rows, unseen",
 }
-MODE_NAMES = {"zero": "zeroed", "mean": "held at its mean", "even": "made even"}
+MODE_NAMES = {"zero": "switched off", "mean": "held at its average", "even": "looking evenly"}
 SHORT_HABITS = {
     "finds the SELECT column": "finds column",
     "finds the table": "finds table",
@@ -42,8 +42,8 @@ def fit(text: str, width: int) -> str:
 
 
 def in_prose(label: str) -> str:
-    """A token that would read as the sentence's own punctuation gets quotation marks."""
-    return f"“{label}”" if label in tuple(",.:;") else label
+    """In quotation marks, or a token such as `to` or `,` would read as part of the sentence."""
+    return f"“{label}”"
 
 
 def aligned(rows: Sequence[Sequence[str]], widest: int = WIDEST_COLUMN) -> list[str]:
@@ -132,7 +132,7 @@ def shape(config: ModelConfig) -> str:
     }
     extra = "".join(f" · {name.replace('none', 'no')}" for name, has in pieces.items() if has)
     return (
-        f"{config.parameters:,} parameters · {config.layers} × {config.heads} heads"
+        f"{config.parameters:,} parameters · {config.layers} layers × {config.heads} heads"
         f" · width {config.width} · context {config.context}{extra}"
     )
 

@@ -16,7 +16,7 @@ from tinysql_tui.panes.view import Numbers
 from tinysql_tui.state import actions
 from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import ViewState
-from tinysql_tui.text.wording import SHORT_HABITS, fit, head_name, weight
+from tinysql_tui.text.wording import SHORT_HABITS, fit, head_name, in_prose, weight
 
 if TYPE_CHECKING:
     from core.analysis.heads import HeadRole
@@ -26,18 +26,32 @@ NARROWEST, SHORTEST, THUMBNAIL = 18, 3, 16
 
 class Heads(AttentionView):
     name = "heads"
-    summary = "all heads at once, named by what they are measured to do"
+    summary = "What does each head do?"
     hint = "arrows pick a head · enter opens it · x switch off"
     on_enter = "tokens"
+
+    def sentence(self, state: ViewState) -> str:
+        at = state.prediction.at
+        if at < 2:
+            return f"From {state.here} there is little to look back at. → moves on."
+        # Not the first token, on which idle heads rest, nor the cursor's own.
+        rows = {head: _row(state, *head)[1:at] for head in state.lm.heads}
+        head = max(rows, key=lambda one: max(rows[one]))
+        word = in_prose(state.labels[1 + rows[head].index(max(rows[head]))])
+        return (
+            f"From {state.here}, the sharpest look at an earlier word is by"
+            f" {head_name(state.lm.config, *head)}, which gives {max(rows[head]):.2f} of its"
+            f" attention to {word}."
+        )
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:
         config, subject = state.lm.config, state.subject
         roles: dict[tuple[int, int], HeadRole] = {}
         try:
             roles = {(role.layer, role.head): role for role in _roles(state)}
-            note = "A name is a habit, with its mean weight on many inputs."
+            note = "In green: where a head looks as a habit, over many prompts."
             if any(role.label == "finds the SELECT column" for role in roles.values()):
-                note = "Names are habits. Finding the column may be just looking at position 2."
+                note = "Green is a habit over many prompts. The column is always third."
         except Pending as pending:
             note = str(pending)
         layers = window(

@@ -16,21 +16,21 @@ WIDEST_LABEL, NARROWEST_CELL, WIDEST_CELL = 12, 4, 9
 
 class Matrix(AttentionView):
     name = "matrix"
-    summary = "the full matrix, with the causal mask"
-    hint = "↑↓ row · ←→ column · enter query·key · l/h head"
+    summary = "Where does it look from every token?"
+    hint = "↑↓ row · ←→ column · l layer · h head · enter its sum"
     on_enter = "query-key"
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:
         palette, labels, cursor, key = canvas.palette, state.labels, state.prediction.at, state.key
-        count, notes = len(labels), remarks(state)
-        left = min(WIDEST_LABEL, max(7, *map(width_of, labels))) + 2
+        count, canvas = len(labels), canvas.above(remarks(state), palette.warning)
+        left = min(WIDEST_LABEL, max(8, *map(width_of, labels))) + 2
         top, focus = 1, cursor if state.subject.key is None else key
-        rows = window(count, canvas.height - top - 1 - len(notes), cursor)
+        rows = window(count, canvas.height - top - 1, cursor)
         cells = _columns(labels, canvas.width - left, focus)
         columns = list(cells)
         starts = dict(zip(columns, accumulate([left, *cells.values()]), strict=False))
 
-        canvas.put(0, 0, "at↓ to→", palette.dim)
+        canvas.put(0, 0, "from↓ to→", palette.dim)
         for at, cell in cells.items():
             ink = palette.warning.strong if at == key else palette.dim
             canvas.put(starts[at], 0, centred(fit(labels[at], cell - 1).rstrip(), cell - 1), ink)
@@ -55,17 +55,12 @@ class Matrix(AttentionView):
                 text = f"[{weight(weights[key])}]".center(cells[key] + 1)
                 canvas.put(starts[key] - 1, y, text, palette.warning.marked)
 
-        for y, note in enumerate(notes, canvas.height - 1 - len(notes)):
-            canvas.line(y, (note, palette.warning))
-        y = canvas.height - 1
-        readout = (
-            f"{labels[cursor]} gives {state.weights[key]:.3f} of its attention to {labels[key]}"
-        )
-        end = canvas.line(y, readout)
-        legend = "╱ masked: the future"
+        legend = "Each row adds up to 1. ╱ is masked: no token may look ahead."
         if len(rows) < count or len(columns) < count:
-            legend = f"╱ masked · row {cursor + 1}, column {key + 1} of {count}"
-        canvas.right(y, (legend, palette.dim), after=end + 1)
+            legend = (
+                f"╱ is masked: no looking ahead · row {cursor + 1}, column {key + 1} of {count}"
+            )
+        canvas.line(canvas.height - 1, (legend, palette.dim))
 
     def numbers(self, state: ViewState) -> Numbers:
         count = len(state.labels)

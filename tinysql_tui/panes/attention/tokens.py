@@ -1,10 +1,9 @@
 """The tokens, shaded by how much the cursor's token attends to each."""
 
-import heapq
 from functools import partial
 
 from tinysql_tui.drawing.bars import column
-from tinysql_tui.drawing.canvas import Canvas, Span, centred, flow, spread, width_of, window
+from tinysql_tui.drawing.canvas import Canvas, centred, flow, spread, width_of, window
 from tinysql_tui.panes.attention.weights import AttentionView, remarks
 from tinysql_tui.panes.view import Numbers
 from tinysql_tui.state import actions
@@ -17,27 +16,15 @@ WIDEST_TOKEN, TALLEST_BAR = 16, 10
 
 class Tokens(AttentionView):
     name = "tokens"
-    summary = "what the cursor's token attends to"
-    hint = "←→ token · ↑↓ target · l/h head · m mean · x switch off"
+    summary = "Where is this head looking?"
+    hint = "l layer · h head · x switch it off · ←→ token · ↑↓ target · m mean"
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:
-        palette, weights, labels = canvas.palette, state.weights, state.labels
         grid = 4 * state.lm.config.heads + 8
         if canvas.width - grid >= 72:
             _draw_grid(canvas.part(0, 0, grid), state)
             canvas = canvas.part(grid, 0)
-
-        strongest: list[Span] = [("Most: ", palette.dim)]
-        for at in heapq.nlargest(3, range(len(weights)), key=weights.__getitem__):
-            strongest += [labels[at], (f" {weights[at]:.2f}  ", palette.model)]
-        strongest.append((f"even share {1 / len(weights):.2f}", palette.dim))
-        notes = remarks(state)
-        if self.rescaled(state):
-            notes.append(f"The first token's share, {weights[0]:.2f}, is left out of the shading.")
-        canvas.line(canvas.height - 1, *strongest)
-        for y, note in enumerate(notes, canvas.height - 1 - len(notes)):
-            canvas.line(y, (note, palette.warning))
-        self._draw_tokens(canvas.part(0, 0, height=canvas.height - 1 - len(notes)), state)
+        self._draw_tokens(canvas.above(remarks(state), canvas.palette.warning), state)
 
     def numbers(self, state: ViewState) -> Numbers:
         return {"weights": state.weights, "even_share": 1 / len(state.weights)}
@@ -48,7 +35,7 @@ class Tokens(AttentionView):
     def _draw_tokens(self, canvas: Canvas, state: ViewState) -> None:
         palette, weights, cursor = canvas.palette, state.weights, state.prediction.at
         shades = self.shades(state, weights)
-        widths = [min(WIDEST_TOKEN, max(3, width_of(label))) + 1 for label in state.labels]
+        widths = [min(WIDEST_TOKEN, max(4, width_of(label))) + 1 for label in state.labels]
         spare = max(0, min(4, (canvas.width - sum(widths)) // len(widths)))
         widths = [width + spare for width in widths]
         lines = flow(widths, canvas.width)
@@ -73,7 +60,7 @@ class Tokens(AttentionView):
                     canvas.put(x, y + 1, centred(weight(weights[at]), width), ink)
                     canvas.on_click(x, y - tall, width, tall + 2, partial(Subject.but, key=at))
                 if at in (cursor, state.key):
-                    mark = "▲at" if at == cursor else "△"
+                    mark = "▲now" if at == cursor else "△"
                     canvas.put(x, y + 2, centred(mark, width), palette.warning)
                 x += widths[at]
         if len(shown) < len(lines):
@@ -88,7 +75,7 @@ def _draw_grid(canvas: Canvas, state: ViewState) -> None:
     if config.copy_head:
         del weights[-1][1:]
     canvas.part(0, 0, canvas.width - 2).line(
-        0, ("weight on ", palette.dim), state.labels[state.key]
+        0, ("each head, on ", palette.dim), state.labels[state.key]
     )
     canvas.put(5, 1, "".join(f"H{head}".ljust(4) for head in range(config.heads)), palette.dim)
     for y, layer in enumerate(spread(len(weights), canvas.height - 2, state.subject.layer), 2):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from tinysql_tui.panes.view import View
 from tinysql_tui.state.subject import ATTENTION
 from tinysql_tui.state.view_state import ViewState
+from tinysql_tui.text.wording import in_prose
 
 
 class AttentionView(View):
@@ -15,10 +16,16 @@ class AttentionView(View):
     def scale_name(self) -> str:
         return "attention"
 
-    def title(self, state: ViewState) -> str:
-        off = " (off)" if state.is_off(*state.head) else ""
-        without = " · without the first token" if self.rescaled(state) else ""
-        return f"{state.head_name}{off} · {state.standpoint}{without}"
+    def sentence(self, state: ViewState) -> str:
+        layer, head = state.head
+        name = f"head {state.head_name}"
+        if head is None or layer == state.lm.config.layers:
+            name = "the copy head" if head is not None else f"the average head of layer {layer}"
+        return (
+            f"To guess what follows {state.here}, {name} gives {state.weights[state.key]:.2f} of"
+            f" its attention to {in_prose(state.labels[state.key])}. An even share would be"
+            f" {1 / len(state.weights):.2f}."
+        )
 
     def shades(self, state: ViewState, weights: Sequence[float]) -> Sequence[float]:
         """A row of weights as drawn. Many heads rest on the first token, hiding the others."""
@@ -28,7 +35,7 @@ class AttentionView(View):
         return [0.0, *(weight / rest for weight in weights[1:])]
 
 
-def remarks(state: ViewState) -> list[str]:
+def remarks(state: ViewState) -> str:
     """What the picture alone would mislead about."""
     layer, head = state.head
     found = []
@@ -36,5 +43,7 @@ def remarks(state: ViewState) -> list[str]:
         found.append("This head still looks, but what it finds is thrown away.")
     if layer == state.lm.config.layers:
         gate = state.prediction.reading.gates[state.prediction.at]
-        found.append(f"Its gate is {gate:.2f}: that share of the guess is copied.")
-    return found
+        found.append(f"{gate:.0%} of the guess is copied from where this head looks.")
+    if "attention" in state.subject.rescaled:
+        found.append(f"The first token's share, {state.weights[0]:.2f}, is not shaded.")
+    return " ".join(found)

@@ -20,13 +20,13 @@ NARROWEST_COLUMN = 32
 
 
 class Attribution(View):
-    name, pane = "attribution", INSIDE
+    name, pane, scale_name = "why", INSIDE, "attribution"
     follows_highlight = True
     hint = "←→ token · ↑↓ candidate · a against a rival · R which"
     other_scale = "the logit, or its difference from a rival's"
     summary = "what the embedding, each head and each MLP add to the highlighted token's logit"
 
-    def title(self, state: ViewState) -> str:
+    def sentence(self, state: ViewState) -> str:
         versus = f", less that of {state.label(state.rival)}" if self.versus(state) else ""
         return f"what adds to the logit of {state.label(state.highlight)}{versus}"
 

@@ -38,11 +38,11 @@ class _Place(NamedTuple):
 class Forward(View):
     name, pane = "forward", INSIDE
     follows_highlight = fills = True
-    summary = "the forward pass, stage by stage, down to the arithmetic behind any one number"
+    summary = "How does a token become a guess?"
     hint = "↑↓ stage · [ ] number · ←→ token · enter all terms · l/h head"
     on_enter = "unfold"
 
-    def title(self, state: ViewState) -> str:
+    def sentence(self, state: ViewState) -> str:
         stages = stages_of(state.lm.config)
         number = stages.index(_stage(state)) + 1
         return f"{state.here} through the model · stage {number} of {len(stages)}"
@@ -158,11 +158,6 @@ class Forward(View):
 def at_stage(subject: Subject, stage: Stage) -> Subject:
     layer = subject.layer if stage.layer is None else stage.layer
     return subject.but(stage=stage.kind, layer=layer, mean=False, number=None, scroll=0)
-
-
-def at_scores(subject: Subject) -> Subject:
-    """The query·key products behind the selected head's attention."""
-    return subject.showing(INSIDE, Forward.name).but(stage="scores", mean=False)
 
 
 def _layer(state: ViewState) -> int:

@@ -19,7 +19,7 @@ class Gradients(View):
     needs_model = False
     other_scale = "a linear or a log scale"
 
-    def title(self, state: ViewState) -> str:
+    def sentence(self, state: ViewState) -> str:
         return f"gradient norm by layer, on one {'log' if self.rescaled(state) else 'linear'} scale"
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:

@@ -37,9 +37,9 @@ class _Guesses(NamedTuple):
 class Lens(View):
     name, pane = "lens", INSIDE
     follows_highlight = True
-    summary = "the logit lens: what each layer would predict, at each position"
+    summary = "At which layer is the answer known?"
 
-    def title(self, state: ViewState) -> str:
+    def sentence(self, state: ViewState) -> str:
         return "logit lens: each layer's best guess at the next token"
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:

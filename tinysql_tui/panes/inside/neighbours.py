@@ -18,7 +18,7 @@ class Neighbours(View):
     summary = "a token's nearest neighbours in embedding space"
     hint = "↑↓ candidate · / find · ←→ token"
 
-    def title(self, state: ViewState) -> str:
+    def sentence(self, state: ViewState) -> str:
         return "nearest embeddings, by cosine"
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:

@@ -23,12 +23,12 @@ if TYPE_CHECKING:
 class Neurons(Listing):
     name, pane = "neurons", INSIDE
     follows_highlight = fills = True
-    summary = "the MLP neurons that fired and that mattered, and what each responds to"
+    summary = "Which neurons mattered?"
     hint = "↑↓ neuron · x off · a by firing · enter one layer or all · R rival"
     other_scale = "by effect or by firing"
     on_enter = "one-layer"
 
-    def title(self, state: ViewState) -> str:
+    def sentence(self, state: ViewState) -> str:
         where = f"L{_layer(state)}'s " if state.subject.one_layer else ""
         how = "fired most" if self.rescaled(state) else "mattered most"
         return (

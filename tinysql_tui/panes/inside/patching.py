@@ -26,14 +26,14 @@ Cell = Callable[[float], tuple[str, Ink]]
 
 
 class Patching(View):
-    name, pane = "patching", INSIDE
+    name, pane, scale_name = "why", INSIDE, "patching"
     follows_highlight = True
     summary = "activation patching from another prompt, by layer and position or by part"
     hint = "enter by part or place · d other prompt · a measure · l layer"
     other_scale = "a share of the logit difference, or the probability"
     on_enter = "unfold"
 
-    def title(self, state: ViewState) -> str:
+    def sentence(self, state: ViewState) -> str:
         token = state.label(state.highlight)
         if self.rescaled(state):
             return f"patching: the probability of {token}"

@@ -13,7 +13,10 @@ from tinysql_tui.drawing.bars import signed_bar
 from tinysql_tui.drawing.canvas import Canvas, Span, width_of, window
 from tinysql_tui.drawing.graph import Link, draw_links, width_of_lanes
 from tinysql_tui.inference.jobs import Cancelled, Pending
-from tinysql_tui.panes.view import Listing, Numbers
+from tinysql_tui.panes.inside.attribution import Attribution
+from tinysql_tui.panes.inside.patching import Patching
+from tinysql_tui.panes.inside.sweep import Sweep
+from tinysql_tui.panes.view import Listing, Numbers, View
 from tinysql_tui.state.subject import ATTENTION, INSIDE, Subject
 from tinysql_tui.state.view_state import ViewState
 from tinysql_tui.text.circuit import convinces, gaze, proof, question, swapped
@@ -25,16 +28,20 @@ if TYPE_CHECKING:
     from core.analysis.paths import Edge
 
 FAINTEST_EDGE = 0.02
+EVIDENCE: dict[str, View] = {"sweep": Sweep(), "patching": Patching(), "attribution": Attribution()}
 
 
 class Why(Listing):
     name, pane = "why", INSIDE
     follows_highlight = fills = True
-    summary = "the circuit: the few parts that explain the highlighted token, and the proof"
+    summary = "Why this token?"
     hint = "↑↓ part · enter opens it · R rival · d other prompt · x off · ,/. snapshot"
     on_enter = "open-part"
 
-    def title(self, state: ViewState) -> str:
+    def page(self, subject: Subject) -> View:
+        return EVIDENCE.get(subject.evidence, self)
+
+    def sentence(self, state: ViewState) -> str:
         return f"why {state.label(state.highlight)}, and not {state.label(state.rival)}?"
 
     def parts(self, state: ViewState) -> list[Part]:

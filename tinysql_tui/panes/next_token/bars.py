@@ -18,7 +18,7 @@ FEWEST_ROWS = 9  # of bars, before the line of kinds gives way to them
 
 class Bars(ChoiceView):
     name = "bars"
-    summary = "the whole vocabulary ranked, with the truth marked on each bar"
+    summary = "What comes next?"
 
     def draw_choices(self, canvas: Canvas, state: ViewState) -> None:
         if canvas.height > FEWEST_ROWS:
@@ -35,7 +35,7 @@ class Bars(ChoiceView):
         reshaped = (sampling.temperature, sampling.top_k, sampling.top_p) != (1, 0, 1)
 
         left = 2 + min(canvas.width // 4, max(13, *(width_of(state.label(t)) for t in tokens))) + 1
-        headings = ["drawn", "model"] if reshaped else ["model"]
+        headings = ["picked", "model"] if reshaped else ["model"]
         headings += ["│truth"] * bool(choices.truth)
         flags = 11 if choices.truth or choices.held_out else 0
         right = max(left + 4, canvas.width - flags - 7 * len(headings))
@@ -48,7 +48,7 @@ class Bars(ChoiceView):
         canvas.put(right, 0, "".join(heading.rjust(7) for heading in headings), palette.dim)
         legend = [(f"{self.scale_note(state)}  ", palette.dim)]
         if reshaped:
-            legend = [("░ taken away", palette.dim)]
+            legend = [("░ lost to your settings", palette.dim)]
         canvas.part(0, 0, right).right(0, *legend, after=end + 1)
 
         for index, token in enumerate(tokens):
@@ -97,4 +97,6 @@ def _draw_kinds(canvas: Canvas, state: ViewState) -> None:
         reverse=True,
     )
     text = " · ".join(f"{kind} {share:.0%}" for share, kind in shares if share >= 0.005)
-    canvas.line(0, (f"by kind: {text}", canvas.palette.dim))
+    end = canvas.line(0, (f"by kind: {text}", canvas.palette.dim))
+    doubt = f"doubt {state.prediction.choices.bits:.2f} bits"
+    canvas.right(0, (doubt, canvas.palette.dim), after=end + 2)

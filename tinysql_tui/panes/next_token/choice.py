@@ -13,20 +13,17 @@ from tinysql_tui.panes.view import Numbers, View
 from tinysql_tui.state import actions
 from tinysql_tui.state.subject import NEXT_TOKEN, Subject
 from tinysql_tui.state.view_state import ViewState
-from tinysql_tui.text.wording import aligned, row_count
+from tinysql_tui.text.wording import aligned, probability, row_count
 
 Scale = Callable[[float], float]
 DECADES = 6
-OFF_THE_GRAMMAR = {
-    Standing.HELD_OUT: "This prefix is held out: training never saw it, so there is no truth here.",
-    Standing.NEVER: "The grammar never generates this prefix, so there is no truth. ⌫ goes back.",
-}
+ORDINALS = "first", "second", "third"
 
 
 class ChoiceView(View):
     follows_highlight = True
     pane = NEXT_TOKEN
-    hint = "↑↓ candidate · enter writes it · / find · t k p sampling"
+    hint = "↑↓ candidate · enter writes it · / find · t T temperature"
     other_scale = "a linear or a log scale"
 
     @property
@@ -36,37 +33,36 @@ class ChoiceView(View):
     @abstractmethod
     def draw_choices(self, canvas: Canvas, state: ViewState) -> None: ...
 
-    def title(self, state: ViewState) -> str:
-        if state.prediction.finished:
-            return f"the finished {_noun(state)}"
-        doubt = f" · doubt {state.prediction.choices.bits:.2f} bits" * (
-            state.subject.pane == self.pane
-        )
-        return f"what comes after {state.here}?{doubt}"
+    def sentence(self, state: ViewState) -> str:
+        prediction, token = state.prediction, state.highlight
+        if prediction.finished:
+            return _outcome(state)
+        if prediction.asking:
+            return "It was taught only answers, so these guesses mean nothing. g answers."
+        choices, rank = prediction.choices, int(prediction.choices.ranks[token])
+        place = f"its {ORDINALS[rank]} choice" if rank < 3 else f"its choice number {rank + 1:,}"
+        p = probability(choices.probs[token]).strip()
+        text = f"After {state.here}, {state.word(token)} is {place}, with probability {p}"
+        return text + _truth(state)
 
     def scale_note(self, state: ViewState) -> str:
         return "log scale" if self.rescaled(state) else f"bars run from 0 to {full_bar(state):g}"
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:
-        standing, y = state.prediction.choices.standing, 0
-        if state.prediction.finished:
-            self._draw_result(canvas, state)
+        if not state.prediction.finished:
+            self.draw_choices(canvas, state)
             return
-        if state.prediction.asking:
-            text = (
-                "It was taught only answers, so these guesses mean nothing. Space ends the question"
-                f" with {state.lm.task.mark}"
-            )
-            y = canvas.paragraph(0, text, canvas.palette.warning)
-        elif standing == Standing.NEVER and state.lm.task.mark:
-            text = (
-                "It knows only its own wordings, and this is not one"
-                " of them, so there is no truth here."
-            )
-            y = canvas.paragraph(0, text, canvas.palette.warning)
-        elif standing in OFF_THE_GRAMMAR:
-            y = canvas.paragraph(0, OFF_THE_GRAMMAR[standing], canvas.palette.warning)
-        self.draw_choices(canvas.part(0, y), state)
+        palette, result = canvas.palette, _result(state)
+        again = (
+            "e asks another, and E gives an example" if state.lm.task.mark else "Space starts anew"
+        )
+        y = canvas.paragraph(0, f"{again}.", palette.dim) + 1
+        if result and result.columns:
+            heading, *rows = aligned([result.columns, *result.rows])
+            canvas.line(y, (heading, palette.model.strong))
+            first = self.scrolled(canvas, state, len(rows), canvas.height - y - 1)
+            for below, row in enumerate(rows[first : first + canvas.height], y + 1):
+                canvas.line(below, row)
 
     def numbers(self, state: ViewState) -> Numbers:
         prediction, vocabulary = state.prediction, state.lm.vocabulary
@@ -96,34 +92,37 @@ class ChoiceView(View):
         full = full_bar(state)
         return lambda p: p / full
 
-    def _draw_result(self, canvas: Canvas, state: ViewState) -> None:
-        palette, result, standing = (
-            canvas.palette,
-            _result(state),
-            state.prediction.choices.standing,
-        )
-        source = state.lm.task.source
-        if result is None and source and source.task and not state.lm.task.database:
-            y = 0
-        elif result is None:
-            y = canvas.paragraph(0, f"Not run: {state.lm.task.cannot_execute}.", palette.warning)
-        elif result.error:
-            y = canvas.paragraph(0, f"✗ SQLite says: {result.error}", palette.bad)
-        else:
-            y = canvas.paragraph(0, f"✓ Runs in SQLite: {row_count(result)}.", palette.truth)
-        again = (
-            "Press e to ask another, or E for an example."
-            if state.lm.task.mark
-            else "Press space for a new one."
-        )
-        known = f"This {_noun(state)} is {standing}. " if standing else ""
-        y = canvas.paragraph(y, f"{known}{again}", palette.dim) + 1
-        if result and result.columns:
-            heading, *rows = aligned([result.columns, *result.rows])
-            canvas.line(y, (heading, palette.model.strong))
-            first = self.scrolled(canvas, state, len(rows), canvas.height - y - 1)
-            for below, row in enumerate(rows[first : first + canvas.height], y + 1):
-                canvas.line(below, row)
+
+def _truth(state: ViewState) -> str:
+    """The end of a sentence on the highlighted token: what the grammar makes of it."""
+    choices, source = state.prediction.choices, state.lm.task.source
+    noun = "example" if source and source.task else "query"
+    if choices.standing == Standing.HELD_OUT:
+        return ". Such queries were held out of training, as a test."
+    if choices.standing == Standing.NEVER:
+        return f". But no {noun} in its data begins like this one."
+    standing = choices.standing_of(state.highlight)
+    if standing == Standing.HELD_OUT:
+        return ". That is right, but was held out of training, as a test."
+    if standing == Standing.NEVER:
+        return f", though no {noun} in its data goes on this way."
+    if not choices.truth:
+        return "."
+    return f". The true probability is {probability(choices.truth[state.highlight]).strip()}."
+
+
+def _outcome(state: ViewState) -> str:
+    task, result = state.lm.task, _result(state)
+    text = f"The {'answer' if task.mark else 'query'} is finished"
+    if result is None:
+        text += f", but {task.cannot_execute}." if task.database else "."
+    elif result.error:
+        text += f", but SQLite refuses it: {result.error}."
+    else:
+        text += f", and runs in SQLite: {row_count(result)}."
+    if state.prediction.choices.standing == Standing.NEVER:
+        text += " Its data has none quite like it."
+    return text
 
 
 def full_bar(state: ViewState) -> float:
@@ -143,10 +142,6 @@ def ink_of(palette: Palette, standing: Standing | None, p: float) -> Ink:
     if standing == Standing.NEVER:
         return palette.bad if p >= 0.01 else palette.dim
     return palette.warning if standing == Standing.HELD_OUT else palette.model
-
-
-def _noun(state: ViewState) -> str:
-    return "answer" if state.lm.task.mark else "query"
 
 
 def _result(state: ViewState) -> Result | None:

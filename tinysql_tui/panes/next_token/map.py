@@ -32,28 +32,11 @@ class _Stretch(NamedTuple):
 
 class Map(ChoiceView):
     name = "map"
-    summary = "the whole vocabulary on screen at once, grouped by kind"
+    summary = "What chance has every token, all at once?"
     hint = "←→ neighbour · ↑↓ by rank · enter writes it"
 
     def draw_choices(self, canvas: Canvas, state: ViewState) -> None:
         palette, choices, token = canvas.palette, state.prediction.choices, state.highlight
-        facts = [
-            f"rank {choices.ranks[token] + 1:,}",
-            f"drawn {probability(choices.sampled[token]).strip()}",
-        ]
-        if true_p := (choices.truth or {}).get(token):
-            facts.append(f"truth {probability(true_p).strip()}")
-        elif standing := choices.standing_of(token):
-            facts.append(standing)
-        facts += [
-            f"{name} {probability(p[token]).strip()}" for name, p in state.prediction.others.items()
-        ]
-        canvas.line(
-            0,
-            ("▲ ", palette.warning),
-            (state.label(token), palette.page.strong),
-            " · " + " · ".join(facts),
-        )
         size, _ = _layout(_counts(state), canvas.width)
         legend = (
             f"each bar adds up {size:,} tokens"
@@ -61,10 +44,11 @@ class Map(ChoiceView):
             else f"all {len(choices.order):,} tokens"
         )
         if choices.truth:
-            legend += " · beneath: the truth, or × for never"
+            legend += " · beneath: the truth, or × if it is 0"
         legend += f" · {self.scale_note(state)}"
-        canvas.line(1, (legend, palette.dim))
-        draw_map(canvas.part(0, 2), state, self.scale(state))
+        for name, probs in state.prediction.others.items():
+            legend += f" · {name}: {probability(probs[token]).strip()}"
+        draw_map(canvas.part(0, canvas.paragraph(0, legend, palette.dim)), state, self.scale(state))
 
     def across(self, state: ViewState, places: int) -> Subject:
         tokens = [token for ids in state.lm.task.groups.values() for token in ids]

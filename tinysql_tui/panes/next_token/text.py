@@ -8,18 +8,26 @@ from tinysql_tui.drawing.canvas import Canvas, flow, width_of, window
 from tinysql_tui.panes.view import Numbers, View
 from tinysql_tui.state.subject import NEXT_TOKEN, Subject
 from tinysql_tui.state.view_state import ViewState
+from tinysql_tui.text.wording import in_prose, probability
 
 Word = list[tuple[int, str]]  # (position, text) of each token up to a space
 
 
 class Text(View):
     name, pane = "text", NEXT_TOKEN
-    summary = "all that has been written, with its line breaks"
-    hint = "g plays · space samples · ←→ token"
+    summary = "What has it written?"
+    hint = "g writes on · space one token · ←→ token"
 
-    def title(self, state: ViewState) -> str:
-        unseen = "; the dim part is out of the model's sight" if state.prediction.start else ""
-        return f"the text so far{unseen}"
+    def sentence(self, state: ViewState) -> str:
+        prediction = state.prediction
+        bits = {at: one for at, one in enumerate(prediction.surprises) if one is not None}
+        text = "It has nothing to be surprised by yet."
+        if bits:
+            most = max(bits, key=bits.__getitem__)
+            p = probability(2 ** -bits[most]).strip()
+            word = in_prose(state.labels[most])
+            text = f"The token it least expected is {word}, to which it gave {p}."
+        return f"{text} The dim part is out of the model's sight." if prediction.start else text
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:
         palette, prediction = canvas.palette, state.prediction

@@ -1,22 +1,66 @@
-"""What this model is, what it was trained on, and what was left out."""
+"""What this model is, what it was trained on, and how it scores."""
+
+from __future__ import annotations
 
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
+import core
 from tinysql_tui.drawing.canvas import Canvas, Span, wrap
-from tinysql_tui.panes.view import Numbers, Page
-from tinysql_tui.state.subject import TRAINING
+from tinysql_tui.panes.view import Numbers, View
+from tinysql_tui.state import actions
+from tinysql_tui.state.subject import TRAINING, Subject
 from tinysql_tui.state.view_state import ViewState
+from tinysql_tui.text.report import report_lines
 from tinysql_tui.text.wording import shape
 
+if TYPE_CHECKING:
+    from core.evaluation.report import Report
 
-class About(Page):
+
+class About(View):
     name, pane = "about", TRAINING
-    summary = "the model's shape, its data, its settings, and what was left out"
+    summary = "What is this model, and how good is it?"
+    hint = "enter its scores, or back · ↑↓ scroll"
+    on_enter = "unfold"
 
-    def title(self, state: ViewState) -> str:
-        return "about this model"
+    def sentence(self, state: ViewState) -> str:
+        lm, report = state.lm, self._report(state)
+        if report and (loss := report.model.val_loss) is not None:
+            return (
+                f"On examples set aside from training, its loss is {loss:.3f}. Guessing from the"
+                f" last token alone (the bigram) gives {report.bigram.val_loss:.3f}."
+            )
+        layers = "1 layer" if lm.config.layers == 1 else f"{lm.config.layers} layers"
+        age = "" if lm.step is None else f", after {lm.step:,} steps of training"
+        return f"This is a transformer of {layers} and {lm.config.parameters:,} parameters{age}."
 
-    def lines(self, canvas: Canvas, state: ViewState) -> list[Span]:
+    def draw(self, canvas: Canvas, state: ViewState) -> None:
+        if report := self._report(state):
+            heading = canvas.palette.model.strong
+            scores = report_lines(report, canvas.width)
+            lines = [(line.text, heading) if line.heading else line.text for line in scores]
+        else:
+            lines = self._facts(canvas, state)
+        first = self.scrolled(canvas, state, len(lines), canvas.height)
+        for y, line in enumerate(lines[first : first + canvas.height]):
+            canvas.line(y, line)
+        if first + canvas.height < len(lines):
+            canvas.right(canvas.height - 1, (" ↓ more", canvas.palette.warning))
+
+    def numbers(self, state: ViewState) -> Numbers:
+        record, report = state.run.record, self._report(state)
+        facts = {"config": asdict(state.lm.config), "run": record and asdict(record)}
+        return facts | report.to_json() if report else facts
+
+    def down(self, state: ViewState, places: int) -> Subject:
+        return actions.scroll(state, places)
+
+    def _report(self, state: ViewState) -> Report | None:
+        wanted = state.subject.unfolded and state.subject.view == self.name
+        return state.ask("Evaluating", core.evaluate, slow=True) if wanted else None
+
+    def _facts(self, canvas: Canvas, state: ViewState) -> list[Span]:
         task, record = state.lm.task, state.run.record
         sections = {
             "Model": [
@@ -28,7 +72,7 @@ class About(Page):
         }
         if source := task.source:
             files = source.files
-            sections["Data"] = (files or ["the built-in grammar"]) + (
+            sections["Data"] = (files or ["queries drawn at random from the built-in grammar"]) + (
                 record.notes if record else []
             )
             if task.database and task.cannot_execute:
@@ -37,7 +81,7 @@ class About(Page):
             settings = record.settings
             sections["Training"] = [
                 f"{settings.recipe} recipe · {record.steps:,} steps · batch {settings.batch}"
-                f" · rate {settings.lr:g} · seed {settings.seed}",
+                f" · peak rate {settings.lr:g} · seed {settings.seed}",
                 "snapshots at steps " + ", ".join(map(str, state.run.snapshots)),
             ]
             if speed := state.run.tokens_a_second:
@@ -51,7 +95,3 @@ class About(Page):
             lines.append((heading, canvas.palette.model.strong))
             lines += [f"  {row}" for fact in facts for row in wrap(fact, canvas.width - 2)]
         return lines
-
-    def numbers(self, state: ViewState) -> Numbers:
-        record = state.run.record
-        return {"config": asdict(state.lm.config), "run": record and asdict(record)}

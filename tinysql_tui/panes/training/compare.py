@@ -13,14 +13,14 @@ from tinysql_tui.state.view_state import Unavailable, ViewState
 
 class Compare(View):
     name, pane = "compare", TRAINING
-    summary = "runs side by side, or one setting varied over a few seeds"
+    summary = "Which of several runs is best?"
     hint = "enter chooses what to compare · a scale"
     needs_model = False
     fills = True
     other_scale = "a log or a linear scale"
     on_enter = "choose-runs"
 
-    def title(self, state: ViewState) -> str:
+    def sentence(self, state: ViewState) -> str:
         left = sum(not run.record or run.status.alive for run in state.compared)
         return "runs compared" + f" · {left} of {len(state.compared)} still to train" * bool(left)
 

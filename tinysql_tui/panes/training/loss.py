@@ -4,11 +4,11 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import NamedTuple
 
-from core.runs.metrics import History
-from tinysql_tui.drawing.canvas import Canvas, Span, width_of, wrap
+from core.runs.metrics import History, Point
+from tinysql_tui.drawing.canvas import Canvas, Span, wrap
 from tinysql_tui.drawing.palette import Ink
 from tinysql_tui.drawing.plot import Curve, Level, Marker, Points, plot
-from tinysql_tui.inference.jobs import Pending
+from tinysql_tui.inference.jobs import Cancelled, Pending
 from tinysql_tui.panes.training.scoreboard import draw_altered, draw_samples, draw_scoreboard
 from tinysql_tui.panes.training.welcome import draw_welcome
 from tinysql_tui.panes.view import Numbers, View
@@ -18,25 +18,32 @@ from tinysql_tui.state.view_state import Unavailable, ViewState
 from tinysql_tui.text.wording import duration, figure
 
 NO_FLOOR = 1e-9
-INTACT = "All this is the intact model's."
+INTACT = "All this was measured with nothing switched off."
 
 
 class Loss(View):
     name, pane = "loss", TRAINING
-    summary = "the loss beside the bigram's and the floor, the scoreboard, and fresh samples"
-    hint = "s pause · S step · +/- pace · a scale"
+    summary = "Is it learning?"
+    hint = "s pause · S one step · +/- pace · a scale"
     needs_model = False
     scales = 3
     other_scale = "a log scale, the loss above the floor, or a linear scale"
 
-    def title(self, state: ViewState) -> str:
-        if not (state.run.is_run or state.lm.window_losses):
-            return "no history"
-        measure = "loss" if state.run.is_run else "window loss"
-        return (
-            f"how wrong it is: {measure}{' above the floor' * self._above(state)} in nats,"
-            f" {'log' if self._log(state) else 'linear'} scale"
-        )
+    def sentence(self, state: ViewState) -> str:
+        if not state.run.is_run:
+            loss = _published(state).val[-1][1]
+            return f"Its loss (how surprised it is by each next token) ended at {loss:.2f}."
+        record, scores = state.run.record, _scores_so_far(state)
+        if not record or not scores:
+            return ""
+        first, last = scores[0]["val_loss"], scores[-1]
+        text = f"Untrained, its loss (how surprised it is by each next token) is {first:.2f}."
+        if last["step"]:
+            text = (
+                f"By step {last['step']:,} its loss (how surprised it is by each next token) has"
+                f" gone from {first:.2f} to {last['val_loss']:.2f}."
+            )
+        return text if record.floor is None else f"{text} Perfect would be {record.floor:.2f}."
 
     def _above(self, state: ViewState) -> bool:
         floored = state.run.record and state.run.record.floor is not None
@@ -57,16 +64,17 @@ class Loss(View):
                 draw_welcome(canvas, run.record.settings if run.record else run.starting)
                 return
             raise Unavailable(run.problem or "This run has not begun. Press s to start it.")
-        shown = state.subject.model.step
-        scores = [p for p in run.history.scores if shown is None or p["step"] <= shown]
-        remarks, altered = _status(canvas, run, shown), None
-        with suppress(Pending):
+        scores = _scores_so_far(state)
+        remarks, altered = _status(canvas, run, scores), None
+        with suppress(Pending, Cancelled):
             altered = state.rescored()
         if state.subject.knockouts:
-            which = "Below: the altered model, failures first." if altered else INTACT
+            which = (
+                "Below: what it writes with those parts off, failures first." if altered else INTACT
+            )
             remarks[-1:] = [(which, palette.bad)]
         status = [(row, ink) for text, ink in remarks for row in wrap(text, canvas.width)]
-        samples = max(2, (canvas.height - 4) // 4)
+        samples = max(2, (canvas.height - 6) // 4)
         y = max(5, canvas.height - samples - 2 - len(status))
         self._plot(canvas.part(0, 0, height=y), state, _losses(run.history))
         for row in status:
@@ -91,28 +99,19 @@ class Loss(View):
         palette, record, shown = canvas.palette, state.run.record, state.subject.model.step
         curves = {
             "train": Curve(losses.train, palette.model),
-            "val": Curve(losses.val, palette.warning, "•"),
+            "validation": Curve(losses.val, palette.warning, "•"),
         }
         last = state.run.horizon if record else losses.val[-1][0]
         if state.pinned and state.pinned is not state.run and state.pinned.record:
-            curves["pinned val"] = Curve(_losses(state.pinned.history).val, palette.other, "◦")
+            curves["pinned"] = Curve(_losses(state.pinned.history).val, palette.other, "◦")
             last = max(last, state.pinned.horizon)
         levels, markers = [], []
         if record:
-            levels.append(
-                Level(
-                    record.bigram_loss,
-                    palette.dim,
-                    "╌",
-                    f"bigram {record.bigram_loss:.3f}, from one token",
-                )
-            )
+            label = f"{record.bigram_loss:.3f} by the last token alone (bigram)"
+            levels.append(Level(record.bigram_loss, palette.dim, "╌", label))
         if record and record.floor and record.floor > NO_FLOOR:  # a log scale has no zero
-            levels.append(
-                Level(
-                    record.floor, palette.truth, "┈", f"floor {record.floor:.3f}, the best possible"
-                )
-            )
+            label = f"{record.floor:.3f} is perfect (floor)"
+            levels.append(Level(record.floor, palette.truth, "┈", label))
         if record and self._above(state):
             curves, gap = _above_the_floor(canvas, state), record.bigram_loss - (record.floor or 0)
             levels = [Level(gap, palette.dim, "╌", f"bigram {gap:.3f}")]
@@ -132,9 +131,10 @@ class Loss(View):
                 f" {figure(values[-1] if values else None, 3 + self._above(state))}  "
             )
             legend.append((text, curve.ink))
-        if record and len(levels) > 1 and width_of(*legend) + 14 <= canvas.width:
-            legend.append((f"┈ floor {record.floor:.3f}", palette.truth))
-        canvas.line(0, *legend)
+        note = "log scale" if self._log(state) else "linear scale"
+        if len(levels) > 1 and min((y for _, y in losses.train), default=9) < levels[1].value:
+            note = "a lucky batch dips under the floor"
+        canvas.right(0, (note, palette.dim), after=canvas.line(0, *legend))
         plot(
             canvas.part(0, 1),
             list(curves.values()),
@@ -154,13 +154,18 @@ def _above_the_floor(canvas: Canvas, state: ViewState) -> dict[str, Curve]:
     floor = (run.record and run.record.floor) or 0
     val = tuple((p["step"], max(p["val_loss"] - floor, 1e-4)) for p in run.history.scores)
     curves = {"KL": (run, palette.model, ""), "pinned KL": (pinned, palette.other, "◦")}
-    return {"val − floor": Curve(val, palette.warning, "•")} | {
+    return {"validation − floor": Curve(val, palette.warning, "•")} | {
         name: Curve(
             tuple((p["step"], p["kl"]) for p in one.history.scores if "kl" in p), ink, glyph
         )
         for name, (one, ink, glyph) in curves.items()
         if one and (name == "KL" or one is not run)
     }
+
+
+def _scores_so_far(state: ViewState) -> list[Point]:
+    shown = state.subject.model.step
+    return [p for p in state.run.history.scores if shown is None or p["step"] <= shown]
 
 
 class _Losses(NamedTuple):
@@ -186,9 +191,8 @@ def _published(state: ViewState) -> _Losses:
     return _Losses(*(tuple((p["step"], p[split]) for p in points) for split in ("train", "val")))
 
 
-def _status(canvas: Canvas, run: FollowedRun, shown: int | None) -> list[tuple[str, Ink]]:
+def _status(canvas: Canvas, run: FollowedRun, scores: list[Point]) -> list[tuple[str, Ink]]:
     palette, status, rows = canvas.palette, run.status.state, []
-    scores = [p for p in run.history.scores if shown is None or p["step"] <= shown]
     if scores and (habit := scores[-1].get("habit")):
         since = next((p["step"] for p in scores if p["habit"]["formed"]), None)
         text = (

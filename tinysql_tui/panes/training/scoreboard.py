@@ -27,7 +27,7 @@ def draw_scoreboard(canvas: Canvas, scores: Sequence[Point]) -> int:
         entries.append((SCORE_NAMES[name], f"{percent(last[name])} of {last[name][1]}", series))
     if "kl" in last and len(entries) < 3:  # from 10 nats down to 0.001, on a log scale
         heights: list[float | None] = [(math.log10(max(p["kl"], 1e-9)) + 3) / 4 for p in scores]
-        entries.append(("KL from the truth", f"{last['kl']:.4f} nats", heights))
+        entries.append(("gap to perfect (KL)", f"{last['kl']:.4f}", heights))
     for index, (name, value, series) in enumerate(entries):
         width = canvas.width // len(entries)
         cell = canvas.part(index * width, 0, width - 1)

@@ -34,11 +34,11 @@ PAGES = dict(
 class Step(View):
     name, pane = "step", TRAINING
     fills = True
-    summary = "one training step: its batch, loss and gradients, and what it changes"
+    summary = "What happens in one step of training?"
     hint = "↑↓ phase · ←→ pick · S next step · [ ] example · ,/. snapshot"
     on_enter = "down"
 
-    def title(self, state: ViewState) -> str:
+    def sentence(self, state: ViewState) -> str:
         step = taken_step(state)
         return f"from step {step.number - 1:,} to {step.number:,}, tried on a copy"
 

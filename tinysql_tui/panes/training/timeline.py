@@ -21,10 +21,10 @@ if TYPE_CHECKING:
 class Timeline(View):
     name, pane = "timeline", TRAINING
     follows_highlight = True
-    summary = "the highlighted token's probability and the selected head's weight, across training"
+    summary = "When did it learn this token?"
     hint = "↑↓ candidate · l/h head · ,/. snapshot"
 
-    def title(self, state: ViewState) -> str:
+    def sentence(self, state: ViewState) -> str:
         return f"across the snapshots, to step {_moments(state)[-1].step:,}"
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:

@@ -9,7 +9,7 @@ from tinysql_tui.drawing.canvas import Canvas
 
 def draw_welcome(canvas: Canvas, settings: Settings | None) -> None:
     palette, source = canvas.palette, settings and settings.source
-    canvas = canvas.part(1, canvas.height > 12, min(canvas.width - 2, 76))
+    canvas = canvas.part(1, 0, min(canvas.width - 2, 76))
     if source == Source():
         what, examples = "write database queries like these:", _queries()
     else:

@@ -1,6 +1,7 @@
-"""Finding a token by typing part of it."""
+"""Finding a token, or a word of the glossary, by typing part of it."""
 
 from core.errors import TinySQLError
+from tinysql_tui.lessons.glossary import search
 from tinysql_tui.screen.dialogs.line import Line
 from tinysql_tui.screen.dialogs.picker import ROWS, Picker
 from tinysql_tui.state import actions
@@ -37,3 +38,18 @@ class FindDialog(Picker):
         if (state := self.controller.update()).ready:
             action(state)
         self.controller.act(action)
+
+
+class GlossaryDialog(Picker):
+    heading = "What does it mean?"
+
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller, Line(hint="a word, such as logit or bias"))
+
+    def rows(self) -> list[str]:
+        return [fit(f"{term:16} {text}", 66) for term, text in search(self.line.text).items()]
+
+    def accept(self) -> None:
+        if not (terms := list(search(self.line.text))):
+            raise TinySQLError("No word matches that.")
+        self.controller.term = terms[self.picked]

@@ -9,8 +9,10 @@ from textual.widget import Widget
 from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.screen.dialogs.dialog import Dialog
 from tinysql_tui.screen.dialogs.line import Line
+from tinysql_tui.state import actions
 from tinysql_tui.state.controller import Controller
-from tinysql_tui.state.subject import Subject
+from tinysql_tui.state.subject import NEXT_TOKEN, TRAINING, Subject
+from tinysql_tui.state.view_state import ViewState
 
 
 class PromptDialog(Dialog):
@@ -37,3 +39,14 @@ class PromptDialog(Dialog):
             with suppress(Pending):
                 action(state)  # a mistake is shown while the text can still be put right
         self.controller.act(action)
+        if self._use is actions.set_prompt:
+            self.controller.act(self._answer)
+
+    def _answer(self, state: ViewState) -> Subject:
+        """A question that has just been typed is answered without being told to."""
+        prediction = state.prediction
+        if prediction.at and (prediction.asking or prediction.just_asked):
+            self.controller.playing = actions.sample_until_the_end
+            if state.subject.pane == TRAINING:  # where the answer's rows are out of sight
+                return state.subject.focused(NEXT_TOKEN)
+        return state.subject

@@ -11,7 +11,7 @@ from core.model.parts import MLP, Part
 from tinysql_tui.drawing.bars import signed_bar
 from tinysql_tui.drawing.canvas import Canvas, window
 from tinysql_tui.panes.view import Listing, Numbers
-from tinysql_tui.state.subject import ATTENTION
+from tinysql_tui.state.subject import INSIDE
 from tinysql_tui.state.view_state import ViewState
 from tinysql_tui.text.wording import MODE_NAMES, probability
 
@@ -20,14 +20,14 @@ if TYPE_CHECKING:
 
 
 class Sweep(Listing):
-    name, pane = "sweep", ATTENTION
+    name, pane, scale_name = "why", INSIDE, "sweep"
     follows_highlight = True
     summary = "every head and MLP switched off in turn, ranked by its effect on the token"
     hint = "↑↓ part · enter switches it off · u how · a against a rival"
     other_scale = "the probability, or the logit difference from a rival"
     on_enter = "switch-off"
 
-    def title(self, state: ViewState) -> str:
+    def sentence(self, state: ViewState) -> str:
         versus = f" to beat {state.label(state.rival)}" if self.versus(state) else ""
         return f"which parts does {state.label(state.highlight)} need{versus}?"
 

@@ -1,0 +1,65 @@
+"""Which dialog a command opens, and on what."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from core.errors import TinySQLError
+from tinysql_tui.inference.jobs import Pending
+from tinysql_tui.panes import showing, view_of
+from tinysql_tui.screen.dialogs.compare import CompareDialog
+from tinysql_tui.screen.dialogs.dialog import Dialog
+from tinysql_tui.screen.dialogs.find import FindDialog, GlossaryDialog
+from tinysql_tui.screen.dialogs.help import HelpDialog
+from tinysql_tui.screen.dialogs.lessons import LessonDialog
+from tinysql_tui.screen.dialogs.new_run import NewRunDialog
+from tinysql_tui.screen.dialogs.open_model import OpenDialog
+from tinysql_tui.screen.dialogs.palette import PaletteDialog
+from tinysql_tui.screen.dialogs.prompt import PromptDialog
+from tinysql_tui.state import actions
+from tinysql_tui.state.controller import Controller
+from tinysql_tui.state.subject import NEXT_TOKEN
+
+
+def dialog_for(
+    name: str, controller: Controller, run: Callable[[str], Awaitable[None]], pasted: str | None
+) -> Dialog:
+    dialogs: dict[str, Callable[[], Dialog]] = {
+        "edit_prompt": lambda: _prompt(controller, pasted),
+        "edit_other_prompt": lambda: _other_prompt(controller),
+        "edit_message": lambda: PromptDialog(controller, "Message", "", actions.set_message),
+        "find_token": lambda: _find_token(controller),
+        "find_rival": lambda: FindDialog(controller, "rival"),
+        "glossary": lambda: GlossaryDialog(controller),
+        "choose_lesson": lambda: LessonDialog(controller),
+        "choose_runs": lambda: CompareDialog(controller),
+        "new_run": lambda: NewRunDialog(controller),
+        "open_model": lambda: OpenDialog(controller, pin=False),
+        "pin_model": lambda: OpenDialog(controller, pin=True),
+        "show_help": lambda: HelpDialog(controller, run),
+        "show_palette": lambda: PaletteDialog(controller, run),
+    }
+    return dialogs[name]()
+
+
+def _prompt(controller: Controller, text: str | None) -> Dialog:
+    if text is None and (state := controller.update()).ready:
+        text = state.lm.task.tokenizer.decode(state.subject.tokens)
+    return PromptDialog(controller, "Prompt", text or "", actions.set_prompt)
+
+
+def _other_prompt(controller: Controller) -> Dialog:
+    if controller.subject.view not in ("why", "neurons"):
+        controller.subject = showing(controller.subject, "patching")
+    state, text = controller.update(), ""
+    with suppress(Pending, TinySQLError):
+        decode = state.lm.task.tokenizer.decode
+        text = decode(state.prediction.prompt)
+        text = decode(state.other or state.prediction.prompt)
+    title = "The other prompt: as many tokens, some of them changed"
+    return PromptDialog(controller, title, text, actions.set_other_prompt, select=False)
+
+
+def _find_token(controller: Controller) -> Dialog:
+    if not view_of(controller.subject).follows_highlight:
+        controller.subject = controller.subject.focused(NEXT_TOKEN)
+    return FindDialog(controller)
