@@ -23,7 +23,7 @@ async def test_stepping_through_generation(run, lm):
         await app.press(
             "backspace", "slash", *"regi", "enter", "enter", "slash", ";", "enter", "enter"
         )
-        assert "Runs in SQLite: 8 rows" in app.text and "northeast" in app.text
+        assert "runs in SQLite: 8 rows" in app.text and "northeast" in app.text
         await app.press("space")
         assert app.tokens == ["<s>"]
 
@@ -33,7 +33,7 @@ async def test_writing_in_mid_sequence_branches_and_play_finishes(run):
         await app.press("2", "left", "left", "left", "left", "enter")
         assert app.tokens == ["<s>", *PROMPT.split()[:8]]
         await app.press("g")
-        await app.until("the finished query")
+        await app.until("The query is finished")
         assert app.tokens[-1] == ";"
 
 
@@ -53,19 +53,20 @@ async def test_a_mistyped_prompt_can_be_put_right(run):
 async def test_sampling_keys_show_what_they_cut_off(run):
     async with driving(run) as app:
         await app.press("2", "E", *"kkkkkk")
-        assert "top-k 2" in app.text and app.text.count(" cut ") == 13
+        assert "top-k 2" in app.text and app.text.count(" cut ") == 10
         await app.press(*"ttttt")
-        assert "T 0.0" in app.text and " 1.000 " in app.text and app.text.count(" cut ") == 14
+        assert (
+            "temperature 0" in app.text and " 1.000 " in app.text and app.text.count(" cut ") == 11
+        )
 
 
 async def test_heads_are_chosen_switched_off_and_restored_exactly(run, lm):
     async with driving(run, (140, 42)) as app:
         first = app.text
         await app.press("l", "h", "h")
-        assert "L1 H2 · at BY" in app.text
-        assert f"{lm.trace(PROMPT).attention[1, 2, -1].max():.2f}" in app.text.split("Most:")[1]
+        assert f"L1 H2 gives {lm.trace(PROMPT).attention[1, 2, -1].max():.2f}" in app.text
         await app.press("L", "m", "x")
-        assert "ALTERED  4 heads zeroed · GROUP BY agrees" in app.text and "before" in app.text
+        assert "ALTERED  4 heads switched off: " in app.text and "before" in app.text
         await app.press("X", "m", "H", "H", "right")
         assert app.text == first
 
@@ -74,10 +75,12 @@ async def test_time_travel_moves_every_pane_and_a_pin_pairs_the_bars(run):
     async with driving(run, (140, 42)) as app:
         await app.press(*[","] * 13)
         untrained = core.load(run, 0)
-        assert "the model at step 0" in app.text and "▼ step 0" in app.text
+        assert "untrained model, at step 0" in app.text and "▼ step 0" in app.text
         assert f"{untrained.next_probs(PROMPT)[untrained.token_id('region')]:.3f}" in app.text
         await app.press("b", "0")
-        assert "PINNED  micro at step 0" in app.text and "SNAPSHOT" not in app.text
+        assert (
+            "ALTERED  pinned beside it: micro at step 0" in app.text and "untrained" not in app.text
+        )
         await app.press("r")
         await app.until(lambda: (app.controller.subject.model.step or 0) > 0)
         await app.press("x")
@@ -91,13 +94,14 @@ async def test_help_palette_export_resizing_and_the_mouse(run):
         listed = {str(cell).split("  ")[0] for cell in table.columns[1].cells}
         assert {command.help for command in COMMANDS.values()} <= listed
         await app.press("escape", "colon", *"sweep", "enter")
-        await app.until("which parts does region need?")
+        await app.until(lambda: app.controller.subject.evidence == "sweep")
         await app.press("w")
         assert len(json.loads(Path("exports/sweep-1.json").read_text())["numbers"]["sweep"]) == 8
         await app.pilot.resize_terminal(200, 55)
-        await app.until("1 Training · how wrong")
+        await app.press("1")
+        await app.until("2 bars: What comes next?")
         await app.pilot.click(offset=(13, 1))
-        await app.until("after region")
+        await app.until("After “region”")
 
 
 async def test_a_run_from_the_form_is_paced_stepped_and_finished(run, few_queries):

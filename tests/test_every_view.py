@@ -14,11 +14,12 @@ from core.runs.folder import RunFolder
 from core.runs.metrics import MetricsReader
 from core.runs.next_step import next_step
 from tests.helpers import HOSTILE, PROMPT, controller_on, inside, screen_of, showing
-from tinysql_tui.panes import VIEWS
+from tinysql_tui.panes import FOLDED, VIEWS
 from tinysql_tui.state import actions
 from tinysql_tui.text.printable import token_label
 from tinysql_tui.text.wording import probability, weight
 
+PLACES = [*VIEWS, *(name for name in FOLDED if name != "query-key")]
 SIZES = [(80, 24), (140, 42), (200, 55), (40, 12), (20, 5)]
 ONLY_FOR_RUNS = {
     "loss": "no training history",
@@ -50,7 +51,8 @@ class Expected:
         return MetricsReader(self.run / "metrics.jsonl").read()
 
     def loss(self):
-        return [f"val {self.history.scores[-1]['val_loss']:.3f}"]
+        first, last = (self.history.scores[at]["val_loss"] for at in (0, -1))
+        return [f"validation {last:.3f}", f"gone from {first:.2f} to {last:.2f}"]
 
     def timeline(self):
         first = core.load(self.run, 0).next_probs(self.ids)[self.token]
@@ -70,23 +72,31 @@ class Expected:
         return [f"{sum(w.numel() for w in self.lm.model.parameters()):,} parameters"]
 
     def bars(self):
-        return [probability(self.p).strip(), f"of {len(self.probs):,}"]
+        rank = int((self.probs > self.p).sum())
+        place = (
+            ("first", "second", "third")[rank] + " choice" if rank < 3 else f"number {rank + 1:,}"
+        )
+        return [f"{place}, with probability {probability(self.p).strip()}", f"{len(self.probs):,}"]
 
     def map(self):
-        return [f"rank {(self.probs > self.p).sum() + 1:,} · drawn {probability(self.p).strip()}"]
+        return self.bars()[:1]
 
     def text(self):
         words = self.lm.task.tokenizer.decode(self.written).split()
         return [word for word in words if word.isprintable()]
 
     def tokens(self):
-        return [f" {max(self.row):.2f}", f"even share {1 / len(self.row):.2f}"]
+        key = token_label(self.trace.tokens[self.row.index(max(self.row))])
+        return [f"{max(self.row):.2f} of its attention to “{key}”", f"be {1 / len(self.row):.2f}"]
 
     def matrix(self):
-        return [f"gives {max(self.row):.3f} of its attention"]
+        return [*self.tokens(), f"[{weight(max(self.row))}]"]
 
     def heads(self):
-        return [weight(max(self.row))]
+        earlier = [self.trace.head(*head)[-1, 1:-1] for head in self.lm.heads]
+        if len(self.ids) < 3:
+            return [weight(max(self.row))]
+        return [weight(max(self.row)), f"gives {max(row.max() for row in earlier):.2f} of"]
 
     def sweep(self):
         after = min(
@@ -136,7 +146,7 @@ class Expected:
 
 
 def check(controller, expected, sizes):
-    for name in VIEWS:
+    for name in PLACES:
         wanted = expected.of(name)
         assert wanted
         for width, height in sizes:
@@ -165,7 +175,7 @@ def test_every_view_follows_a_cursor_short_of_the_end(request, model, cursor):
     check(controller, Expected(checkpoint, controller.update().subject.tokens, cursor), [(200, 55)])
 
 
-@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("view", PLACES)
 def test_every_view_exports_its_numbers_without_a_terminal(cli, run, lm, view):
     cli("export", "--checkpoint", run, "--view", view, "--out", "a.b/picture.svg")
     pieces = ElementTree.parse("a.b/picture.svg").getroot().itertext()

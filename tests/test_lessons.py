@@ -58,7 +58,7 @@ def test_the_tour_reads_its_figures_from_the_model(run, lm, copy_run, monkeypatc
     assert f"{loss:.3f} is {loss * 1.442695:.2f} bits" in pages[5]
     assert f"{lm.next_probs(lm.task.examples[-1])[lm.token_id('product')]:.3g}" in pages[7]
     assert re.search(r"it gives product (0\.9|1\.0)", pages[8])
-    assert "That is the end" in screen_of(controller)
+    assert "That is the end" in screen_of(controller) and not controller.subject.pinned
 
 
 def test_the_tour_skips_what_a_model_lacks(gpt2_folder):

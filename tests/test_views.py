@@ -9,7 +9,7 @@ import core
 from core.errors import TinySQLError
 from core.model.parts import Part
 from core.progress import with_pauses
-from tests.helpers import HOSTILE, PROMPT, controller_on, screen_of, showing, wait_for
+from tests.helpers import HOSTILE, PROMPT, controller_on, inside, screen_of, showing, wait_for
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.drawing.palette import DARK, NO_COLOR
 from tinysql_tui.inference import jobs as jobs_module
@@ -33,14 +33,14 @@ def test_the_bars_show_the_models_numbers_beside_the_truth(run, lm):
     ("prompt", "words"),
     [
         ("select product ,", "◇ held out"),
-        ("select product , sum", "prefix is held out"),
-        ("from", "never generates this prefix"),
+        ("select product , sum", "were held out of training"),
+        ("from", "no query in its data begins like"),
     ],
 )
 def test_the_three_standings_are_worded_apart(run, prompt, words):
     controller = showing(controller_on(run, prompt), "bars")
     controller.act(lambda state: state.subject.but(highlight=state.lm.token_id("SUM")))
-    screen = screen_of(controller)
+    screen = inside(screen_of(controller))
     assert words in screen and "invalid" not in screen
 
 
@@ -62,7 +62,7 @@ def test_the_matrix_shows_the_heads_weights_and_the_mask(run, lm):
 def test_a_long_sequence_scrolls_to_the_cursor(run):
     controller = controller_on(run, "select " + "region , " * 30 + "qty")
     assert "row 63" in screen_of(showing(controller, "matrix"))
-    assert "▲at" in screen_of(showing(controller, "tokens"))
+    assert "▲now" in screen_of(showing(controller, "tokens"))
 
 
 def test_a_view_that_cannot_apply_says_why(gpt2_folder):
@@ -182,7 +182,7 @@ def test_written_text_can_be_read_beyond_the_context(text_run, verse):
     screen = screen_of(showing(controller_on(text_run, written), "text"), (110, 30))
     for line in written.split("\n"):
         assert f"┃ {printable(line)}" in screen
-    assert "out of the model's sight" in screen
+    assert "out of the model's sight" in inside(screen)
 
 
 def test_a_character_of_several_tokens_is_read_as_one(gpt2_folder):
@@ -227,3 +227,11 @@ def test_what_is_kept_is_weighed():
         jobs.ask("slow", "", size, None, lambda _: None) for size in (150_000_000, 140_000_000, 10)
     ]
     assert list(map(bool, kept)) == [False, True, True]
+
+
+def test_the_text_names_the_token_that_was_least_expected(run, lm):
+    trace = lm.trace(PROMPT)
+    given = {token: trace.probs[at, trace.ids[at + 1]] for at, token in enumerate(trace.tokens[1:])}
+    token = min(given, key=given.get)
+    said = f"least expected is “{token}”, to which it gave {given[token]:.3f}"
+    assert said in inside(screen_of(showing(controller_on(run), "text")))

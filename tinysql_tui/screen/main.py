@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 TABS_ROW = 3
 STARTING_SECONDS, LIVE_SECONDS, IDLE_SECONDS = 0.05, 0.2, 1.0  # between looks at the run folder
 WARM_UP_SECONDS = 0.1  # by then the first frame is out, which loading torch would hold up
+LIST_SECONDS = 2.0  # the list of views covers part of the view, so it goes by itself
 TYPING_SECONDS = 0.15  # so soon after a key another is likely, and its frame will show the news
 
 
@@ -224,7 +225,11 @@ class MainScreen(Screen[None]):
             self.redraw()
 
     def _look(self) -> None:
-        if self.controller.poll():
+        controller = self.controller
+        if controller.listing_views and time.monotonic() > controller.jobs.key_at + LIST_SECONDS:
+            controller.listing_views = False
+            self._wake(urgent=False)
+        if controller.poll():
             self._wake(urgent=False)
 
     def _play(self) -> None:

@@ -29,7 +29,7 @@ class Controller:
         self.guide: Guide | None = None
         self.offering_guide = False
         self.term: str | None = None  # explained until the next key
-        self.listing_views = False  # until the next key
+        self.listing_views = False  # for a moment after v
         self.earlier: list[Subject] = []  # as each key found it, for undoing
         self._predictor = Predictor(jobs, self.runs)
         self.warm_up = self._predictor.warm_up
