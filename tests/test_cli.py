@@ -138,6 +138,7 @@ def test_explain_with_no_run_says_the_model_is_untrained(cli):
 def test_the_ladder_trains_once_and_then_reuses(cli):
     arguments = "ladder", "--sizes", "nano", "--steps", 2, "--n", 20
     first = cli(*arguments)
+    assert "held out" in first and "● nano" in first
     assert "24,736" in first and "bigram" in first and "reused" not in cli.err
     assert cli(*arguments) == first and "reused" in cli.err
 

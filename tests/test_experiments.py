@@ -67,10 +67,9 @@ def test_compare_trains_what_is_missing_and_holds_all_else_equal(cli, few_querie
         kl = sorted(core.evaluate(core.load(run), 1).model.kl for run in group["runs"])
         assert group["results"]["kl"] == pytest.approx([sum(kl) / 2, *kl], abs=1e-4)
     out = cli(*flags, "--vary", "residual=yes,no")
-    assert cli.err.count("reused") == 2 and "differ only in residual" in out
-    assert (
-        "A yes" in out and "B no" in out and f"{found['groups'][0]['results']['kl'][0]:.3f}" in out
-    )
+    assert cli.err.count("reused") == 2 and "has the lowest loss" in out
+    assert "● residual: yes" in out and "▲ residual: no" in out
+    assert f"{found['groups'][0]['results']['kl'][0]:.3f}" in out
 
 
 def test_a_default_that_would_change_the_steps_is_held_too():
@@ -99,8 +98,8 @@ async def test_the_app_runs_an_experiment(few_queries, monkeypatch):
     monkeypatch.setattr("tinysql_tui.screen.dialogs.compare.SEEDS", 1)
     async with driving(train("run", source=few_queries, steps=2)) as app:
         await app.press("N", *"resid", "enter")
-        await app.until(lambda: "B no" in app.text and "to train" not in app.text)
-        assert "They differ only in residual" in app.text
+        await app.until(lambda: "residual: no" in app.text and "to train" not in app.text)
+        assert "one seed cannot rule out luck" in app.text
         assert [core.load(run).config.residual for run in app.controller.subject.compared] == [
             True,
             False,

@@ -115,7 +115,7 @@ def test_checking_prints_the_answers_and_fails_on_a_false_claim(run, lm, cli):
         ('also = { "p >= 0" = "{habit_score}" }', "stop 2 .* no habit on record"),
         ('pin = "main"\npin_step = 4', "pinned run kept no snapshot at step 4"),
         ("step = 4", "kept no snapshot at step 4"),
-        ('other = "select city"\nview = "why"', "other prompt has 3 tokens"),
+        ('other = "select city"\nview = "why"', "one length, not of 12 and 3 tokens"),
     ):
         with pytest.raises(TinySQLError, match=message):
             list(answer_key(read_lesson(lesson(stop, runs))))

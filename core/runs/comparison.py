@@ -15,6 +15,7 @@ from core.runs.settings import SHAPE, Settings
 
 COMPARISONS = RUNS / "compare"
 MOST_RUNS = 100
+Run = tuple[str, Record, History]
 
 
 def _yes_or_no(text: str) -> bool:
@@ -51,6 +52,7 @@ class Group:
     unfinished: int
     results: dict[str, Spread]  # of the finished runs' last scores
     curve: list[tuple[int, float]]  # the mean over the seeds, by step
+    ranges: list[tuple[int, float, float]]  # their lowest and highest, where there are several
 
 
 @dataclass(frozen=True)
@@ -68,10 +70,8 @@ def experiment(
     A run's folder is named for its settings and its data's content, so an edit makes new runs.
     """
     flag, _, listed = vary.partition("=")
-    name, texts = (
-        flag.strip().removeprefix("--").replace("-", "_"),
-        [text.strip() for text in listed.split(",")],
-    )
+    name = flag.strip().removeprefix("--").replace("-", "_")
+    texts = [text.strip() for text in listed.split(",")]
     advice = "vary one setting over two values or more, as in positions=learned,none."
     if name not in VARIABLE or "=" in listed:
         raise TinySQLError(f"{advice} It can be {', '.join(VARIABLE).replace('_', '-')}.")
@@ -106,7 +106,7 @@ def needs_training(folder: RunFolder) -> bool:
     )
 
 
-def compare(runs: Sequence[tuple[str, Record, History]]) -> Comparison:
+def compare(runs: Sequence[Run]) -> Comparison:
     runs = _each_once(runs)
     described = [_described(record) for _, record, _ in runs]
     differing = [
@@ -118,29 +118,17 @@ def compare(runs: Sequence[tuple[str, Record, History]]) -> Comparison:
     if len(differing) > 1 and {"data", "db"} & set(differing):
         differing = [name for name in differing if name != "corpus"]
     measure = "kl" if all(record.floor is not None for _, record, _ in runs) else "val_loss"
-    groups: dict[str, list[int]] = {}
-    for index, settings in enumerate(described):
-        groups.setdefault(
-            ", ".join(f"{name}={_spelled(settings[name])}" for name in differing), []
-        ).append(index)
-    return Comparison(
-        differing,
-        measure,
-        [
-            _group(
-                label or "the same settings",
-                {n: described[members[0]][n] for n in differing},
-                [runs[i] for i in members],
-                measure,
-            )
-            for label, members in groups.items()
-        ],
-    )
+    alike: dict[str, list[Run]] = {}
+    for run, settings in zip(runs, described, strict=True):
+        label = ", ".join(f"{name}={_spelled(settings[name])}" for name in differing)
+        alike.setdefault(label or "the same settings", []).append(run)
+    groups = [_group(label, members, differing, measure) for label, members in alike.items()]
+    return Comparison(differing, measure, groups)
 
 
-def _each_once(runs: Sequence[tuple[str, Record, History]]) -> list[tuple[str, Record, History]]:
+def _each_once(runs: Sequence[Run]) -> list[Run]:
     """A run that is named twice, or copied, is not two seeds. Of such, the furthest on is kept."""
-    kept: dict[str, tuple[str, Record, History]] = {}
+    kept: dict[str, Run] = {}
     for run in runs:
         _, record, history = run
         same = json.dumps([_described(record), record.settings.seed])
@@ -170,9 +158,7 @@ def _spelled(value: object) -> str:
     return ("yes" if value else "no") if isinstance(value, bool) else str(value) or "none"
 
 
-def _group(
-    label: str, settings: dict[str, Any], runs: Sequence[tuple[str, Record, History]], measure: str
-) -> Group:
+def _group(label: str, runs: Sequence[Run], differing: list[str], measure: str) -> Group:
     record, scored = runs[0][1], [history.scores for _, _, history in runs]
     finals = [
         _figures(scores[-1]) for scores in scored if scores and scores[-1]["step"] == record.steps
@@ -186,13 +172,14 @@ def _group(
         by_step.setdefault(point["step"], []).append(point[measure])
     return Group(
         label,
-        settings,
+        {name: _described(record)[name] for name in differing},
         record.parameters,
         record.steps,
         [name for name, _, _ in runs],
         len(runs) - len(finals),
         {name: Spread(fmean(values), min(values), max(values)) for name, values in columns.items()},
         [(step, fmean(values)) for step, values in sorted(by_step.items())],
+        [(step, min(vs), max(vs)) for step, vs in sorted(by_step.items()) if len(vs) > 1],
     )
 
 

@@ -1,7 +1,10 @@
 """Measuring a model while it trains. Nothing measured here flows back into training."""
 
+from contextlib import suppress
+
 from core.analysis.heads import best_at
 from core.data.corpus import RecordCorpus
+from core.errors import TinySQLError
 from core.evaluation.answers import score_model
 from core.evaluation.losses import (
     KL_QUERIES,
@@ -13,7 +16,8 @@ from core.evaluation.losses import (
     model_logits,
     query_batches,
 )
-from core.evaluation.scores import MODEL_SAMPLING, SAMPLES, judge
+from core.evaluation.report import held_out
+from core.evaluation.scores import MODEL_SAMPLING, SAMPLES, Share, judge
 from core.language_model import LanguageModel
 from core.runs.metrics import Point
 from core.runs.settings import Settings
@@ -59,6 +63,9 @@ class Scorer:
             point |= {"kl": divergence.of(logits), "kl_queries": divergence.count}
         if lm.task.grammar and (habit := lm.task.grammar.awaited):
             point["habit"] = {"name": habit, **best_at(lm, habit)}
+        with suppress(TinySQLError):  # a short context may not hold their prompts
+            if final and (pairs := held_out(lm)):
+                point["held_out"] = Share.of(pair.predicted == pair.column for pair in pairs)
         if isinstance(self._corpus, RecordCorpus):
             count, written = (SAMPLES, None) if final else (QUICK_SAMPLES, QUICK_ANSWERS)
             if step == 0 and self._corpus.mark is None:

@@ -28,14 +28,10 @@ def ask(
     try:
         asked = task.tokenizer.question(text, context)
     except TinySQLError as error:
-        like = [
-            example.partition(f" {task.mark}")[0]
-            for example in task.examples
-            if task.grammar and task.mark
-        ]
-        raise TinySQLError(
-            f"{error}" + f" It knows wordings like: {'; '.join(like)}." * bool(like)
-        ) from None
+        if not (task.grammar and task.mark):
+            raise
+        like = "; ".join(example.partition(f" {task.mark}")[0] for example in task.examples)
+        raise TinySQLError(f"{error} It knows wordings like: {like}.") from None
     if task.grammar and task.true_next(asked) is None:
         warn("It knows only its own wordings, and this is not one of them, so check the answer.")
     say(answer := lm.answer(text, context))

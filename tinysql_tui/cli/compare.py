@@ -1,9 +1,10 @@
 """`tinysql-tui compare`"""
 
 import shutil
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Option
 
@@ -12,14 +13,17 @@ from core.runs import comparison
 from core.runs.folder import RunFolder, check_checkpoint
 from core.runs.metrics import MetricsReader
 from core.runs.settings import Settings
-from tinysql_tui.cli.options import AsJson, training_options_typed, typed, with_training_options
+from tinysql_tui.cli import options
 from tinysql_tui.cli.output import say, say_json, warn
 from tinysql_tui.cli.train import run_to_the_end
 
-PLOT_ROWS = 18
+if TYPE_CHECKING:
+    from tinysql_tui.drawing.canvas import Canvas
+
+PLOT_ROWS, PICTURE_WIDTH = 25, 110
 
 
-@with_training_options
+@options.with_training_options
 def compare(
     ctx: Context,
     settings: Settings,
@@ -28,47 +32,69 @@ def compare(
         list[str] | None, Option(metavar="NAME=A,B", help="One setting and its values, to train.")
     ] = None,
     seeds: Annotated[int, Option(min=1, help="How many, from --seed up.")] = 3,
-    out: Annotated[
-        Path, Option(metavar="DIR", help="Where the runs are kept.")
-    ] = comparison.COMPARISONS,
-    as_json: AsJson = False,
+    out: options.RunsFolder = comparison.COMPARISONS,
+    picture: Annotated[
+        Path | None,
+        Option(metavar="FILE.svg", help="Save it for a slide, and its numbers as JSON."),
+    ] = None,
+    light: options.Light = False,
+    as_json: options.AsJson = False,
 ) -> None:
-    """Compare runs, or train one setting at several values and compare those."""
+    """Compare runs, or vary one setting and compare the results."""
     if bool(runs) == bool(vary):
         raise TinySQLError("name some run folders, or --vary one setting: positions=learned,none")
     if vary and len(vary) > 1:
         raise TinySQLError("--vary takes one setting, so that a difference has one cause")
+    if picture:
+        from tinysql_tui.screen.export import check_stem, save
+
+        check_stem(picture)  # now, rather than after the training
     if vary:
         plans = comparison.experiment(settings.absolute(), vary[0], seeds, out)
         train_what_is_missing(plans)
         runs = list(map(str, plans))
-    elif unused := training_options_typed(ctx) | (typed(ctx) & {"seeds", "out"}):
+    elif unused := options.training_options_typed(ctx) | (options.typed(ctx) & {"seeds", "out"}):
         raise TinySQLError(
             f"--{min(unused).replace('_', '-')} goes with --vary: these runs exist already"
         )
-    folders = [check_checkpoint(name) or RunFolder.named(name) for name in runs or ()]  # type: ignore[func-returns-value]
-    histories = [MetricsReader(folder.metrics).read() for folder in folders]
-    for folder, history in zip(folders, histories, strict=True):
-        if history.problem:
-            warn(f"warning: in {folder.path}, {history.problem}")
-    found = comparison.compare(
-        [(str(f.path), f.read_record(), one) for f, one in zip(folders, histories, strict=True)]
-    )
-    counted = [name for group in found.groups for name in group.runs]
-    if len(counted) < len(folders):
-        warn("A run with the same settings, data and seed as another is counted once.")
+    found = read_runs(runs or ())
     if as_json:
         say_json(asdict(found))
-        return
-    from tinysql_tui.drawing.canvas import Canvas
-    from tinysql_tui.drawing.comparison import draw_comparison
-    from tinysql_tui.drawing.palette import NO_COLOR
+    else:
+        say(str(drawn(found)))
+    if picture:
+        numbers = {"view": "compare", "numbers": asdict(found)}
+        picture, data = save(drawn(found, PICTURE_WIDTH, light), numbers, picture)
+        warn(f"Saved {picture} and {data}.")
 
-    canvas = Canvas(
-        max(60, shutil.get_terminal_size((110, 0)).columns), PLOT_ROWS + len(found.groups), NO_COLOR
-    )
-    draw_comparison(canvas, found)
-    say(str(canvas))
+
+def read_runs(names: Iterable[str]) -> comparison.Comparison:
+    runs = []
+    for name in names:
+        check_checkpoint(name)
+        folder = RunFolder.named(name)
+        history = MetricsReader(folder.metrics).read()
+        if history.problem:
+            warn(f"warning: in {folder.path}, {history.problem}")
+        runs.append((str(folder.path), folder.read_record(), history))
+    found = comparison.compare(runs)
+    if sum(len(group.runs) for group in found.groups) < len(runs):
+        warn("A run with the same settings, data and seed as another is counted once.")
+    return found
+
+
+def drawn(found: comparison.Comparison, width: int = 0, light: bool = False) -> "Canvas":
+    """By default, as wide as the terminal."""
+    from tinysql_tui.drawing.canvas import Canvas
+    from tinysql_tui.drawing.comparison import draw_comparison, verdict
+    from tinysql_tui.drawing.palette import DARK, LIGHT
+
+    width = width or max(60, shutil.get_terminal_size((140, 0)).columns)
+    canvas = Canvas(width, PLOT_ROWS + len(found.groups), LIGHT if light else DARK)
+    inside = canvas.part(1, 1, width - 2, canvas.height - 2)
+    top = inside.paragraph(0, verdict(found), canvas.palette.page.strong)
+    draw_comparison(inside.part(0, top), found)
+    return canvas
 
 
 def train_what_is_missing(plans: dict[Path, Settings]) -> None:

@@ -6,19 +6,7 @@ from typer import Option
 
 from core.errors import TinySQLError
 from core.startup import import_torch
-from tinysql_tui.cli.options import (
-    Against,
-    AsJson,
-    Chat,
-    Checkpoint,
-    Off,
-    Other,
-    Step,
-    newest_run,
-    open_model,
-    parse_knockouts,
-    warn_of_spaces,
-)
+from tinysql_tui.cli import options
 from tinysql_tui.cli.output import progress_bar, say, say_json, warn
 from tinysql_tui.text.wording import describe
 
@@ -26,23 +14,21 @@ UNTRAINED = "There is no run yet, so this is an untrained model. Run `tinysql-tu
 
 
 def explain(
-    checkpoint: Checkpoint = None,
+    checkpoint: options.Checkpoint = None,
     prompt: Annotated[
         str | None, Option(help="[default: one constrained position and one open one]")
     ] = None,
-    as_json: AsJson = False,
-    token: Annotated[
-        str | None, Option(help="The token to analyse. [default: the likeliest]")
-    ] = None,
-    other: Other = None,
-    against: Against = None,
-    chat: Chat = False,
-    step: Step = None,
-    off: Off = None,
+    as_json: options.AsJson = False,
+    token: options.Token = None,
+    other: options.Other = None,
+    against: options.Against = None,
+    chat: options.Chat = False,
+    step: options.Step = None,
+    off: options.Off = None,
 ) -> None:
-    """Follow a prompt through the model, to the next token's probabilities."""
-    if checkpoint := checkpoint or newest_run():
-        lm = open_model(checkpoint, step, off)
+    """Follow a prompt through the model, to its next token."""
+    if checkpoint := checkpoint or options.newest_run():
+        lm = options.open_model(checkpoint, step, off)
     elif step is not None:
         raise TinySQLError("there is no run yet, so --step has no snapshot to name")
     else:
@@ -50,8 +36,8 @@ def explain(
         from core.runs.loading import untrained
 
         lm = untrained()
-        for knockout in parse_knockouts(off):
-            lm = lm.without(*knockout)
+        for part in off or ():
+            lm = lm.without(part)
         (warn if as_json else say)(UNTRAINED)
     from core.analysis.contrast import changes
     from tinysql_tui.cli import explanation_json, explanation_text
@@ -62,7 +48,7 @@ def explain(
         else [prompt]
     )
     encoded = [lm.window(lm.chat(text) if chat else text) for text in prompts]
-    warn_of_spaces(lm, encoded[0], token, against)
+    options.warn_of_spaces(lm, encoded[0], token, against)
     chosen = None if token is None else lm.token_id(token)
     other = lm.chat(other) if chat and other else other
     rival = None if against is None else lm.token_id(against)

@@ -1,129 +1,125 @@
 """`tinysql-tui export`"""
 
+import tomllib
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
-from core.analysis.stages import KINDS
 from core.errors import TinySQLError
-from core.model.sampling_options import Sampling
-from tinysql_tui.cli.options import (
-    Against,
-    Chat,
-    Checkpoint,
-    NoBraille,
-    Off,
-    Other,
-    Step,
-    checkpoint_or_newest,
-    parse_knockouts,
-    warn_of_spaces,
-)
+from core.kinds import fits
+from core.runs.folder import RunFolder
+from tinysql_tui.cli import options
 from tinysql_tui.cli.output import say, warn
 
 
 def export(
-    checkpoint: Checkpoint = None,
-    view: Annotated[
-        str, Option(help="A view's name, such as loss, bars, matrix, heads or lens.")
-    ] = "bars",
-    prompt: Annotated[str | None, Option(help="[default: the one the app opens on]")] = None,
+    checkpoint: options.Checkpoint = None,
+    view: Annotated[str, Option(help="Such as loss, bars, matrix, heads or lens.")] = "bars",
+    prompt: options.Prompt = None,
     out: Annotated[
         Path | None,
         Option(metavar="STEM", help="Writes STEM.svg and STEM.json. [default: in exports/]"),
     ] = None,
     layer: Annotated[int, Option(help="The selected head's layer.")] = 0,
     head: Annotated[int, Option(help="The selected head.")] = 0,
-    token: Annotated[
-        str | None, Option(help="The highlighted token. [default: the likeliest]")
+    token: options.Token = None,
+    stage: Annotated[str | None, Option(help="A stage of forward, or a phase of step.")] = None,
+    against: options.Against = None,
+    other: options.Other = None,
+    temperature: options.Temperature = 1.0,
+    top_k: options.TopK = 0,
+    top_p: options.TopP = 1.0,
+    cursor: Annotated[int | None, Option(min=0, help="A position. [default: the last]")] = None,
+    pin: options.Pin = None,
+    pin_step: Annotated[int | None, Option(help="Pin this snapshot, of --pin or the run.")] = None,
+    compare: Annotated[
+        list[str] | None, Option(metavar="RUN", help="A run for --view compare. Repeatable.")
     ] = None,
-    stage: Annotated[
-        str | None,
-        Option(help="For forward, a stage such as scores; for step, a phase such as backward."),
+    keys: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Any key of a lesson's stop. Repeatable."),
     ] = None,
-    against: Against = None,
-    other: Other = None,
-    temperature: Annotated[float, Option(help="Of the bars.")] = 1.0,
-    pin: Annotated[
-        str | None, Option(metavar="PATH", help="A second model to compare with.")
-    ] = None,
-    chat: Chat = False,
-    step: Step = None,
-    off: Off = None,
+    chat: options.Chat = False,
+    step: options.Step = None,
+    off: options.Off = None,
     width: Annotated[int, Option(min=40, max=1000, help="In characters.")] = 100,
     height: Annotated[int, Option(min=12, max=300, help="In rows.")] = 30,
-    light: Annotated[bool, Option("--light", help="Use the light theme.")] = False,
+    light: options.Light = False,
     bare: Annotated[
         bool, Option("--bare", help="For a slide: no tabs, borders or key hints.")
     ] = False,
-    no_braille: NoBraille = False,
+    no_braille: options.NoBraille = False,
 ) -> None:
     """Save one of the app's views as SVG, and its numbers as JSON."""
     from tinysql_tui.drawing.canvas import Canvas
     from tinysql_tui.drawing.palette import DARK, LIGHT, plainer
     from tinysql_tui.inference.jobs import Jobs
     from tinysql_tui.inference.request import ModelRef
-    from tinysql_tui.panes import FOLDED, VIEWS, showing
+    from tinysql_tui.lessons import staging
+    from tinysql_tui.panes import FOLDED
+    from tinysql_tui.screen.export import check_stem
     from tinysql_tui.screen.export import export as save
-    from tinysql_tui.state import actions
     from tinysql_tui.state.controller import Controller
-    from tinysql_tui.state.subject import PHASES, Subject
+    from tinysql_tui.state.subject import Subject
 
-    if view not in (*VIEWS, *FOLDED):
-        raise TinySQLError(f"--view must be one of {', '.join(VIEWS)}")
-    stages = {"forward": KINDS, "step": PHASES}.get(view, ())
-    if stage is not None and stage not in stages:
-        raise TinySQLError(
-            f"--stage must be one of {', '.join(stages)}"
-            if stages
-            else "--stage is for the views forward and step"
-        )
-    if out and out.suffix.lower() in (".png", ".jpg", ".pdf"):
-        raise TinySQLError(f"--out {out}: pictures are saved as SVG, so name it .svg")
-    if out and out.is_dir():
-        out /= view
-    knockouts = tuple(parse_knockouts(off))
-    model = ModelRef(checkpoint_or_newest(checkpoint), step)
-    pinned = ModelRef(checkpoint_or_newest(pin)) if pin else None
-    subject = Subject(model, sampling=Sampling(temperature), pinned=pinned)
-    if stage:
-        subject = subject.but(**{"stage" if view == "forward" else "phase": stage})
-    controller = Controller(showing(subject, view), Jobs(background=False))
+    wanted: dict[str, Any] = {"view": view, "example": 0, "prompt": prompt, "cursor": cursor}
+    wanted |= {"layer": layer, "head": head, "token": token, "rival": against, "off": off}
+    wanted |= {"temperature": temperature, "top_k": top_k, "top_p": top_p}
+    wanted["other"] = other if other and other.strip() else None
+    if stage is not None:
+        if (walk := FOLDED[view][0] if view in FOLDED else view) not in ("forward", "step"):
+            raise TinySQLError("--stage is for the views forward and step")
+        wanted["stage" if walk == "forward" else "phase"] = stage
+    wanted = {key: value for key, value in wanted.items() if value is not None}
+    wanted |= dict(_key_and_value(text, staging.KEYS | {"pick": str}) for text in keys or ())
+    staging.check(wanted)
+    if out:
+        check_stem(out := out / view if out.is_dir() else out)
+    for run in compare or ():
+        RunFolder.named(options.checkpoint_or_newest(run)).read_record()
+    checkpoint = options.checkpoint_or_newest(checkpoint or (compare[0] if compare else None))
+    subject = Subject(ModelRef(checkpoint, step), compared=tuple(compare or ()))
+    if pin or pin_step is not None:
+        pin = options.checkpoint_or_newest(pin or checkpoint)
+        subject = subject.but(pinned=ModelRef(pin, pin_step))
+    controller = Controller(subject, Jobs(background=False))
     if controller.run.is_run and not controller.run.snapshots:
-        raise TinySQLError(f"{model.checkpoint} has no snapshot yet")
+        raise TinySQLError(f"{checkpoint} has no snapshot yet")
+    controller.poll()
     lm = controller.update().lm
-    prompt = lm.task.examples[0] if prompt is None else prompt
+    wanted.setdefault("prompt", lm.task.examples[wanted.pop("example") % len(lm.task.examples)])
     if chat:
-        prompt, other = lm.chat(prompt), other and lm.chat(other)
-    warn_of_spaces(lm, prompt, token, against)
-    lm.check_head(layer, head)
-    for knockout in knockouts:
-        lm.without(*knockout)
-    controller.subject = (
-        controller.subject.with_tokens(lm.encode(prompt))
-        .on_head(layer, head)
-        .but(knockouts=knockouts, highlight=None if token is None else lm.token_id(token))
-        .but(knockout_mode=knockouts[0].mode if knockouts else "zero")
-    )
-    if pin and not (prediction := controller.update().prediction).pinned:
-        raise TinySQLError(f"--pin: {prediction.pin_problem or f'{pin} has no snapshot yet'}")
-    controller.subject = controller.subject.but(
-        rival=None if against is None else lm.token_id(against)
-    )
-    if other is None and view == "patching" and not (state := controller.update()).other:
+        texts = (key for key in ("prompt", "other") if isinstance(wanted.get(key), str))
+        wanted |= {key: lm.chat(wanted[key]) for key in texts}
+    options.warn_of_spaces(lm, wanted["prompt"], token, against)
+    controller.subject = staging.staged(controller.update(), subject, wanted)
+    if "pick" in wanted:
+        controller.subject = staging.PICKS[wanted["pick"]](controller.update())
+    state = controller.update()
+    if pin and not state.prediction.pinned:
+        raise TinySQLError(f"--pin: {state.prediction.pin_problem or f'{pin} has no snapshot yet'}")
+    if view == "patching" and not state.other:
         from core.analysis.contrast import other_prompt
 
         nearest = other_prompt(lm, state.prediction.prompt, state.highlight, insist=True)
         controller.subject = controller.subject.but(other=tuple(nearest or ()))
         warn("No prompt one word away has another answer, so this one is only the nearest.")
-    if other is not None:
-        controller.subject = actions.set_other_prompt(controller.update(), other)
-    stem = out.with_suffix("") if out and out.suffix in (".svg", ".json") else out
-    for path in save(
-        controller.update(),
-        Canvas(width, height, plainer(LIGHT if light else DARK, not no_braille, not bare)),
-        stem,
-        view,
-    ):
+    canvas = Canvas(width, height, plainer(LIGHT if light else DARK, not no_braille, not bare))
+    for path in save(controller.update(), canvas, out, wanted["view"]):
         say(str(path))
+
+
+def _key_and_value(text: str, kinds: dict[str, Any]) -> tuple[str, Any]:
+    """The value is spelled as in a lesson's file, but words need no quotation marks."""
+    key, _, value = text.partition("=")
+    if (key := key.replace("-", "_")) not in kinds:
+        raise TinySQLError(f"--set takes KEY=VALUE, and its keys are {', '.join(kinds)}")
+    with suppress(tomllib.TOMLDecodeError, RecursionError):
+        if fits(parsed := tomllib.loads(f"value = {value}")["value"], kinds[key]):
+            return key, parsed
+    if not fits(value, kinds[key]):
+        kind = kinds[key].__name__ if isinstance(kinds[key], type) else kinds[key]
+        raise TinySQLError(f"--set {key} takes a value of type {kind}, not {value!r}")
+    return key, value

@@ -9,15 +9,7 @@ from typer import Option
 from core.errors import TinySQLError
 from core.model.sampling_options import Sampling
 from core.tasks.sql.database import Result
-from tinysql_tui.cli.options import (
-    Chat,
-    Checkpoint,
-    Off,
-    Seed,
-    Step,
-    checkpoint_or_newest,
-    open_model,
-)
+from tinysql_tui.cli import options
 from tinysql_tui.cli.output import say, warn
 from tinysql_tui.text.wording import aligned, row_count
 
@@ -29,7 +21,7 @@ ROWS_SHOWN = 10
 
 
 def generate(
-    checkpoint: Checkpoint = None,
+    checkpoint: options.Checkpoint = None,
     prompt: Annotated[str, Option(help="What each sample begins with.")] = "",
     n: Annotated[
         int | None,
@@ -38,22 +30,22 @@ def generate(
     tokens: Annotated[
         int | None, Option(min=0, help="The most to add. [default: a whole query, or 200]")
     ] = None,
-    temperature: Annotated[float, Option(help="0 always takes the likeliest token.")] = 0.8,
-    top_k: Annotated[int, Option(help="Keep the K likeliest tokens; 0 is off.")] = 0,
-    top_p: Annotated[float, Option(help="Keep the likeliest that add up to P; 1 is off.")] = 1.0,
+    temperature: options.Temperature = 0.8,
+    top_k: options.TopK = 0,
+    top_p: options.TopP = 1.0,
     repetition_penalty: Annotated[float, Option(help="Above 1 discourages repeats.")] = 1.0,
-    seed: Seed = 0,
+    seed: options.Seed = 0,
     run: Annotated[
         bool, Option("--run", help="Run each query in SQLite, and show its rows.")
     ] = False,
-    chat: Chat = False,
-    step: Step = None,
-    off: Off = None,
+    chat: options.Chat = False,
+    step: options.Step = None,
+    off: options.Off = None,
 ) -> None:
     """Sample from a model."""
     sampling = Sampling(temperature, top_k, top_p, repetition_penalty)
-    chosen = checkpoint_or_newest(checkpoint)
-    lm = open_model(chosen, step, off)
+    chosen = options.checkpoint_or_newest(checkpoint)
+    lm = options.open_model(chosen, step, off)
     tokenizer, database = lm.task.tokenizer, lm.task.database
     if run and lm.task.cannot_execute:
         raise TinySQLError(f"--run: {lm.task.cannot_execute}")
@@ -63,7 +55,8 @@ def generate(
         warn(f"from {chosen}")
     if tokenizer.stop is None:
         for index, pieces in enumerate(_texts(lm, prompt, n or 1, tokens, sampling, seed)):
-            say(end="---\n" * bool(index))
+            if index:
+                say("---")
             for piece in pieces:
                 say(piece, end="")
             say()

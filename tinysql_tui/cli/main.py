@@ -9,6 +9,7 @@ import typer
 
 from core.errors import explained
 from tinysql_tui.cli import view
+from tinysql_tui.cli.help import App, Command
 from tinysql_tui.cli.output import ReaderLeft, warn
 
 INTERRUPTED = 130
@@ -32,6 +33,7 @@ COMMANDS = {
 def cli_for(arguments: list[str]) -> typer.Typer:
     """Only a command that is named is loaded, unless they are to be listed or one is misspelt."""
     cli = typer.Typer(
+        cls=App,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": HELP, "max_content_width": 100},
@@ -40,7 +42,8 @@ def cli_for(arguments: list[str]) -> typer.Typer:
     misspelt = any(word[:1] != "-" and word not in COMMANDS for word in arguments[:1])
     for command, name in COMMANDS.items():
         if misspelt or {command, *HELP} & set(arguments):
-            cli.command(command)(getattr(import_module(f"tinysql_tui.cli.{name}"), name))
+            module = import_module(f"tinysql_tui.cli.{name}")
+            cli.command(command, cls=Command)(getattr(module, name))
     return cli
 
 

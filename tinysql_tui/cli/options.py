@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import wraps
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Context, Option
@@ -50,6 +51,15 @@ Off = Annotated[
         " add .mean or .even to do other than zero it. Repeatable.",
     ),
 ]
+Light = Annotated[bool, Option("--light", help="Use the light theme.")]
+Pin = Annotated[str | None, Option(metavar="PATH", help="A second model to compare with.")]
+RunsFolder = Annotated[Path, Option(metavar="DIR", help="Where the runs are kept.")]
+Prompt = Annotated[str | None, Option(help="[default: the task's first example]")]
+Token = Annotated[str | None, Option(help="The token to follow. [default: the likeliest]")]
+Samples = Annotated[int, Option("--n", min=1, max=1_000_000, help="How many samples to score.")]
+Temperature = Annotated[float, Option(help="0 always takes the likeliest token.")]
+TopK = Annotated[int, Option(help="Keep the K likeliest tokens; 0 is off.")]
+TopP = Annotated[float, Option(help="Keep the likeliest that add up to P; 1 is off.")]
 Against = Annotated[
     str | None, Option(metavar="TOKEN", help="A rival token. [default: the other prompt's answer]")
 ]
@@ -62,7 +72,7 @@ def _option(kind: Any, help: str, *names: str, metavar: str | None = None) -> An
     return Annotated[kind, Option(*names, help=help, metavar=metavar)]
 
 
-_TRAINING = {
+_DATA = {
     "data": _option(
         list[str] | None,
         "Text or .sql files to learn, a folder of .sql files, or one that `data` wrote.",
@@ -85,14 +95,9 @@ _TRAINING = {
     ),
     "encoding": _option(str, "Of the files that are read."),
     "dialect": _option(str, f"Of the .sql files, where it matters: {', '.join(DIALECTS)}."),
+}
+_MODEL = {
     "size": _option(str, f"{', '.join(SIZES)}."),
-    "recipe": _option(str, "fast, or the published classic."),
-    "steps": _option(int | None, "How many steps. [default: the recipe's]"),
-    "batch": _option(int | None, "Queries or windows a step. [default: the recipe's]"),
-    "lr": _option(float | None, "AdamW's peak rate; the recipe's other rates scale with it."),
-    "clip": _option(float, "The gradient's largest norm; 0 is off."),
-    "decay": _option(float | None, "How fast the weights shrink. [default: the recipe's]"),
-    "seed": _option(int, "Of the weights and batches, not of the corpus."),
     "context": _option(int | None, "Tokens the model can see. [default: 64; 128 for .sql]"),
     "embed": _option(int | None, "The model's width. [default: the size's]"),
     "layers": _option(int | None, "[default: the size's]"),
@@ -110,12 +115,24 @@ _TRAINING = {
     "residual": _option(
         bool, "Each part adds to the stream instead of replacing it.", "--residual/--no-residual"
     ),
+}
+_RECIPE = {
+    "recipe": _option(str, "fast, or the published classic."),
+    "steps": _option(int | None, "How many steps. [default: the recipe's]"),
+    "batch": _option(int | None, "Queries or windows a step. [default: the recipe's]"),
+    "lr": _option(float | None, "AdamW's peak rate; the recipe's other rates scale with it."),
+    "clip": _option(float, "The gradient's largest norm; 0 is off."),
+    "decay": _option(float | None, "How fast the weights shrink. [default: the recipe's]"),
+    "seed": _option(int, "Of the weights and batches, not of the corpus."),
     "device": _option(str, "auto, cpu, cuda or mps."),
     "threads": _option(int | None, "[default: one a core, up to 8]"),
     "sample_every": _option(int | None, "Steps between scores and samples. [default: dense early]"),
     "eval_batches": _option(int, "Validation batches in each score."),
     "snapshots": _option(int | None, "How many to keep. [default: up to 14]"),
 }
+# Each is a field of `Settings` or of `Source`. They are listed in --help under these headings.
+TRAINING_GROUPS = {"What it learns": _DATA, "The model's shape": _MODEL, "How it trains": _RECIPE}
+_TRAINING = {name: kind for group in TRAINING_GROUPS.values() for name, kind in group.items()}
 
 
 def with_training_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -171,7 +188,7 @@ def checkpoint_or_newest(checkpoint: str | None) -> str:
 def open_model(
     checkpoint: str | None, step: int | None, off: list[str] | None = None
 ) -> LanguageModel:
-    checkpoint, knockouts = checkpoint_or_newest(checkpoint), parse_knockouts(off)
+    checkpoint, knockouts = checkpoint_or_newest(checkpoint), list(map(Knockout.parse, off or ()))
     import_torch()
     from core.runs.loading import load
 
@@ -185,10 +202,6 @@ def open_model(
     for knockout in knockouts:
         lm = lm.without(*knockout)
     return lm
-
-
-def parse_knockouts(off: list[str] | None) -> list[Knockout]:
-    return [Knockout.parse(text) for text in off or ()]
 
 
 def warn_of_spaces(lm: LanguageModel, prompt: str | list[int], *tokens: str | None) -> None:

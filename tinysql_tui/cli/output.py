@@ -3,13 +3,13 @@
 import errno
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 
-from core.progress import Progress
 from tinysql_tui.text.printable import printable
 
+Bar = Callable[..., None]  # given the share that is done, and perhaps new words for it
 USE_UTF8 = "Use a UTF-8 locale, such as LC_ALL=C.UTF-8, or set PYTHONUTF8=1."
 
 
@@ -50,7 +50,7 @@ _warn_once = cache(warn)
 
 
 @contextmanager
-def progress_bar(doing: str) -> Iterator[Progress | None]:
+def progress_bar(doing: str) -> Iterator[Bar | None]:
     """On a terminal, a bar that appears once there is progress to show, and then goes."""
     if not sys.stderr.isatty():
         yield None
@@ -58,12 +58,15 @@ def progress_bar(doing: str) -> Iterator[Progress | None]:
     from rich import progress
     from rich.console import Console
 
-    bar = progress.Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+    text = progress.TextColumn("{task.description}", markup=False)
+    columns = progress.BarColumn(), text, progress.TimeRemainingColumn()
+    console = Console(stderr=True)
+    bar = progress.Progress(*columns, console=console, transient=True, redirect_stdout=False)
     task = bar.add_task(doing, total=1)
 
-    def update(done: float) -> None:
+    def update(done: float, doing: str = doing) -> None:
         bar.start()
-        bar.update(task, completed=done)
+        bar.update(task, completed=done, description=printable(doing))
 
     try:
         yield update

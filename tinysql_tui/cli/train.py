@@ -13,15 +13,11 @@ from core.errors import TinySQLError
 from core.runs.folder import Control, RunFolder
 from core.runs.settings import Settings
 from core.startup import import_torch
-from tinysql_tui.cli.options import (
-    checkpoint_or_newest,
-    training_options_typed,
-    with_training_options,
-)
-from tinysql_tui.cli.output import say, warn
+from tinysql_tui.cli import options
+from tinysql_tui.cli.output import progress_bar, say, warn
 
 
-@with_training_options
+@options.with_training_options
 def train(
     ctx: typer.Context,
     settings: Settings,
@@ -36,9 +32,9 @@ def train(
 ) -> None:
     """Train a model without the app."""
     if resume:
-        folder = RunFolder.named(checkpoint_or_newest(checkpoint))
+        folder = RunFolder.named(options.checkpoint_or_newest(checkpoint))
         _check_unchanged(
-            training_options_typed(ctx), settings.absolute(), folder.read_record().settings
+            options.training_options_typed(ctx), settings.absolute(), folder.read_record().settings
         )
     else:
         settings.absolute().check()
@@ -66,7 +62,8 @@ def run_to_the_end(
         import_torch()
         from core.runs import runner
 
-        with TrainingLog(folder, sys.maxsize if quiet else print_every, begin) as log:
+        with progress_bar("Training") as bar:
+            log = TrainingLog(folder, sys.maxsize if quiet else print_every, begin, bar)
             state = runner.train(folder, settings, stop, log.hear, Control())
     finally:
         for number, handler in handlers.items():

@@ -1,29 +1,23 @@
 """Training's progress: a bar on a terminal, and plain lines in a pipe."""
 
-import sys
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from typing import Self
+from contextlib import suppress
 
 from core.runs.folder import Record, RunFolder, Status
 from core.runs.metrics import Point
-from tinysql_tui.cli.output import warn
-from tinysql_tui.text.printable import printable
+from tinysql_tui.cli.output import Bar, warn
 from tinysql_tui.text.wording import SCORE_NAMES, counted
 
 LINES = 10  # in a run, unless told
 
 
-class TrainingLog(ExitStack):
-    def __init__(self, folder: RunFolder, every: int | None, begin: Callable[[], None]) -> None:
-        super().__init__()
-        self._folder, self._every, self._begin = folder, every, begin
-        self._advance: Callable[[str], None] | None = None
+class TrainingLog:
+    def __init__(
+        self, folder: RunFolder, every: int | None, begin: Callable[[], None], bar: Bar | None
+    ) -> None:
+        self._folder, self._every, self._begin, self._bar = folder, every, begin, bar
         self._score: Point = {}
         self.step = 0
-
-    def __enter__(self) -> Self:
-        return self
 
     def hear(self, news: Record | Status | Point) -> None:
         with suppress(OSError):  # a closed pipe is no reason to stop training
@@ -69,31 +63,15 @@ class TrainingLog(ExitStack):
         warn(f"{self._folder.path}: {record.parameters:,} parameters, {record.steps:,} steps")
         for note in record.notes:
             warn(f"note: {note}")
-        if not sys.stderr.isatty():
+        if not self._bar:
             self._every = self._every or max(1, record.steps // LINES)
-            return
-        from rich import progress
-        from rich.console import Console
-
-        columns = (
-            progress.BarColumn(),
-            progress.TextColumn("{task.description}", markup=False),
-            progress.TimeRemainingColumn(),
-        )
-        bar = self.enter_context(
-            progress.Progress(*columns, console=Console(stderr=True), transient=True)
-        )
-        task = bar.add_task("", total=record.steps)
-        self._advance = lambda text: bar.update(
-            task, completed=self.step, description=printable(text)
-        )
 
     def _stepped(self, point: Point) -> None:
         self.step = point["step"]
         text = f"step {self.step}/{self._record.steps}  loss {point['loss']:.4f}"
         if self._score:
             text += f"  val {self._score['val_loss']:.4f} at step {self._score['step']}"
-        if self._advance:
-            self._advance(text)
+        if self._bar:
+            self._bar(self.step / self._record.steps, text)
         if self._every and self.step % self._every == 0:
             warn(text)

@@ -15,17 +15,7 @@ from core.runs.folder import RUNS, Control, RunFolder, check_checkpoint
 from core.runs.settings import Settings
 from core.startup import importing
 from tinysql_tui import __version__
-from tinysql_tui.cli.options import (
-    Chat,
-    Checkpoint,
-    NoBraille,
-    Off,
-    Step,
-    newest_run,
-    training_options_typed,
-    typed,
-    with_training_options,
-)
+from tinysql_tui.cli import options
 from tinysql_tui.cli.output import USE_UTF8, can_show, say, warn
 from tinysql_tui.inference.jobs import Jobs
 from tinysql_tui.inference.request import ModelRef
@@ -39,48 +29,49 @@ GUIDE_OFFERED = RUNS / ".tour-offered"
 BOX_DRAWING = "┃╭▏⠒"
 
 
-@with_training_options
+@options.with_training_options
 def view(
     ctx: typer.Context,
     settings: Settings,
-    checkpoint: Checkpoint = None,
+    checkpoint: options.Checkpoint = None,
     new: Annotated[
         bool, Option("--new", help="Start a new run. Any training option but --seed implies it.")
     ] = False,
     prompt: Annotated[str | None, Option(help="The prompt to open on.")] = None,
-    chat: Chat = False,
+    chat: options.Chat = False,
     paused: Annotated[
         bool, Option("--paused", help="Hold training until you press s or S.")
     ] = False,
     pace: Annotated[
         float | None, Option(min=0.01, metavar="N", help="Training steps a second.")
     ] = None,
-    pin: Annotated[
-        str | None, Option(metavar="PATH", help="A second model to compare with.")
-    ] = None,
+    pin: options.Pin = None,
     lesson: Annotated[
         str | None, Option(metavar="NAME|FILE", help="A lesson, or a saved screen. Try basics.")
     ] = None,
-    view: Annotated[
-        str | None, Option(help="The view to open on, such as matrix or forward.")
-    ] = None,
-    step: Step = None,
-    off: Off = None,
+    view: Annotated[str | None, Option(help="Such as matrix or forward.")] = None,
+    step: options.Step = None,
+    off: options.Off = None,
     layer: Annotated[int | None, Option(help="The selected head's layer.")] = None,
     head: Annotated[int | None, Option(help="The selected head.")] = None,
-    no_braille: NoBraille = False,
-    light: Annotated[bool, Option("--light", help="Use the light theme.")] = False,
+    no_braille: options.NoBraille = False,
+    light: options.Light = False,
     version: Annotated[bool, Option("--version", help="Print the version.")] = False,
 ) -> None:
     """Watch a small GPT learn SQL, step its generation, and look inside it.
 
-    With no command, the app opens on the newest run, or starts training if there is none.
+    \b
+    tinysql-tui                            open the newest run, or train one
+    tinysql-tui --lesson basics            take a guided tour
+    tinysql-tui --data book.txt            watch it learn a file of your own
+    tinysql-tui compare --vary layers=1,2  run an experiment
+    tinysql-tui COMMAND --help             see a command's own options
     """
     if version:
         say(f"tinysql-tui {__version__}")
         raise typer.Exit
     if ctx.invoked_subcommand:
-        if typed(ctx):
+        if options.typed(ctx):
             raise TinySQLError(
                 f"options go after the command: tinysql-tui {ctx.invoked_subcommand} …"
             )
@@ -97,7 +88,7 @@ def view(
         from tinysql_tui.lessons.player import Player
 
         chosen = read_lesson(lesson)
-        if chosen.runs and (unused := typed(ctx) - {"lesson", "light", "no_braille"}):
+        if chosen.runs and (unused := options.typed(ctx) - {"lesson", "light", "no_braille"}):
             raise TinySQLError(
                 "this lesson sets up its own runs, so it takes no"
                 f" --{min(unused).replace('_', '-')}"
@@ -117,10 +108,11 @@ def view(
     from tinysql_tui.state.controller import Controller
 
     controller = Controller(Subject(ModelRef(""), seed=settings.seed), Jobs())
-    new = new or bool(training_options_typed(ctx) - {"seed"})  # that one also seeds the sampling
+    new = new or bool(options.training_options_typed(ctx) - {"seed"})  # it seeds sampling too
     try:
         if not (lesson and chosen.runs):
-            control = Control(paused or (new and step is not None), (step or 0) * new, pace)
+            pause_at = step if new else None
+            control = Control(paused or pause_at is not None, pause_at or 0, pace)
             controller.open(_begin(controller, checkpoint, settings, new, control), prompt)
         if step is not None and not new:
             _go_to_snapshot(controller, step)
@@ -156,7 +148,7 @@ def _begin(
     new: bool,
     control: Control,
 ) -> str:
-    if new or not (checkpoint := checkpoint or newest_run()):
+    if new or not (checkpoint := checkpoint or options.newest_run()):
         return controller.runs.train(
             settings, control, RunFolder.named(checkpoint) if checkpoint else None
         )

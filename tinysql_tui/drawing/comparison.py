@@ -1,89 +1,93 @@
 """A comparison of runs: its curves on one plot, above its table. The command line prints it too."""
 
-from core.runs.comparison import Comparison, Spread
-from tinysql_tui.drawing.canvas import Canvas
-from tinysql_tui.drawing.palette import Ink
-from tinysql_tui.drawing.plot import Curve, plot
-from tinysql_tui.text.wording import SCORE_NAMES, aligned, figure
+import re
+from itertools import cycle
 
-GLYPHS = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-MEASURES = {"kl": "loss above the floor (KL), in nats", "val_loss": "validation loss, in nats"}
+from core.runs.comparison import Comparison, Group, Spread
+from tinysql_tui.drawing.canvas import Canvas
+from tinysql_tui.drawing.plot import Curve, plot
+from tinysql_tui.text.wording import SCORE_NAMES, aligned, figure, in_prose
+
+GLYPHS = "●▲■◆○△□◇"
+LOWEST = 1e-5  # a log scale has no zero
+LOSSES = {"kl": "gap to perfect (KL)", "val_loss": "validation loss", "window_loss": "window loss"}
+TITLES = LOSSES | SCORE_NAMES | {"held_out": "held out, right"}
+
+
+def verdict(found: Comparison) -> str:
+    """Which is best, and whether chance alone could have put it there."""
+    if len(found.groups) == len(found.groups[0].runs) == 1:
+        return "There is only one run here, so nothing to compare it with yet."
+    if len(found.groups) == 1:
+        return "These runs differ only in their seeds, so what differs between them is luck."
+    ended = [group for group in found.groups if found.measure in group.results]
+    if len(ended) < 2:
+        return "Too few of these runs have finished to say which is best."
+    best, second, *_ = sorted(ended, key=lambda group: group.results[found.measure].mean)
+    ours, theirs = best.results[found.measure], second.results[found.measure]
+    if min(len(group.runs) - group.unfinished for group in (best, second)) < 2:
+        how = "but one seed cannot rule out luck"
+    elif theirs.mean - ours.mean > max(ours.high - ours.low, theirs.high - theirs.low):
+        how = "by more than seeds differ"
+    else:
+        how = "but by no more than seeds differ"
+    text = f"{in_prose(_name(best))} has the lowest loss, {how}."
+    held = {_name(g): g.results["held_out"].mean for g in ended if "held_out" in g.results}
+    if held and held[top := max(held, key=held.__getitem__)] > min(held.values()):
+        text += f" {in_prose(top)} gets {held[top]:.0%} of what was held out."
+    return text
 
 
 def draw_comparison(canvas: Canvas, found: Comparison, log: bool = True) -> None:
-    palette, lines = canvas.palette, table(found, canvas.width)
-    inks: list[Ink] = [
-        palette.model,
-        palette.warning,
-        palette.truth,
-        palette.other,
-        palette.bad,
-        palette.page,
-    ]
-    marks = [(GLYPHS[at % len(GLYPHS)], inks[at % len(inks)]) for at in range(len(found.groups))]
-    canvas = canvas.above(differences(found), palette.dim)
-    top = max(min(6, canvas.height // 2), canvas.height - len(lines))
-    canvas.line(0, (f"{MEASURES[found.measure]}, {'log' if log else 'linear'} scale", palette.dim))
-    curves = [
-        Curve(tuple((step, max(value, 1e-5)) for step, value in group.curve), ink, glyph)
-        for group, (glyph, ink) in zip(found.groups, marks, strict=True)
-    ]
-    plot(
-        canvas.part(0, 1, height=top - 1),
-        curves,
-        (0, max(group.steps for group in found.groups)),
-        log=log,
-    )
-    for y, (line, mark) in enumerate(zip(lines, [("", palette.dim), *marks], strict=True), top):
-        canvas.line(
-            y, (line[:2], mark[1].strong), (line[2:], palette.page if mark[0] else palette.dim)
-        )
+    palette, (heading, *rows) = canvas.palette, _table(found, canvas.width - 2)
+    top = max(min(6, canvas.height // 2), canvas.height - len(rows) - 1)
+    caption = f"{LOSSES[found.measure]}, {'log' if log else 'linear'} scale"
+    if any(group.ranges for group in found.groups):
+        caption += " · whiskers and brackets span the seeds"
+    canvas.line(0, (caption, palette.dim))
+    canvas.line(top, (heading, palette.dim), x=2)
+    inks = cycle([palette.model, palette.warning, palette.truth, palette.other, palette.bad])
+    curves = []
+    for y, (group, glyph, ink) in enumerate(zip(found.groups, cycle(GLYPHS), inks, strict=False)):
+        canvas.line(top + 1 + y, (f"{glyph} ", ink), rows[y])
+        means = tuple((step, max(mean, LOWEST)) for step, mean in group.curve)
+        whiskers = [(step, max(low, LOWEST), max(high, LOWEST)) for step, low, high in group.ranges]
+        curves.append(Curve(means, ink, glyph, f" {_name(group)}", whiskers))
+    last = max(group.steps for group in found.groups)
+    plot(canvas.part(0, 1, height=top - 1), curves, (0, last), log=log)
 
 
-def table(found: Comparison, width: int) -> list[str]:
-    """As many columns as fit.
-
-    A figure is the mean over the seeds, with the lowest and the highest.
-    """
-    names = list(dict.fromkeys(name for group in found.groups for name in group.results))
-    names.sort(
-        key=lambda name: (name != found.measure, name in ("val_loss", "novel"), name == "executes")
-    )
-    titles = SCORE_NAMES | {"kl": "KL", "val_loss": "val loss"}
-    one = found.differing[0] if len(found.differing) == 1 else ""
-    rows = [[f"  {one}", "seeds", *(titles.get(name, name) for name in names), "parameters"]]
-    for at, group in enumerate(found.groups):
-        done = len(group.runs) - group.unfinished
-        rows.append(
-            [
-                f"{GLYPHS[at % len(GLYPHS)]} {group.label.removeprefix(f'{one}=')}",
-                f"{done}/{len(group.runs)}" if group.unfinished else str(done),
-                *(_spread(name, group.results.get(name)) for name in names),
-                f"{group.parameters:,}",
-            ]
-        )
-    while len(rows[0]) > 3 and max(map(len, aligned(rows, widest=60))) > width:
-        rows = [row[:-2] + row[-1:] if len(row) > 5 else row[:-1] for row in rows]
-    return aligned(rows, widest=60)
+def _table(found: Comparison, width: int) -> list[str]:
+    """As many columns as fit, the most telling first."""
+    groups = found.groups
+    columns = {"": [_name(group) for group in groups], "seeds": [_seeds(group) for group in groups]}
+    first = found.measure, "held_out", "exact", "rows_match"
+    for name in (*first, *SCORE_NAMES, *LOSSES):
+        if any(name in group.results for group in groups):
+            columns[TITLES[name]] = [_spread(name, group.results.get(name)) for group in groups]
+    scores = list(columns)[4:]
+    if len({group.steps for group in groups}) > 1:
+        columns["steps"] = [f"{group.steps:,}" if group.steps else "–" for group in groups]
+    columns["parameters"] = [f"{g.parameters:,}" if g.parameters else "–" for g in groups]
+    while True:
+        lines = aligned([list(columns), *zip(*columns.values(), strict=True)], widest=width // 2)
+        if len(columns) <= 3 or max(map(len, lines)) <= width:
+            return lines
+        del columns[scores.pop() if scores else list(columns)[-1]]
 
 
-def differences(found: Comparison) -> str:
-    which = ", ".join(name.replace("_", "-") for name in found.differing)
-    text = f"They differ only in {which or 'their seeds'}."
-    if sum(len(group.runs) for group in found.groups) == 1:
-        return "There is only this run. In the app, N chooses others to set beside it."
-    if len({group.steps for group in found.groups}) == 1:
-        text += f" Each has {found.groups[0].steps:,} steps."
-    return text + " Figures are mean (lowest–highest)." * any(
-        len(group.runs) > 1 for group in found.groups
-    )
+def _name(group: Group) -> str:
+    return re.sub(r"(\w+)=", lambda setting: setting[1].replace("_", " ") + ": ", group.label)
+
+
+def _seeds(group: Group) -> str:
+    done = len(group.runs) - group.unfinished
+    return f"{done}/{len(group.runs)}" if group.unfinished else str(done or "–")
 
 
 def _spread(name: str, spread: Spread | None) -> str:
     if spread is None:
         return "–"
-    share = name not in MEASURES
-    mean, low, high = (
-        f"{100 * v:.0f}" if share else figure(v, 4 if v < 0.1 else 3) for v in spread
-    )
-    return mean + "%" * share + (f" ({low}–{high})" if low != high else "")
+    digits = 4 if spread.mean < 0.1 else 3
+    mean, low, high = (figure(v, digits) if name in LOSSES else f"{v:.0%}" for v in spread)
+    return mean if low == high else f"{mean} ({low.removesuffix('%')}–{high.removesuffix('%')})"

@@ -1,17 +1,19 @@
 """Line plots in braille, whose cells hold 2 × 4 dots."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, product
 
-from tinysql_tui.drawing.canvas import Canvas
+from tinysql_tui.drawing.canvas import Canvas, width_of
 from tinysql_tui.drawing.palette import Ink
+from tinysql_tui.text.wording import fit
 
 Points = tuple[tuple[float, float], ...]
+Cell = tuple[int, int]
 AXIS_WIDTH = 7
-_DOTS = ((0x01, 0x02, 0x04, 0x40), (0x08, 0x10, 0x20, 0x80))
+DOTS = ((0x01, 0x02, 0x04, 0x40), (0x08, 0x10, 0x20, 0x80))
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class Curve:
     points: Points
     ink: Ink
     glyph: str = ""  # drawn at each point, to tell curves apart without colour
+    name: str = ""  # written beside its end
+    whiskers: Sequence[tuple[float, float, float]] = ()  # at an x, from a low to a high
 
 
 @dataclass(frozen=True)
@@ -54,10 +58,8 @@ class _Frame:
         low, high, at = (self._scaled(v) for v in (*self.y_range, value))
         return round((1 - (at - low) / ((high - low) or 1)) * (4 * self.rows - 1))
 
-    def value_at(self, row: int) -> float:
-        low, high = map(self._scaled, self.y_range)
-        scaled = high - (high - low) * row / max(1, self.rows - 1)
-        return math.exp(scaled) if self.log else scaled
+    def cell(self, x: float, y: float) -> Cell:
+        return self.x(x) // 2, self.y(y) // 4
 
     def _scaled(self, value: float) -> float:
         return math.log(max(value, 1e-9)) if self.log else value
@@ -72,47 +74,66 @@ def plot(
     markers: Sequence[Marker] = (),
     y_range: tuple[float, float] | None = None,
     log: bool = False,
-    x_label: Callable[[float], str] = lambda step: f"step {step:,.0f}",
 ) -> None:
-    values = [y for curve in curves for _, y in curve.points] + [level.value for level in levels]
+    values = [y for curve in curves for _, y in curve.points]
+    values += [y for curve in curves for _, *ends in curve.whiskers for y in ends]
+    values += [level.value for level in levels]
     area = canvas.part(AXIS_WIDTH, 0, height=canvas.height - 1)
-    if not values or area.height < 1 or area.width < 2:
+    if not values or area.height < 1 or area.width < 4:
         return
-    frame = _Frame(area.width, area.height, x_range, y_range or (min(values), max(values)), log)
-    _axes(canvas, frame, x_label)
+    margin = min(area.width // 3, max((width_of(curve.name) for curve in curves), default=0))
+    low, high = y_range or (min(values), max(values))
+    high = max(high, 1.05 * low)  # a flat line needs a scale too
+    frame = _Frame(area.width - margin, area.height, x_range, (low, high), log)
+    _axes(canvas, frame)
     for level in levels:
-        area.put(0, frame.y(level.value) // 4, level.dash * area.width, level.ink)
+        area.put(0, frame.y(level.value) // 4, level.dash * frame.columns, level.ink)
     for marker in markers:
         for y in range(area.height):
             area.put(frame.x(marker.x) // 2, y, "┊", marker.ink)
-    taken: set[tuple[int, int]] = set()
-    marks: set[tuple[int, int]] = set()
+    for curve in curves:
+        for step, least, most in curve.whiskers:
+            (x, top), (_, bottom) = frame.cell(step, most), frame.cell(step, least)
+            for y in range(top, bottom + 1) if bottom > top else ():
+                area.put(x, y, {top: "┬", bottom: "┴"}.get(y, "│"), curve.ink)
+    taken: set[Cell] = set()
+    marks: set[Cell] = set()
     for curve in curves:
         sparse = curve.glyph and len(curve.points) <= area.width // 2
         for cell, dots in _braille(curve.points, frame).items():
             if not (sparse and cell in taken):  # a line between marks gives way to an earlier curve
                 area.put(*cell, dots if canvas.palette.braille else _in_blocks(dots), curve.ink)
             taken.add(cell)
-        for across, up in curve.points if sparse else ():
-            marks.add(cell := (frame.x(across) // 2, frame.y(up) // 4))
+        for point in curve.points if sparse else ():
+            marks.add(cell := frame.cell(*point))
             area.put(*cell, curve.glyph, curve.ink)
-    for level in levels:
-        label, row = f" {level.label} ", frame.y(level.value) // 4
-        for x in range(2, area.width, 3):  # it shows through a curve that has come to lie on it
+    for level in levels:  # it shows through a curve that has come to lie on it
+        row = frame.y(level.value) // 4
+        for x in range(2, area.width, 3):
             if {(x - 2, row), (x, row), (x + 2, row)} <= taken and (x, row) not in marks:
                 area.put(x, row, level.dash, level.ink.strong)
-        ends = area.width - len(label) - 1, 1
-        for x, y in ((x, y) for y in (row, row + 1, row - 1) for x in ends if 0 <= y < area.height):
-            if taken.isdisjoint(cells := {(x + place, y) for place in range(len(label))}):
-                area.put(x, y, label, level.ink)
-                taken |= cells
-                break
-    for y, marker in enumerate(markers):
-        x = frame.x(marker.x) // 2
-        if x + len(marker.label) + 2 <= area.width:
-            area.put(x, y, f"▼ {marker.label}", marker.ink.strong)
-        else:
-            area.put(x - len(marker.label) - 1, y, f"{marker.label} ▼", marker.ink.strong)
+
+    def write(text: str, ink: Ink, columns: Iterable[int], row: int, reach: int) -> None:
+        """As near to `row` as there is room, so that it hides no curve and no other label."""
+        rows = [y for y in range(area.height) if abs(y - row) <= reach]
+        for y, x in product(sorted(rows, key=lambda y: abs(y - row)), columns):
+            cells = {(x + place, y) for place in range(width_of(text))}
+            if 0 <= x <= area.width - len(cells) and taken.isdisjoint(cells):
+                area.put(x, y, text, ink)
+                taken.update(cells)
+                return
+
+    for marker in markers:
+        x, label = frame.x(marker.x) // 2, f" {marker.label} "
+        write(label, marker.ink.strong, (x + 1, x - len(label)), 0, area.height)
+    named = [curve for curve in curves if curve.name and curve.points]
+    for curve in sorted(named, key=lambda curve: curve.points[-1][1]):
+        x, row = frame.cell(*curve.points[-1])
+        name = fit(curve.name, margin).rstrip()
+        write(name, curve.ink.strong, (x + 1, frame.columns), row, area.height)
+    for level in levels:
+        label, row = f" {level.label} ", frame.y(level.value) // 4
+        write(label, level.ink, (area.width - len(label) - 1, 1), row, 1)
 
 
 def _in_blocks(braille: str) -> str:
@@ -120,34 +141,45 @@ def _in_blocks(braille: str) -> str:
     return " ▀▄█"[bool(dots & 0x1B) + 2 * bool(dots & 0xE4)]
 
 
-def _axes(canvas: Canvas, frame: _Frame, x_label: Callable[[float], str]) -> None:
+def round_values(low: float, high: float, most: int, log: bool = False) -> list[float]:
+    """As many as there is room for, at 1, 2 or 5 times a power of ten, or at multiples of one."""
+    if log and low > 0 and high > 5 * low:
+        powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+        choices = [[d * 10.0**p for p in powers for d in ds] for ds in ((1, 2, 5), (1, 3), (1,))]
+        choices += [[10.0**p for p in powers[::stride]] for stride in range(2, len(powers) + 1)]
+    else:
+        unit = 10.0 ** math.floor(math.log10((high - low or 1) / most))
+        gaps = [unit * times for times in (1, 2, 5, 10, 20)]
+        choices = [[n * g for n in range(int(low / g), int(high / g) + 2)] for g in gaps]
+    inside = ([v for v in values if low <= round(v, 12) <= high] for values in choices)
+    return next(values for values in inside if len(values) <= most)
+
+
+def _axes(canvas: Canvas, frame: _Frame) -> None:
     dim, faint = canvas.palette.dim, canvas.palette.faint
-    count = max(1, (frame.rows - 1) // 3)
-    ticks = {round(tick * (frame.rows - 1) / count) for tick in range(count + 1)}
     for row in range(frame.rows):
-        if row in ticks:
-            value = frame.value_at(row)
-            label = f"{value:.2f}" if 0.1 <= value < 100 or abs(value) < 1e-12 else f"{value:.2g}"
-            canvas.put(
-                0,
-                row,
-                (label if len(label) < AXIS_WIDTH else f"{value:.0e}").rjust(AXIS_WIDTH - 1),
-                dim,
-            )
-        canvas.put(AXIS_WIDTH - 1, row, "┤" if row in ticks else "│", faint)
-    canvas.put(AXIS_WIDTH - 1, frame.rows, "└" + "─" * frame.columns, faint)
-    first, last = (f" {x_label(x)} " for x in frame.x_range)
-    canvas.right(frame.rows, (last, dim), after=canvas.put(AXIS_WIDTH, frame.rows, first, dim))
+        canvas.put(AXIS_WIDTH - 1, row, "│", faint)
+    for value in round_values(*frame.y_range, max(2, (frame.rows + 1) // 2), frame.log):
+        label = f"{value:g}".replace("e+0", "e").rjust(AXIS_WIDTH - 1)
+        canvas.line(frame.y(value) // 4, (label, dim), ("┤", faint))
+    canvas.line(frame.rows, (" step ", dim), ("└" + "─" * frame.columns, faint))
+    room = len(f"{frame.x_range[1]:,.0f}") + 7
+    for step in round_values(*frame.x_range, max(2, frame.columns // room)):
+        x, label = AXIS_WIDTH + frame.x(step) // 2, f"{step:,.0f}"
+        if step.is_integer():
+            canvas.put(x, frame.rows, "┴", faint)
+            fits = x + len(label) < canvas.width
+            canvas.put(x + 1 if fits else x - len(label), frame.rows, label, dim)
 
 
 @lru_cache(maxsize=32)
-def _braille(points: Points, frame: _Frame) -> dict[tuple[int, int], str]:
+def _braille(points: Points, frame: _Frame) -> dict[Cell, str]:
     """Points that share a column of dots are averaged, so a long run costs no more to draw."""
     heights: dict[int, list[float]] = {}
     for x, y in points:
         heights.setdefault(frame.x(x), []).append(y)
     dots = [(x, frame.y(sum(ys) / len(ys))) for x, ys in heights.items()]
-    cells: dict[tuple[int, int], int] = {}
+    cells: dict[Cell, int] = {}
     for (x0, y0), (x1, y1) in pairwise(dots[:1] + dots):
         length = max(abs(x1 - x0), abs(y1 - y0), 1)
         for step in range(length + 1):
@@ -156,5 +188,5 @@ def _braille(points: Points, frame: _Frame) -> dict[tuple[int, int], str]:
                 round(y0 + (y1 - y0) * step / length),
             )
             cell = across // 2, down // 4
-            cells[cell] = cells.get(cell, 0) | _DOTS[across % 2][down % 4]
+            cells[cell] = cells.get(cell, 0) | DOTS[across % 2][down % 4]
     return {cell: chr(0x2800 + bits) for cell, bits in cells.items()}

@@ -42,7 +42,7 @@ def check(wanted: Mapping[str, Any]) -> None:
     for name in (wanted.get("view"), *wanted.get("beside", ())):
         if name is not None and name not in (*VIEWS, *FOLDED):
             raise TinySQLError(f"the view must be one of {', '.join(VIEWS)}, not {name}")
-    for key, options in (("stage", KINDS), ("phase", PHASES), ("mode", MODES)):
+    for key, options in {"stage": KINDS, "phase": PHASES, "mode": MODES, "pick": [*PICKS]}.items():
         if wanted.get(key, options[0]) not in options:
             raise TinySQLError(f"the {key} must be one of {', '.join(options)}")
     if negative := [key for key in PLAIN if PLAIN[key] is int and wanted.get(key, 0) < 0]:
@@ -71,7 +71,7 @@ def staged(state: ViewState, subject: Subject, wanted: Mapping[str, Any]) -> Sub
         if key in wanted:
             changes[field] = lm.token_id(wanted[key])
     if "other" in wanted:
-        changes["other"] = tuple(lm.window(wanted["other"]))
+        changes["other"] = _other(state, subject, wanted["other"])
     if "key" in wanted:
         changes["key"] = min(wanted["key"], subject.cursor, lm.config.context - 1)
     for text in wanted.get("off", ()):
@@ -83,6 +83,14 @@ def staged(state: ViewState, subject: Subject, wanted: Mapping[str, Any]) -> Sub
     subject = subject.but(sampling=sampling, **changes)
     lm.check_head(subject.layer, 0 if subject.layer == lm.config.layers else subject.head)
     return subject
+
+
+def _other(state: ViewState, subject: Subject, prompt: str | list[int]) -> tuple[int, ...]:
+    from core.analysis.contrast import changes
+
+    other = state.lm.window(prompt)
+    changes(state.lm.window(list(subject.tokens[: subject.cursor + 1])), other)
+    return tuple(other)
 
 
 def as_keys(state: ViewState) -> dict[str, Any]:
@@ -119,8 +127,10 @@ def as_keys(state: ViewState) -> dict[str, Any]:
         "mode": subject.knockout_mode,
         "token": subject.highlight,
         "rival": subject.rival,
-        "other": subject.other and prompt(subject.other),
     }
+    with suppress(TinySQLError):  # the cursor may have moved since, so that it no longer fits
+        if subject.other and _other(state, subject, list(subject.other)):
+            keys["other"] = prompt(subject.other)
     return {key: value for key, value in keys.items() if value is not None and value != []}
 
 

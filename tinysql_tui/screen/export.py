@@ -12,14 +12,17 @@ from core.errors import TinySQLError
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.drawing.svg import as_svg
 from tinysql_tui.panes import name_of, view_of
+from tinysql_tui.panes.view import Numbers
 from tinysql_tui.screen.layout import draw_figure, draw_subject
 from tinysql_tui.state.view_state import ViewState
 
 EXPORTS = Path("exports")
 _OUR_PICTURE = re.compile(
-    rb'<svg viewBox="[^"]*" xmlns="[^"]*">\s+<style>\s+\.terminal-\d+-matrix . font: '
+    rb'<svg viewBox="[^"]*" xmlns="[^"]*">\s+<style>\s+\.(cells|terminal-\d+-matrix) . font: '
 )
-_OUR_NUMBERS = re.compile(rb'{"view": "[\w-]+", "checkpoint": ".*", "step": \w+, "tokens": \[')
+_OUR_NUMBERS = re.compile(
+    rb'{"view": "[\w-]+", ("checkpoint": ".*", "step": \w+, "tokens": \[|"numbers": .*_crc32": ")'
+)
 _CHECKSUM = re.compile(rb'(?<="export_crc32": ")[0-9a-f]{8}')
 
 
@@ -45,10 +48,22 @@ def export(
         draw_subject(canvas, state, alone=True)
     else:
         draw_figure(canvas, state)
+    return save(canvas, numbers, stem)
+
+
+def check_stem(out: Path) -> Path:
+    """The name without its ending, if neither of its two files is somebody else's."""
+    if out.suffix.lower() in (".png", ".jpg", ".pdf"):
+        raise TinySQLError(f"{out}: pictures are saved as SVG, so name it .svg")
+    stem = out.with_suffix("") if out.suffix in (".svg", ".json") else out
+    for path, start in zip(_files(stem), (_OUR_PICTURE, _OUR_NUMBERS), strict=True):
+        check_ours(path, partial(_ours, start))
+    return stem
+
+
+def save(canvas: Canvas, numbers: Numbers, out: Path | None) -> tuple[Path, Path]:
     try:
-        picture, data = _files(stem or _unused_stem(name))
-        check_ours(picture, partial(_ours, _OUR_PICTURE))
-        check_ours(data, partial(_ours, _OUR_NUMBERS))
+        picture, data = _files(check_stem(out or _unused_stem(numbers["view"])))
         picture.parent.mkdir(parents=True, exist_ok=True)
         drawn = f'{as_svg(canvas)}<!-- "export_crc32": "00000000" -->\n'
         listed = json.dumps(numbers | {"export_crc32": "00000000"}) + "\n"

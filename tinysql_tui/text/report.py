@@ -25,40 +25,33 @@ def report_lines(report: Report, width: int) -> list[Line]:
     ]
     rows += [
         ["validation loss", *(figure(measures.val_loss, 4) for measures in both)],
-        ["perplexity", *(figure(measures.perplexity) for measures in both)],
-        ["KL from the truth", *(figure(measures.kl, 4) for measures in both)],
-        ["floor", figure(report.floor, 4), "–"],
+        ["choices (perplexity)", *(figure(measures.perplexity) for measures in both)],
+        ["gap to perfect (KL)", *(figure(measures.kl, 4) for measures in both)],
+        ["perfect loss (floor)", figure(report.floor, 4), "–"],
         ["window loss", figure(report.window_loss, 4), "–"],
     ]
     rows = [row for row in rows if row[1] != "–" or row[2] != "–"]
     lines = _table([["", "model", "bigram"], *rows]) if rows else []
     if pairs := report.heldout:
         right = sum(pair.predicted == pair.column for pair in pairs)
-        lines += [
-            Line(""),
-            Line(f"Columns {HELD_OUT} in training: {right} of {len(pairs)} right"),
-        ]
-        lines += _table(
-            [["table", "column", "predicted", "p", "rank", "lift"]]
-            + [
-                [
-                    p.table,
-                    p.column,
-                    p.predicted,
-                    probability(p.p),
-                    str(p.rank),
-                    f"{p.lift:.1f}×" if p.lift < 1000 else ">1,000×",
-                ]
-                for p in pairs
-            ]
-        )
+        title = f"Columns {HELD_OUT} in training: {right} of {len(pairs)} right"
+        rows = [["table", "column", "it wrote", "probability", "rank", "lift"]]
+        for p in pairs:
+            lift = f"{p.lift:.1f}×" if p.lift < 1000 else ">1,000×"
+            rows.append([p.table, p.column, p.predicted, probability(p.p), str(p.rank), lift])
+        lines += [Line(""), Line(title), *_table(rows)]
     notes = [f"{note[0].upper()}{note[1:]}." for note in report.notes]
+    if report.model.val_loss is not None:
+        notes.append(
+            "The bigram guesses from the last token alone. Loss is surprise at each next token,"
+            " and perplexity is the same as a number of equally likely choices."
+        )
     if report.step is not None and report.model.val_loss is not None:
-        notes.append("The training curve has a smaller validation sample, so its losses differ.")
+        notes.append("The training curve is measured on fewer examples, so its losses differ.")
     if pairs:
-        notes.append("Lift is how much likelier a column becomes for having been selected.")
+        notes.append("Lift is how many times likelier a column becomes for having been selected.")
     if report.window_loss is not None:
-        notes.append("Window loss is Tiny SQL GPT's measure; the floor does not apply to it.")
+        notes.append("Window loss reads across queries, as Tiny SQL GPT does, so it has no floor.")
     return lines + [Line(row) for note in notes for row in textwrap.wrap(note, max(width, 20))]
 
 

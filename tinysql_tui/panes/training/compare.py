@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from core.runs.comparison import Comparison, compare
 from tinysql_tui.drawing.canvas import Canvas
-from tinysql_tui.drawing.comparison import draw_comparison
+from tinysql_tui.drawing.comparison import draw_comparison, verdict
 from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.panes.view import Numbers, View
 from tinysql_tui.state.subject import TRAINING
@@ -21,16 +21,13 @@ class Compare(View):
     on_enter = "choose-runs"
 
     def sentence(self, state: ViewState) -> str:
-        left = sum(not run.record or run.status.alive for run in state.compared)
-        return "runs compared" + f" · {left} of {len(state.compared)} still to train" * bool(left)
+        if left := sum(not run.record or run.status.alive for run in state.compared):
+            return f"Too soon to say: {left} of these {len(state.compared)} runs still to train."
+        return verdict(_comparison(state))
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:
-        failed = [
-            f"{run.name}: {run.status.message}"
-            for run in state.compared
-            if run.status.state == "failed"
-        ]
-        canvas = canvas.above("".join(failed[:1]), canvas.palette.bad)
+        if failed := next((run for run in state.compared if run.status.state == "failed"), None):
+            canvas = canvas.above(f"{failed.name}: {failed.status.message}", canvas.palette.bad)
         draw_comparison(canvas, _comparison(state), log=not self.rescaled(state))
 
     def numbers(self, state: ViewState) -> Numbers:
@@ -41,8 +38,6 @@ def _comparison(state: ViewState) -> Comparison:
     runs = state.compared or list(dict.fromkeys(run for run in (state.run, state.pinned) if run))
     if started := [(run.checkpoint, run.record, run.history) for run in runs if run.record]:
         return compare(started)
-    if state.compared and not (problem := runs[0].problem):
-        raise Pending("Starting the first run")
-    raise Unavailable(
-        problem if state.compared else "A model file has no curve. Press enter to choose runs."
-    )
+    if not state.compared:
+        raise Unavailable("A model file has no curve. Press enter to choose runs.")
+    raise Unavailable(runs[0].problem) if runs[0].problem else Pending("Starting the first run")

@@ -17,6 +17,8 @@ from tinysql_tui.text.wording import in_prose
 if TYPE_CHECKING:
     from core.runs.timeline import Moment
 
+LEAST_CHANGE = 0.005
+
 
 class Timeline(View):
     name, pane = "timeline", TRAINING
@@ -25,41 +27,44 @@ class Timeline(View):
     hint = "↑↓ candidate · l/h head · ,/. snapshot"
 
     def sentence(self, state: ViewState) -> str:
-        return f"across the snapshots, to step {_moments(state)[-1].step:,}"
+        moments = _moments(state)
+        first, last = moments[0], moments[-1]
+        chance = f"The probability of {state.word(state.highlight)} after {state.here}"
+        if abs(last.p - first.p) < LEAST_CHANGE:
+            return f"{chance} is {last.p:.3f} at step {last.step:,}, much as it began."
+        halfway = next(m for m in moments if (m.p - first.p) / (last.p - first.p) > 0.5)
+        return (
+            f"{chance} {'rose' if last.p > first.p else 'fell'} from {first.p:.3f} to"
+            f" {last.p:.3f}. Most of that change had come by step {halfway.step:,}."
+        )
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:
-        palette, moments, prediction = canvas.palette, _moments(state), state.prediction
-        here, key, truth = state.here, state.key, prediction.choices.truth
-        true_p = None if truth is None else truth.get(state.highlight, 0.0)
-        even = 1 / (prediction.at + 1)
-        charts = (
-            (
-                f"Probability of {in_prose(state.label(state.highlight))} after {here}",
-                [moment.p for moment in moments],
-                []
-                if true_p is None
-                else [Level(true_p, palette.truth, "┈", f"truth {true_p:.2f}")],
-            ),
-            (
-                f"{state.head_name}: attention from {here} to {in_prose(state.labels[key])}",
-                [moment.attention[key] for moment in moments],
-                [Level(even, palette.dim, "╌", f"even {even:.2f}")],
-            ),
-        )
-        shown, height = state.subject.model.step, canvas.height // 2
-        markers = [] if shown is None else [Marker(shown, palette.warning, f"step {shown:,}")]
-        last = max(state.run.horizon, moments[-1].step)
-        for index, (heading, values, levels) in enumerate(charts):
-            chart = canvas.part(0, index * height, height=height)
-            chart.line(0, heading, (f"  {values[0]:.3f} → {values[-1]:.3f}", palette.model))
-            points = tuple((moment.step, y) for moment, y in zip(moments, values, strict=True))
-            curves = [Curve(points, palette.model, "•")]
-            plot(
-                chart.part(0, 1), curves, (0, last), levels=levels, markers=markers, y_range=(0, 1)
-            )
+        palette, moments, truth = canvas.palette, _moments(state), state.prediction.choices.truth
+        levels, half, key = [], (canvas.height + 1) // 2, state.key
+        if truth is not None:
+            true_p = truth.get(state.highlight, 0.0)
+            levels.append(Level(true_p, palette.truth, "┈", f"truth {true_p:.2f}"))
+        heading = f"Probability of {state.word(state.highlight)}"
+        _chart(canvas.part(0, 0, height=half), state, heading, [m.p for m in moments], levels)
+        even = 1 / (state.prediction.at + 1)
+        levels = [Level(even, palette.dim, "╌", f"{even:.2f} if spread evenly")]
+        heading = f"Attention of {state.head_name} to {in_prose(state.labels[key])}"
+        _chart(canvas.part(0, half), state, heading, [m.attention[key] for m in moments], levels)
 
     def numbers(self, state: ViewState) -> Numbers:
         return {"across_training": [asdict(moment) for moment in _moments(state)]}
+
+
+def _chart(
+    canvas: Canvas, state: ViewState, heading: str, values: list[float], levels: list[Level]
+) -> None:
+    palette, shown = canvas.palette, state.subject.model.step
+    steps = [moment.step for moment in _moments(state)]
+    canvas.line(0, heading, (f"  {values[0]:.3f} → {values[-1]:.3f}", palette.model))
+    markers = [] if shown is None else [Marker(shown, palette.warning, f"step {shown:,}")]
+    curve = Curve(tuple(zip(steps, values, strict=True)), palette.model, "•")
+    x_range = 0, max(state.run.horizon, steps[-1])
+    plot(canvas.part(0, 1), [curve], x_range, levels=levels, markers=markers, y_range=(0, 1))
 
 
 def _moments(state: ViewState) -> list[Moment]:
