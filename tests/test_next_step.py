@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch.nn import functional as F
 
 import core
 from core.model.sites import Sites
@@ -12,6 +13,7 @@ from core.runs.folder import Control, RunFolder
 from core.runs.next_step import next_step
 from core.runs.settings import Settings
 from tests.helpers import PROMPT, controller_on, driving, inside, resume, screen_of, showing, train
+from tinysql_tui.screen.commands import COMMANDS
 from tinysql_tui.state.subject import PHASES
 
 
@@ -83,10 +85,13 @@ def test_every_phase_shows_its_numbers(request, model):
     expected = {
         "batch": [" ".join(map(state.label, ids[:3])), " ".join(map(state.label, ids[1:4]))],
         "loss": [f"{losses[0]:.1f} {losses[1]:.1f}", f"{step.report.loss:.3f}"],
-        "error": [f"{error[error.abs().argmax()]:+.4f}", "counted"],
+        "error": [f"{error[error.abs().argmax()]:+.5f}", "shared among"],
         "backward": [f"{step.gradients['L0.in']:.2g}", f"{step.gradients['L0.attn.v']:.2g}"],
-        "update": [f"before {weight.before:+.6f}", f"after {weight.after:+.6f}", "plain"],
+        "update": [f"{weight.before:+.6f} − 0.1 ×", f"= {weight.after:+.6f}", "plain"],
         "result": [f"{step.after.next_probs(state.prediction.prompt).max():.5f}", "plain"],
+        "history": [
+            f"largest was {max(logged_step(run, step.number - 1)['layer_grad_norms']):.3g}"
+        ],
     }
     for phase in PHASES:
         controller.subject = controller.subject.but(phase=phase)
@@ -101,9 +106,54 @@ async def test_a_paused_run_shows_each_step_before_it_is_taken(few_queries):
     controller.new_run(Settings(few_queries, "nano", steps=9), Control(paused=True))
     async with driving(controller=controller) as app:
         await app.until("Paused.")
-        await app.press("v", "end", "S")
-        await app.until(lambda: "from step 1 to 2" in app.text and "plain" not in app.text)
+        await app.press("v", "end", "up", "S")
+        await app.until(lambda: "step 2 takes" in app.text and "plain" not in app.text)
         promised = app.text
         await app.press("S")
-        await app.until("from step 2 to 3")
+        await app.until("step 3 takes")
         assert f"{controller.update().lm.next_probs(PROMPT).max():.5f}" in promised
+
+
+@pytest.mark.parametrize("kind", ["queries", "text"])
+def test_the_textbook_step_is_torchs_cross_entropy_and_sgd(kind, few_queries, verse, monkeypatch):
+    monkeypatch.setattr("core.training.recipes.quickest_dtype", lambda _: torch.float32)
+    options = {"queries": {"source": few_queries}, "text": {"source": verse, "context": 8}}[kind]
+    run = train("run", steps=2, clip=0.01, dropout=0.0, **options)
+    shown = next_step(core.load(run, 0), RunFolder(run), textbook=True)
+    assert [one.ids for one in shown.examples] == [one.ids for one in step_of(run, 0).examples]
+    model = core.load(run, 0).model.requires_grad_()
+    rows = [torch.tensor(example.ids) for example in shown.examples]
+    logits = torch.cat([model(row[None, :-1])[0] for row in rows])
+    targets = torch.cat([row[1:] for row in rows])
+    loss = F.cross_entropy(logits, targets)
+    loss.backward()
+    torch.optim.SGD(model.parameters(), lr=0.1).step()
+    torch.testing.assert_close(shown.after.model.state_dict(), model.state_dict())
+    assert shown.losses[1] < shown.losses[0] == pytest.approx(loss.item(), abs=1e-5)
+    places = [place for example in shown.examples for place in example.places]
+    one_hot = F.one_hot(targets, logits.shape[1]).float()
+    assert torch.equal(torch.stack([shown.target(place) for place in places]), one_hot)
+    assert shown.counted and not shown.exact
+
+
+def test_the_textbook_step_follows_the_highlighted_token(run):
+    controller = showing(controller_on(run, "SELECT region FROM"), "step")
+    lm = core.load(run, 0)
+    read, token = lm.token_id("FROM"), lm.token_id("sales")
+    controller.subject = controller.subject.at_snapshot(0).but(highlight=token, phase="error")
+    assert "is shared among" in inside(screen_of(controller))
+    COMMANDS["scale"].action(controller)
+    shown = inside(screen_of(controller))
+    assert (
+        "After “FROM” came “sales”" in shown and "target is 1, so its score is pushed up" in shown
+    )
+
+    examples = [one.ids for one in step_of(run, 0).examples]
+    came = sum(ids[ids.index(read) + 1] == token for ids in examples)
+    expected = sum(lm.next_probs(ids[: ids.index(read) + 1])[token] for ids in examples)
+    controller.subject = controller.subject.but(phase="result")
+    shown = inside(screen_of(controller, (140, 42)))
+    before = lm.next_probs("SELECT region FROM")[token]
+    assert f"takes “sales” from {before:.5f} up to" in shown
+    assert f"followed “FROM” {came} times, where the model expected {expected:.1f}" in shown
+    assert shown.index(f"sales {before:.5f}") < shown.index("customers")

@@ -10,12 +10,13 @@ import torch
 
 import core
 from core.analysis.lens import guesses_from
+from core.analysis.neurons import Context, NeuronProfile
 from core.analysis.source_lines import source_lines
 from core.analysis.stages import stages_of, stream_after
 from core.analysis.walk import Walk
 from tests.helpers import PROMPT, controller_on, driving, inside, screen_of, showing
 from tinysql_tui.drawing.palette import NO_COLOR
-from tinysql_tui.panes.inside.forward import at_stage
+from tinysql_tui.panes.diagram import at_stage
 from tinysql_tui.text.wording import signed
 
 MODELS = ["run", "copy_run", "text_run", "gpt2_folder"]
@@ -94,7 +95,7 @@ def test_every_stage_shows_its_purpose_its_sum_and_its_source(request, model):
             if size[0] >= 80:
                 assert all(word in shown for word in stage.purpose.split())
                 assert re.search(r"core/\w+(/\w+)?\.py:\d+", shown) and "param" in shown
-                assert stage.kind == "id" or shown.count(number) >= 2, shown
+                assert stage.kind in ("id", "embed") or shown.count(number) >= 2, shown
     assert re.search("[+*█]{2}|[-=#]{2}", screen_of(controller, palette=NO_COLOR))
 
 
@@ -109,3 +110,67 @@ async def test_keys_walk_the_stages_pick_a_number_and_list_its_terms(run, lm):
         assert "channel 63" in app.text and f"{query[index]:+.3f}" in app.text
         await app.press("enter", "3", "v", "left", "enter")
         assert "L1 H1 scores" in app.text
+
+
+def test_each_sentence_says_what_the_stage_did_to_this_token(run, lm):
+    controller, seen = showing(controller_on(run), "forward"), lm.activations(PROMPT)
+    ids, lens = lm.encode(PROMPT), core.logit_lens(lm, PROMPT).probs[:, -1]
+    scores = seen["L1.attn.k"][0] @ seen["L1.attn.q"][0, -1] / math.sqrt(lm.config.head_size)
+    best, share = f"“{lm.vocabulary[ids[scores.argmax()]]}”", f"{scores.softmax(0).max():.0%}"
+    guesses = [f"“{lm.vocabulary[row.argmax()]}” ({row.max():.0%})" for row in lens]
+    cosines = torch.cosine_similarity(lm.model.token_embedding, lm.model.token_embedding[ids[-1]])
+    for kind, said in {
+        "id": f"“BY” is just the number {ids[-1]}:",
+        "embed": f"similar list is “{lm.vocabulary[cosines.argsort()[-2]]}”",
+        "q": f"best match that of {best}",
+        "scores": f"key of {best} (what that token offers), with a score of {scores.max():+.1f}",
+        "softmax": f"the most, {share}, to {best}",
+        "values": f"{share} of it comes from {best}",
+        "attn-add": f"goes from {guesses[1]} to",
+        "neurons": f"{(seen['L1.mlp.neurons'][-1] > 0).sum()} of {lm.config.neurons} neurons fire",
+        "mlp-add": f"to {guesses[2]}.",
+        "probs": f"“region”, with a probability of {lens[-1].max():.1%}",
+    }.items():
+        controller.subject = controller.subject.but(stage=kind, layer=1)
+        assert said in inside(screen_of(controller))
+
+
+def test_a_short_pane_keeps_a_term_of_the_score(run, lm):
+    controller, seen = showing(controller_on(run), "query-key"), lm.activations(PROMPT)
+    controller.subject = controller.subject.but(key=2)
+    products = seen["L0.attn.q"][0, -1] * seen["L0.attn.k"][0, 2]
+    largest = int(products.abs().argmax())
+    for height in range(18, 25):
+        shown = inside(screen_of(controller, (80, height)))
+        assert f"channel {largest} " in shown and signed(products[largest].item()) in shown
+        assert "÷ √16" in shown
+
+
+def test_the_lens_names_the_layer_from_which_the_answer_stays_the_best(run, lm):
+    best = core.logit_lens(lm, PROMPT).probs[:, -1].argmax(-1).tolist()
+    layer = next(n for n in range(len(best)) if set(best[n:]) == {lm.token_id("region")}) - 1
+    controller = showing(controller_on(run), "lens")
+    said = f"layer {layer} that changes the best guess from “{lm.vocabulary[best[layer]]}”"
+    assert said in inside(screen_of(controller))
+    controller.subject = controller.subject.but(highlight=lm.token_id("qty"))
+    assert "guesses “region”, not “qty”" in inside(screen_of(controller))
+
+
+@pytest.mark.parametrize(
+    ("texts", "said"),
+    [
+        (
+            ["a GROUP BY", "b GROUP BY", "c LIMIT 5"],
+            "2 of its 3 strongest firings are on “GROUP BY”",
+        ),
+        (
+            ["a GROUP BY x", "b GROUP BY y"],
+            "2 of its 2 strongest firings come right after “GROUP BY”",
+        ),
+        ([], "never fired"),
+    ],
+)
+def test_a_neuron_is_described_by_what_its_strongest_firings_share(run, monkeypatch, texts, said):
+    profile = NeuronProfile([Context(text.split(), 1.0) for text in texts], [], [], None, 0, 0, 9)
+    monkeypatch.setattr(core, "describe_neuron", lambda *_, **__: profile)
+    assert said in inside(screen_of(showing(controller_on(run), "neurons"), (140, 42)))

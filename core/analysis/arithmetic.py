@@ -52,7 +52,7 @@ class Arithmetic:
             return [*self._terms(list(range(count))), *bias]
         largest = values.abs().topk(max(0, room - 1)).indices
         rest = (values.sum() - values[largest].sum()).item()
-        others = Term(f"{count - len(largest):,} smaller terms", (), rest)
+        others = Term(f"the other {count - len(largest):,}, added up", (), rest)
         return [*self._terms(largest.tolist()), others, *bias]
 
     def _terms(self, chosen: list[int]) -> list[Term]:
@@ -101,13 +101,14 @@ def turned(x: Tensor, angles: Tensor, channel: int) -> Arithmetic:
 
 def scored(query: Tensor, key: Tensor) -> Arithmetic:
     products = Arithmetic("query × key, channel by channel", "channel {}".format, query, key)
-    return products.followed_by(f"÷ √{len(query)}", products.total / math.sqrt(len(query)))
+    size = len(query)
+    return products.followed_by(f"÷ √{size}, to keep it small", products.total / math.sqrt(size))
 
 
 def softmaxed(scores: Tensor, noun: str, labels: Sequence[str], index: int) -> Arithmetic:
     """Taking the top score from all changes no share, and keeps the powers small."""
     powers = (scores.double() - scores.max()).exp()
-    summed = Arithmetic(f"e^({noun} − the top {noun}), as a share", labels.__getitem__, powers)
+    summed = Arithmetic(f"each token counts e^({noun} − top {noun})", labels.__getitem__, powers)
     return summed.followed_by(
         f"its {powers[index]:.3g} ÷ total", powers[index].item() / summed.total
     )

@@ -66,10 +66,8 @@ def neuron_effects(
     sites = [f"L{at}.mlp.neurons" for at in range(lm.config.layers)]
     slopes, seen = slopes_at(lm, ids, lambda logits: logits[index] - logits[rival], sites)
     activations = torch.cat(list(seen.values()))  # [layers, T, hidden]
-    fired, guessed = (
-        activations[:, -1].flatten(),
-        (activations * torch.cat(list(slopes.values()))).sum(1).flatten(),
-    )
+    fired = activations[:, -1].flatten()
+    guessed = (activations * torch.cat(list(slopes.values()))).sum(1).flatten()
     count = min(SHORTLIST, hidden)
     among = 1 if layer is None else torch.arange(len(fired)) // hidden == layer
     tops = (((values.abs() + 1) * among).topk(count).indices for values in (fired, guessed))
@@ -97,9 +95,8 @@ def describe_neuron(
     contexts: dict[tuple[int, ...], float] = {}
     for place in values.abs().argsort(descending=True).tolist():
         ids, at = places[place]
-        contexts.setdefault(
-            tuple(ids[max(0, at + 1 - CONTEXT_LENGTH) : at + 1]), values[place].item()
-        )
+        context = tuple(ids[max(0, at + 1 - CONTEXT_LENGTH) : at + 1])
+        contexts.setdefault(context, values[place].item())
         if len(contexts) == CONTEXTS:
             break
     typical = lm.intact.read(inputs[0], lm.stream_sites[-1])[lm.stream_sites[-1]][-1]
@@ -137,10 +134,8 @@ def _label(
     lm: LanguageModel, places: Sequence[tuple[Sequence[int], int]], values: Tensor
 ) -> tuple[str | None, float, float]:
     """A strong firing is one above half of the neuron's strongest."""
-    words, strong = (
-        lm.vocabulary,
-        (values.abs() > values.abs().max() / 2).tolist() if len(values) else [],
-    )
+    words = lm.vocabulary
+    strong = (values.abs() > values.abs().max() / 2).tolist() if len(values) else []
     kinds = {token: kind for kind, tokens in lm.task.groups.items() for token in tokens}
     seen: Counter[str] = Counter()
     fired: Counter[str] = Counter()

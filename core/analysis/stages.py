@@ -24,116 +24,40 @@ class Stage(NamedTuple):
 
     @property
     def by_head(self) -> bool:
-        return self.kind in (
-            "q",
-            "k",
-            "v",
-            "turn-q",
-            "turn-k",
-            "scores",
-            "mask",
-            "softmax",
-            "values",
-        )
+        return self.output.startswith("attn.") and self.output not in ("attn.norm", "attn.out")
 
 
-_SCALE = "Rescales the stream to a standard size"
 # kind: (label, the site it makes, what it is for)
 _KINDS = {
-    "id": ("id", "", "The model reads no text. A token is just its number in the vocabulary."),
-    "embed": (
-        "embedding",
-        "embed.token",
-        "The id picks a row of a learned table: all that the model knows of this token alone.",
-    ),
-    "position": (
-        "position",
-        "L0.in",
-        "Adds a learned row for the token's place, so that order matters. The sum starts the"
-        " residual stream.",
-    ),
-    "attn-norm": ("norm", "attn.norm", f"{_SCALE} before attention reads it."),
-    "q": ("q", "attn.q", "The query: what this token is looking for."),
-    "k": ("k", "attn.k", "The key: what this token shows to any that is looking."),
-    "v": ("v", "attn.v", "The value: what this token hands to any that attends to it."),
-    "turn-q": (
-        "turn q",
-        "attn.q",
-        "Turns each pair of the query's channels, the further the later the token stands.",
-    ),
-    "turn-k": (
-        "turn k",
-        "attn.k",
-        "Turns the key alike, so that a score depends on how far apart two tokens are.",
-    ),
-    "scores": (
-        "scores",
-        "attn.scores",
-        "This token's query meets each token's key. The better they line up, the higher it scores.",
-    ),
-    "mask": (
-        "mask",
-        "attn.scores",
-        "Later tokens get minus infinity, since a token must not see what it is to predict.",
-    ),
-    "softmax": (
-        "softmax",
-        "attn.weights",
-        "Turns the scores into weights that add up to 1. These are the head's attention.",
-    ),
-    "values": (
-        "values",
-        "attn.heads",
-        "Averages the tokens' values by those weights. This is how one token learns of another.",
-    ),
-    "attn-out": (
-        "project",
-        "attn.out",
-        "Lays all the heads' results side by side, and turns them into a change to the stream.",
-    ),
-    "attn-add": ("add", "mid", "Adds attention's change to the stream. What was there is kept."),
-    "mlp-norm": ("norm", "mlp.norm", f"{_SCALE} before the MLP reads it."),
-    "mlp-up": ("up", "mlp.pre", "Each neuron measures how well the stream matches its pattern."),
-    "mlp-linear": (
-        "linear",
-        "mlp.linear",
-        "A second measure for each neuron: what it is to pass on.",
-    ),
-    "neurons": (
-        "neurons",
-        "mlp.neurons",
-        "A good match gets through and a poor one is shut off, so the MLP can act on conditions.",
-    ),
-    "mlp-down": (
-        "down",
-        "mlp.out",
-        "Each neuron that fired writes its own pattern. Together they are a change to the stream.",
-    ),
-    "mlp-add": ("add", "out", "Adds the MLP's change to the stream. What was there is kept."),
-    "final-norm": ("norm", "final.norm", f"{_SCALE}, one last time."),
-    "logits": (
-        "logits",
-        "logits",
-        "Scores every token of the vocabulary, by how well the stream matches its learned row.",
-    ),
-    "copy-scores": (
-        "scores",
-        "copy.scores",
-        "The copy head's query meets each token's key, to choose a token to repeat.",
-    ),
-    "copy-softmax": (
-        "softmax",
-        "copy.weights",
-        "Turns those scores into the chance of copying each token so far.",
-    ),
+    "id": ("id", "", "The model reads no text, only these numbers."),
+    "embed": ("embedding", "embed.token", "Tokens that are used alike learn like lists."),
+    "position": ("position", "L0.in", "Lets the model tell the order of the tokens."),
+    "attn-norm": ("norm", "attn.norm", "Keeps what attention reads at a steady size."),
+    "q": ("q", "attn.q", "A query is what a token is looking for."),
+    "k": ("k", "attn.k", "A key is what a token can be found by."),
+    "v": ("v", "attn.v", "A value is what a token has to tell."),
+    "turn-q": ("turn q", "attn.q", "Lets a score depend on how far apart two tokens are."),
+    "turn-k": ("turn k", "attn.k", "Keys are turned just as queries are."),
+    "scores": ("scores", "attn.scores", "The higher a token scores, the more it is looked at."),
+    "mask": ("mask", "attn.scores", "A token must not see what it is to predict."),
+    "softmax": ("softmax", "attn.weights", "Makes the scores positive, and add up to 1."),
+    "values": ("values", "attn.heads", "This is how one token learns of another."),
+    "attn-out": ("project", "attn.out", "Turns the heads' findings into the stream's terms."),
+    "attn-add": ("add", "mid", "The stream is a running sum: what was there is kept."),
+    "mlp-norm": ("norm", "mlp.norm", "Keeps what the MLP reads at a steady size."),
+    "mlp-up": ("up", "mlp.pre", "The MLP works on what this token has gathered."),
+    "mlp-linear": ("linear", "mlp.linear", "Keeps what a neuron says apart from when it fires."),
+    "neurons": ("neurons", "mlp.neurons", "Lets the MLP act only if a pattern is there."),
+    "mlp-down": ("down", "mlp.out", "Turns the firings into the stream's terms."),
+    "mlp-add": ("add", "out", "The stream is a running sum: what was there is kept."),
+    "final-norm": ("norm", "final.norm", "Keeps what the guess is made from at a steady size."),
+    "logits": ("logits", "logits", "Each token has a learned pattern to match."),
+    "copy-scores": ("scores", "copy.scores", "The copy head chooses a token to repeat."),
+    "copy-softmax": ("softmax", "copy.weights", "Gives each token its chance of being copied."),
     "copy-gate": ("gate", "copy.gate", "How much to trust copying, from 0 to 1."),
-    "probs": (
-        "probabilities",
-        "logits",
-        "Softmax turns the logits into the chance of each token coming next.",
-    ),
+    "probs": ("probabilities", "logits", "Softmax makes the logits positive, and add up to 1."),
 }
-_MIXING = "The gate mixes the copy head's guess with the softmax of the logits."
+_MIXING = "The gate mixes copying with the logits' own guess."
 KINDS = tuple(_KINDS)
 
 
@@ -169,20 +93,11 @@ def _changes(config: ModelConfig) -> dict[str, dict[str, Any] | None]:
     if config.positions == "rotary":
         changes |= {kind: {"output": f"attn.plain_{kind}"} for kind in "qk"}
     if config.mlp == "gated":
-        changes["neurons"] = {
-            "purpose": (
-                "Each match is a gate: it decides how much of the second measure gets through."
-            )
-        }
+        changes["neurons"] = {"purpose": "Each match is a gate on the neuron's second measure."}
     if config.parallel:
-        changes["mlp-add"] = {
-            "purpose": "Attention and the MLP read the same stream, and both add to it here."
-        }
+        changes["mlp-add"] = {"purpose": "Attention and the MLP both add to the stream here."}
     if not config.residual:
-        replacing = {
-            "label": "replace",
-            "purpose": "With no residual, the change replaces the stream. What was there is lost.",
-        }
+        replacing = {"label": "replace", "purpose": "With no residual, what was there is lost."}
         changes |= {"attn-add": replacing, "mlp-add": replacing}
     if not config.neurons:
         changes["attn-add"] = (changes.get("attn-add") or {}) | {"output": "out"}

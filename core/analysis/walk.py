@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import torch
@@ -49,26 +50,20 @@ class Walk:
     def __init__(self, lm: LanguageModel, ids: Sequence[int], at: int, layer: int) -> None:
         self.lm, self.at, self.ids = lm, at, list(ids[: at + 1 + AHEAD])
         self.tokens = [lm.vocabulary[index] for index in self.ids]
-        wanted = (
-            f"L{layer}.*",
-            "embed.*",
-            "final.*",
-            "copy.*",
-            "logits",
-            "L0.in",
-            lm.stream_sites[-1],
-        )
-        self._seen = last_rows(lm, self.ids, len(self.ids) - max(0, at - BEHIND), *wanted)
+        ends = "embed.*", "L0.in", lm.stream_sites[-1], "final.*", "copy.*", "logits"
+        kept = len(self.ids) - max(0, at - BEHIND)
+        self._seen = last_rows(lm, self.ids, kept, f"L{layer}.*", *ends)
         self._row = at - len(self.ids)  # the cursor's, counted from the end
         self.nbytes = sum(value.nbytes for value in self._seen.values())
 
     @torch.no_grad()
     def working(self, stage: Stage, head: int, key: int | None = None) -> Working:
         """`key` is the position whose key, or value, is shown beside the cursor's query."""
+        head = head if stage.by_head else 0
         if stage.layer is None and not stage.kind.startswith("copy"):
             plain = self._at_either_end(stage)
         elif stage.by_head or stage.kind.startswith("copy"):
-            plain = self._in_a_head(stage, head * stage.by_head, self.at if key is None else key)
+            plain = self._in_a_head(stage, head, self.at if key is None else key)
         else:
             plain = self._in_a_layer(stage)
         edits = [*map(self.lm.edit_for, self.lm.knockouts), *self.lm.edits]
@@ -76,7 +71,7 @@ class Walk:
 
         def arithmetic(index: int) -> Arithmetic:
             found = plain.arithmetic(index)
-            if units & {None, head * stage.by_head if len(plain.output.shape) == 3 else index}:
+            if units & {None, head if len(plain.output.shape) == 3 else index}:
                 return found.followed_by("switched off", plain.output.values[index].item())
             return found
 
@@ -105,30 +100,19 @@ class Walk:
                 return _norm(stream, model.final_norm, vector("normed", "final.norm"))
             case "logits":
                 x, output = self._read_by("final"), vector("logits", stage.site, "token")
-                own = (
-                    model.output_weight,
-                    model.output_bias,
-                )  # tied weights were counted at the start
+                own = model.output_weight, model.output_bias  # tied ones were counted at the start
                 count = sum(weights.numel() for weights in own if weights is not None)
-                return Working(
-                    [x],
-                    output,
-                    count,
-                    lambda i: linear(x.values, model.unembedding, own[1], i, "channel"),
-                )
+                matched = partial(linear, x.values, model.unembedding, own[1], noun="channel")
+                return Working([x], output, count, matched)
         return self._probabilities()
 
     def _probabilities(self) -> Working:
         logits, names = self._vector("logits", "logits", "token"), self.lm.vocabulary
         output = Vector("chances", logits.shape, logits.rows.softmax(-1), "token")
         if not self.lm.config.copy_head:
-            return Working(
-                [logits], output, 0, lambda i: softmaxed(logits.values, "logit", names, i)
-            )
-        logits, copied = (
-            self._vector(n, f"copy.{site}", "token")
-            for n, site in (("logits", "logits"), ("copied", "out"))
-        )
+            return Working([logits], output, 0, partial(softmaxed, logits.values, "logit", names))
+        logits = self._vector("logits", "copy.logits", "token")
+        copied = self._vector("copied", "copy.out", "token")
         gate = self._vector("gate", "copy.gate").values
 
         def mixed(i: int) -> Arithmetic:
@@ -144,7 +128,7 @@ class Walk:
 
     def _in_a_layer(self, stage: Stage) -> Working:
         block, config = self.lm.model.block(stage.layer or 0), self.lm.config
-        before_mlp = "mid" if config.has_mid else "in"
+        mlp, before_mlp = stage.local("mlp"), "mid" if config.has_mid else "in"
 
         def vector(name: str, site: str = stage.output) -> Vector:
             axis: Axis = "neuron" if site in ("mlp.pre", "mlp.linear", "mlp.neurons") else "channel"
@@ -159,16 +143,14 @@ class Walk:
                 joined = Vector("heads", shape, heads[:, self._row].flatten()[None])
                 return _linear(joined, block.attention.out, vector("change"))
             case "attn-add":
-                kept = [vector("stream", "in")] * config.residual
+                kept = [vector("stream", "in")] if config.residual else []
                 return _sum([*kept, vector("change", "attn.out")], vector("stream"))
             case "mlp-norm":
                 return _norm(vector("stream", before_mlp), block.mlp_norm, vector("normed"))
             case "mlp-up":
-                return _linear(self._read_by(stage.local("mlp")), block.mlp_up, vector("matches"))
+                return _linear(self._read_by(mlp), block.mlp_up, vector("matches"))
             case "mlp-linear":
-                return _linear(
-                    self._read_by(stage.local("mlp")), block.mlp_linear, vector("measures")
-                )
+                return _linear(self._read_by(mlp), block.mlp_linear, vector("measures"))
             case "neurons":
                 measures = [vector("measures", "mlp.linear")] if config.mlp == "gated" else []
                 return _activated(
@@ -176,8 +158,9 @@ class Walk:
                 )
             case "mlp-down":
                 return _linear(vector("neurons", "mlp.neurons"), block.mlp_down, vector("change"))
-        kept = [vector("stream", before_mlp)] * config.residual
-        kept += [vector("attended", "attn.out")] * config.parallel
+        kept = [vector("stream", before_mlp)] if config.residual else []
+        if config.parallel:
+            kept.append(vector("attended", "attn.out"))
         return _sum([*kept, vector("change", "mlp.out")], vector("stream"))
 
     def _read_by(self, reader: str) -> Vector:
@@ -208,13 +191,10 @@ class Walk:
                 ),
             )
         if stage.kind.startswith("turn"):
-            x, angles = (
-                vector(names[stage.kind[-1]], f"plain_{stage.kind[-1]}"),
-                self.at * frequencies(config),
-            )
-            return Working(
-                [x], vector("turned", stage.kind[-1]), 0, lambda i: turned(x.values, angles, i)
-            )
+            x = vector(names[stage.kind[-1]], f"plain_{stage.kind[-1]}")
+            angles = self.at * frequencies(config)
+            output = vector("turned", stage.kind[-1])
+            return Working([x], output, 0, partial(turned, x.values, angles))
         if stage.kind == "copy-gate":
             assert model.copy_head
             x, gate = self._read_by("final"), model.copy_head.gate
@@ -223,10 +203,8 @@ class Walk:
             return Working([x], self._vector("gate", stage.site), _count(gate), lambda _: squashed)
 
         query, keys = vector("query", "q"), self._seen[f"{prefix}.k"][head]
-        masked, weights = (
-            vector("masked", "scores", "position"),
-            vector("weights", "weights", "position"),
-        )
+        masked = vector("masked", "scores", "position")
+        weights = vector("weights", "weights", "position")
         raw = Vector(
             "scores", masked.shape, query.rows @ keys.T / math.sqrt(keys.shape[-1]), "position"
         )
@@ -244,23 +222,18 @@ class Walk:
 
                 return Working([raw], masked, 0, hidden)
             case "softmax" | "copy-softmax":
-                return Working(
-                    [masked],
-                    weights,
-                    0,
-                    lambda i: softmaxed(masked.values, "score", self.tokens, i),
-                )
+                shared_out = partial(softmaxed, masked.values, "score", self.tokens)
+                return Working([masked], weights, 0, shared_out)
         values, seen = self._seen[f"{prefix}.v"][head], slice(self.at + 1)
 
         def averaged(i: int) -> Arithmetic:
-            formula = "each token's weight × its value"
+            formula = "each token's share × its value"
             return Arithmetic(
                 formula, self.tokens.__getitem__, weights.values[seen], values[seen, i]
             )
 
-        return Working(
-            [weights, vector("value", "v", at=key)], vector("average", "heads"), 0, averaged
-        )
+        inputs = [weights, vector("value", "v", at=key)]
+        return Working(inputs, vector("average", "heads"), 0, averaged)
 
     def _vector(
         self, name: str, site: str, axis: Axis = "channel", head: int = 0, at: int | None = None
@@ -289,9 +262,8 @@ def _norm(x: Vector, norm: Norm, output: Vector) -> Working:
 
 
 def _linear(x: Vector, layer: nn.Linear, output: Vector) -> Working:
-    return Working(
-        [x], output, _count(layer), lambda i: linear(x.values, layer.weight, layer.bias, i, x.axis)
-    )
+    arithmetic = partial(linear, x.values, layer.weight, layer.bias, noun=x.axis)
+    return Working([x], output, _count(layer), arithmetic)
 
 
 def _activated(inputs: list[Vector], activation: str, output: Vector) -> Working:

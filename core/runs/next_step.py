@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from core.checkpoints.snapshot import read_tensors
-from core.data.batches import Batch
+from core.data.batches import Batch, answers
 from core.errors import TinySQLError
 from core.language_model import LanguageModel
 from core.model.sites import Sites
@@ -46,6 +46,7 @@ class NextStep:
     number: int
     exact: bool  # whether it is the trainer's own, or a plain gradient step in its place
     ended: bool  # whether the run stopped short of it
+    counted: bool  # whether the real recipe shares each target among the tokens that can follow
     report: StepReport
     rate: float
     clipped_by: float
@@ -68,6 +69,23 @@ class NextStep:
         shares = self.lesson.weights[mine] / self.lesson.weights[mine].sum()
         return torch.zeros_like(self.probs[0]).index_add(0, self.lesson.targets[mine], shares)
 
+    def came_and_expected(self, last: int, token: int) -> tuple[float, float]:
+        """How often `token` was the target after `last`, and how often the model guessed it."""
+        lesson = self.lesson
+        weights = lesson.weights * (lesson.ids.flatten()[lesson.places] == last)
+        came = weights[lesson.targets == token].sum()
+        return came.item(), (weights @ self.probs[lesson.places, token]).item()
+
+
+class _Textbook(Trainer):
+    """It reads the same examples, and each target is the one token that came next."""
+
+    def next_batch(self) -> tuple[Batch, Batch]:
+        batch, _ = super().next_batch()
+        if batch.positions is not None:  # packed: records that begin alike share their targets
+            batch = answers(batch.records, mark=batch.records[0][0])
+        return batch, batch
+
 
 class _Gradients(Sites):
     """Notes the size of the gradient at each site, as it flows back through."""
@@ -84,25 +102,29 @@ class _Gradients(Sites):
         value.register_hook(lambda grad: self.norms.update({name: grad.float().norm().item()}))  # type: ignore[no-untyped-call]
 
 
-def next_step(lm: LanguageModel, run: RunFolder, progress: Progress | None = None) -> NextStep:
+def next_step(
+    lm: LanguageModel, run: RunFolder, progress: Progress | None = None, textbook: bool = False
+) -> NextStep:
     """`lm` is one of the run's models. Nothing in the run's folder is changed."""
     lm, settings = lm.intact, run.read_record().settings
     corpus = _dataset(lm.task, lm.config.context).corpus
     if progress:
         progress(0.5)
     plan = settings.plan(corpus.vocab_size, corpus.longest)
-    trainer = Trainer(plan, corpus, torch.device("cpu"))
-    exact = _restore(trainer, lm, run) and trainer.step < plan.steps
+    if textbook:
+        plan = replace(plan, clip=0)
+    trainer = (_Textbook if textbook else Trainer)(plan, corpus, torch.device("cpu"))
+    exact = _restore(trainer, lm, run) and trainer.step < plan.steps and not textbook
     if not exact:
         trainer.optimizers = [GradientDescent(list(trainer.model.parameters()), PLAIN_RATE)]
+    _, real = Trainer.next_batch(trainer)
     batch, lesson = trainer.next_batch()
     sites = _Gradients()
     report = trainer.advance(sites)
     after = replace(lm, model=trainer.model.eval(), step=trainer.step)
     logits = sites.seen["logits"].float()  # with no rows for the tokens before any answer
-    log_probs = (
-        F.pad(logits, (0, 0, batch.ids.shape[1] - logits.shape[1], 0)).flatten(0, 1).log_softmax(-1)
-    )
+    logits = F.pad(logits, (0, 0, batch.ids.shape[1] - logits.shape[1], 0))
+    log_probs = logits.flatten(0, 1).log_softmax(-1)
     losses = [
         batch.cross_entropy(model.run(batch.ids, positions=batch.positions, visible=batch.visible))
         for model in (lm, after)
@@ -111,6 +133,7 @@ def next_step(lm: LanguageModel, run: RunFolder, progress: Progress | None = Non
         trainer.step,
         exact,
         trainer.step > plan.steps,
+        real.positions is not None or len(real.targets) > real.ids.numel(),
         report,
         report.lr if exact else PLAIN_RATE,
         min(1.0, plan.clip / report.grad_norm) if plan.clip and report.grad_norm else 1.0,

@@ -13,6 +13,7 @@ from core.language_model import LanguageModel
 from core.model.sampling_options import Sampling
 from core.tasks.grammar import Standing
 from tinysql_tui.drawing.bars import bar
+from tinysql_tui.drawing.canvas import flow
 from tinysql_tui.text.printable import token_label
 from tinysql_tui.text.wording import aligned, fit, head_name, probability, shapes
 
@@ -45,18 +46,15 @@ def explain(lm: LanguageModel, ids: list[int], token: int | None) -> Iterator[st
     for layer, head in lm.heads:
         weights = trace.head(layer, head)[-1].tolist()
         top = heapq.nlargest(3, range(len(ids)), key=weights.__getitem__)
-        rows.append(
-            [
-                head_name(lm.config, layer, head),
-                *(f"{weights[at]:.3f} {labels[at]} @{at}" for at in top),
-            ]
-        )
+        looks = [f"{weights[at]:.3f} {labels[at]} @{at}" for at in top]
+        rows.append([head_name(lm.config, layer, head), *looks])
     yield from (f"  {line}" for line in aligned(rows))
 
 
 def _walk(lm: LanguageModel, ids: list[int], last: str) -> Iterator[str]:
     walk, stages = Walk(lm, ids, len(ids) - 1, layer=0), stages_of(lm.config)
     yield f"\nThe forward pass of {last}. Layer 0 is in full, and the others work alike"
+    yield f"  A shape of {len(ids)}×{lm.config.width} is that many tokens × numbers for each."
     guesses = guesses_from(lm, ids, tuple({stream_after(stage, lm.config) for stage in stages}))
     rows = [["stage", "shapes", "parameters", "if it stopped here"]]
     for stage in stages:
@@ -67,10 +65,12 @@ def _walk(lm: LanguageModel, ids: list[int], last: str) -> Iterator[str]:
             working = walk.working(stage, head=0)
             name = stage.kind if stage.layer is None else f"L0 {stage.kind}"
             sizes = shapes([vector.shape for vector in working.inputs], working.output.shape)
+            if stage.kind == "id":
+                sizes = f"text → {len(ids)} ids"
             count = f"{working.parameters:,}" if working.parameters else ""
         p, token = guesses[after := stream_after(stage, lm.config)].max(-1)
         guess = f"{token_label(lm.vocabulary[int(token)])} {probability(p.item()).strip()}"
-        rows.append([name, sizes, count, guess * (stage.site == after)])
+        rows.append([name, sizes, count, guess if stage.site == after else ""])
     yield from (f"  {line}" for line in aligned(rows))
 
 
@@ -80,7 +80,7 @@ def _distribution(lm: LanguageModel, ids: list[int], last: str, logits: Tensor) 
     yield f"\nThe token after {last}: {plain.bits:.2f} bits of doubt"
     if plain.standing not in (None, Standing.IN_GRAMMAR):
         yield f"  This prefix is {plain.standing}, so it has no truth."
-    rows = [["token", *(f"T={t:g}" for t in TEMPERATURES), "truth" * bool(plain.truth), ""]]
+    rows = [["token", *(f"T={t:g}" for t in TEMPERATURES), "truth" if plain.truth else "", ""]]
     order = plain.order.tolist()
     count = max(IN_FULL, len(plain.truth or ()))
     for token in order[:count]:
@@ -99,10 +99,5 @@ def _distribution(lm: LanguageModel, ids: list[int], last: str, logits: Tensor) 
 
 
 def _filled(items: list[str]) -> Iterator[str]:
-    line = ""
-    for item in items:
-        if line and len(line) + len(item) > 77:
-            yield line
-            line = ""
-        line += f"  {item}"
-    yield line
+    for line in flow([len(item) + 2 for item in items], 79):
+        yield "".join(f"  {items[at]}" for at in line)

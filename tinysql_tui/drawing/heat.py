@@ -22,7 +22,6 @@ class Strip(NamedTuple):
 
     size: int
     width: int
-    halves: bool  # whether a cell can show two colours
 
     @property
     def pitch(self) -> int:
@@ -31,22 +30,18 @@ class Strip(NamedTuple):
 
     @property
     def group(self) -> int:
-        """Numbers that share a patch of colour. The largest of them is shown."""
-        return math.ceil(self.size / (max(1, self.width) * (1 + self.halves)))
+        """Numbers that share a cell. The largest of them is shown."""
+        return math.ceil(self.size / max(1, self.width))
 
     @property
     def used(self) -> int:
         return self.x(self.size - 1) + max(1, self.pitch)
 
     def x(self, index: int) -> int:
-        return index * self.pitch if self.pitch else index // (self.group * (1 + self.halves))
+        return index * self.pitch if self.pitch else index // self.group
 
     def number_at(self, x: int) -> int:
-        return x // self.pitch if self.pitch else x * self.group * (1 + self.halves)
-
-
-def strip_for(canvas: Canvas, count: int) -> Strip:
-    return Strip(count, canvas.width, canvas.palette.smooth)
+        return x // self.pitch if self.pitch else x * self.group
 
 
 def largest(values: Tensor) -> float:
@@ -55,7 +50,7 @@ def largest(values: Tensor) -> float:
 
 def draw_heat(canvas: Canvas, rows: Tensor, full: float) -> None:
     """A strip for each of `rows` [R, N], in which ±`full` is the strongest colour."""
-    strip, palette = strip_for(canvas, rows.shape[1]), canvas.palette
+    strip, palette = Strip(rows.shape[1], canvas.width), canvas.palette
     if strip.group > 1:
         padded = rows.new_zeros(len(rows), -(-rows.shape[1] // strip.group) * strip.group)
         padded[:, : rows.shape[1]] = rows
@@ -65,22 +60,17 @@ def draw_heat(canvas: Canvas, rows: Tensor, full: float) -> None:
     levels = (scaled.sign() * scaled.abs() ** 0.75 * LEVELS).round().long()
     levels[rows.isinf()] = LEVELS + 1
     for y, row in enumerate(levels.tolist()):
-        if strip.pitch or not strip.halves:
-            cells = [_whole(palette, level) for level in row for _ in range(max(1, strip.pitch))]
-        else:
-            pairs = zip(row[::2], [*row[1::2], 0], strict=False)
-            cells = [_halves(palette, *pair) for pair in pairs]
-        canvas.paint(y, cells)
+        canvas.paint(y, [_cell(palette, level) for level in row for _ in range(strip.pitch or 1)])
 
 
 def ink_on(palette: Palette, value: float, full: float) -> Ink:
     """For writing a number over its own colour."""
     level = round(math.copysign(min(1, abs(value) / (full or 1)) ** 0.75 * LEVELS, value))
-    return _whole(palette, level)[1]
+    return _cell(palette, level)[1]
 
 
 @cache
-def _whole(palette: Palette, level: int) -> tuple[str, Ink]:
+def _cell(palette: Palette, level: int) -> tuple[str, Ink]:
     if level > LEVELS:
         return MASKED, palette.faint
     if not palette.smooth:
@@ -88,13 +78,6 @@ def _whole(palette: Palette, level: int) -> tuple[str, Ink]:
         return glyph, palette.model if level > 0 else palette.warning
     text = palette.page.background if abs(level) > LEVELS * 0.6 else palette.page.color
     return " ", Ink(text, _colour(palette, level))
-
-
-@cache
-def _halves(palette: Palette, left: int, right: int) -> tuple[str, Ink]:
-    if left > LEVELS:
-        return _whole(palette, left)
-    return "▌", Ink(_colour(palette, left), _colour(palette, right * (right <= LEVELS)))
 
 
 def _colour(palette: Palette, level: int) -> str:

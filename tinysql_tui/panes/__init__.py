@@ -6,9 +6,7 @@ from tinysql_tui.panes.attention.heads import Heads
 from tinysql_tui.panes.attention.matrix import Matrix
 from tinysql_tui.panes.attention.tokens import Tokens
 from tinysql_tui.panes.inside.forward import Forward
-from tinysql_tui.panes.inside.gradients import Gradients
 from tinysql_tui.panes.inside.lens import Lens
-from tinysql_tui.panes.inside.neighbours import Neighbours
 from tinysql_tui.panes.inside.neurons import Neurons
 from tinysql_tui.panes.inside.why import Why
 from tinysql_tui.panes.next_token.bars import Bars
@@ -30,7 +28,6 @@ VIEWS: dict[str, View] = {
         *(Bars(), Map(), Text()),
         *(Tokens(), Matrix(), Heads()),
         *(Forward(), Why(), Lens(), Neurons()),
-        *(Neighbours(), Gradients()),
     )
 }
 # Names that lead to a place inside a view: the view, and what is set there.
@@ -40,6 +37,8 @@ FOLDED: dict[str, tuple[str, dict[str, Any]]] = {
     "patching": ("why", {"evidence": "patching"}),
     "attribution": ("why", {"evidence": "attribution"}),
     "query-key": ("forward", {"stage": "scores", "mean": False}),
+    "neighbours": ("forward", {"stage": "embed"}),
+    "gradients": ("step", {"phase": "history"}),
 }
 
 

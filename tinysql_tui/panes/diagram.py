@@ -1,8 +1,8 @@
 """The whole model as a diagram, with the residual stream as its spine and one layer opened up."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from itertools import groupby
+from itertools import groupby, pairwise, product
 from typing import NamedTuple
 
 from core.analysis.stages import Stage
@@ -21,7 +21,7 @@ _ROWS = (
     "mlp-up mlp-linear neurons",
     "mlp-down mlp-add",
     "final-norm logits",
-    "copy-scores copy-softmax copy-gate",
+    "copy-scores copy-softmax",
 )
 _ROW_OF = {kind: row for row in _ROWS for kind in row.split()}
 _SPINE = {"id": "●", "embed": "●", "position": "⊕", "final-norm": "║", "logits": "║", "probs": "▼"}
@@ -35,19 +35,20 @@ class Row(NamedTuple):
     folded: bool = False  # whether it stands for whole layers
 
 
+def at_stage(subject: Subject, stage: Stage) -> Subject:
+    layer = subject.layer if stage.layer is None else stage.layer
+    return subject.but(stage=stage.kind, layer=layer, mean=False, number=None, scroll=0)
+
+
 def draw_diagram(
-    canvas: Canvas,
-    stages: list[Stage],
-    layer: int,
-    head: str,
-    chosen: Stage | None,
-    click: Callable[..., Subject],
+    canvas: Canvas, stages: list[Stage], layer: int, head: str, chosen: Stage | None
 ) -> list[Stage]:
     """Returns the last stage of each row that was drawn."""
     palette = canvas.palette
-    layouts = (_rows(stages, layer, head, *how) for how in ((0, 0), (0, 1), (1, 0), (1, 1)))
-    rows = next((rows for rows in layouts if len(rows) <= canvas.height), None)
-    rows = rows or _rows(stages, layer, head, 1, 1)
+    for share_rows, fold_many in product((False, True), repeat=2):
+        rows = _rows(stages, layer, head, share_rows, fold_many)
+        if len(rows) <= canvas.height:
+            break
     unbroken = all(stage.label != "replace" for stage in stages)
     focus = next((y for y, row in enumerate(rows) if chosen in row.stages), 0)
     shown = [rows[at] for at in window(len(rows), canvas.height, focus)]
@@ -56,16 +57,16 @@ def draw_diagram(
         x = canvas.put(0, y, spine, palette.model.strong)
         canvas.put(x, y, row.spine[1:], palette.dim)
         x = canvas.put(4, y, row.heading, palette.dim if row.folded else palette.page.strong)
-        canvas.on_click(0, y, x, 1, partial(click, stage=row.stages[0]))
+        canvas.on_click(0, y, x, 1, partial(at_stage, stage=row.stages[0]))
         for stage in () if row.folded else row.stages:
             span: Span = stage.label, palette.warning.marked if stage == chosen else palette.page
-            canvas.on_click(x, y, len(stage.label), 1, partial(click, stage=stage))
+            canvas.on_click(x, y, len(stage.label), 1, partial(at_stage, stage=stage))
             x = canvas.line(y, span, x=x) + 1
     return [row.stages[-1] for row in shown]
 
 
 def _rows(
-    stages: list[Stage], opened: int, head: str, share_rows: int, fold_many: int
+    stages: list[Stage], opened: int, head: str, share_rows: bool, fold_many: bool
 ) -> list[Row]:
     def group(stage: Stage) -> object:
         if stage.layer not in (None, opened):
@@ -73,23 +74,22 @@ def _rows(
         return _ROW_OF.get(stage.kind, stage.kind) if share_rows else stage.kind
 
     groups = [list(some) for _, some in groupby(stages, group)]
-    return [
-        _row(some, [before[-1] for before in groups[at - 1 : at]], opened, head)
-        for at, some in enumerate(groups)
-    ]
+    return [_row(some, before[-1], opened, head) for before, some in pairwise([stages, *groups])]
 
 
-def _row(stages: list[Stage], before: list[Stage], opened: int, head: str) -> Row:
+def _row(stages: list[Stage], before: Stage, opened: int, head: str) -> Row:
     first, last = stages[0], stages[-1]
     if first.layer not in (None, opened):
-        names = f"L{first.layer}" + f"–L{last.layer}" * (first.layer != last.layer)
-        return Row("╟─", f"{names} attn" + ", MLP" * (last.kind == "mlp-add"), stages, folded=True)
+        name = f"layers {first.layer}–{last.layer}"
+        if first.layer == last.layer:
+            name = f"layer {first.layer}"
+        return Row("╟─", name, stages, folded=True)
     if first.kind.startswith("copy"):
         return Row("║", "" if len(stages) > 1 else "copy ", stages)
     if first.layer is None:
         return Row(_SPINE[first.kind], "", stages)
     in_mlp = first.kind.startswith(("mlp", "neurons"))
-    if before[0].layer != opened or (in_mlp and not before[0].kind.startswith(("mlp", "neurons"))):
-        beside = in_mlp and before[0].kind == "attn-out"  # a parallel block has not yet added
+    if before.layer != opened or (in_mlp and not before.kind.startswith(("mlp", "neurons"))):
+        beside = in_mlp and before.kind == "attn-out"  # a parallel block has not yet added
         return Row("╟─┤" if beside else "╟─╮", f"L{opened} {'MLP' if in_mlp else head} ", stages)
     return Row("⊕─╯" if last.kind.endswith("-add") else "║ │", "", stages)

@@ -64,11 +64,17 @@ def _next_view(controller: Controller, places: int) -> None:
 
 def _rescale(controller: Controller) -> None:
     view, scales = view_of(controller.subject), controller.subject.rescaled
+    if view is VIEWS["step"]:
+        return controller.show(_other_step)
     if not view.other_scale:
         raise TinySQLError("This view has only one scale.")
     times = (scales.count(view.scale_name) + 1) % view.scales
     others = tuple(name for name in scales if name != view.scale_name)
     controller.subject = controller.subject.but(rescaled=others + (view.scale_name,) * times)
+
+
+def _other_step(subject: Subject) -> Subject:
+    return showing(subject, "step").but(textbook=not subject.textbook)
 
 
 def _switch_off(state: ViewState) -> Subject:
@@ -265,6 +271,7 @@ GROUPS: dict[str, list[Command]] = {
     "Training": [
         Command("pause", "s", "pause or resume training", lambda c: c.runs.toggle_pause(c.run)),
         Command("single-step", "S", "one training step", lambda c: c.runs.single_step(c.run)),
+        Command("textbook", "", "the textbook step, or the trainer's own", _show(_other_step)),
         Command("faster", "+ =", "a faster pace", lambda c: c.runs.change_pace(c.run, 1)),
         Command("slower", "-", "a slower pace", lambda c: c.runs.change_pace(c.run, -1)),
         Command("new", "n", "start a new run", "new_run"),

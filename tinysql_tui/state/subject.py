@@ -10,7 +10,7 @@ from core.model.sampling_options import Sampling
 from tinysql_tui.inference.request import ModelRef, Request
 
 TRAINING, NEXT_TOKEN, ATTENTION, INSIDE = range(4)
-PHASES = ("batch", "loss", "error", "backward", "update", "result")
+PHASES = ("batch", "loss", "error", "backward", "update", "result", "history")
 NOTCHES: dict[str, Sequence[Any]] = {
     "temperature": (0.0, 0.2, 0.4, 0.6, 0.8, 1.0, 1.2, 1.5, 2.0, 3.0, 5.0),
     "top_k": (1, 2, 3, 5, 10, 20, 50, 0),
@@ -42,7 +42,7 @@ class Subject:
     number: int | None = None  # of the stage's output; None is the largest
     unfolded: bool = False  # whether a view shows the detail that enter opens
     phase: str = PHASES[0]
-    in_batch: tuple[int, int] = (0, 1)  # (example, position)
+    in_batch: tuple[int, int] | None = None  # (example, position); None is a telling one
     weight: int = 0
     textbook: bool = False  # whether the step has one-hot targets and plain gradient descent
     evidence: str = ""  # the page of `why`; with none, its story

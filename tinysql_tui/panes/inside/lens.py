@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 POSITIONS = 20  # before the cursor: as many as the widest pane has room for
 DIMMED = 0.25  # most guesses are sure ones, and a wall of the brightest colour is hard to read
 NAMES, CHOSEN = 11, 16  # the widths of the first column and the last
+KEY = "Each cell is what it would guess next if it stopped there, and how sure."
 
 _Column = tuple[list[int], list[float]]  # each layer's best guess after a prefix, and its chance
 _COLUMNS: WeakKeyDictionary[core.LanguageModel, dict[tuple[int, ...], _Column]] = (
@@ -40,11 +41,21 @@ class Lens(View):
     summary = "At which layer is the answer known?"
 
     def sentence(self, state: ViewState) -> str:
-        return "logit lens: each layer's best guess at the next token"
+        guesses, word = _guesses(state), state.word(state.highlight)
+        best = [layer[-1] for layer in guesses.tokens]
+        if best[-1] != state.highlight:
+            return f"After {state.here}, the last layer guesses {state.word(best[-1])}, not {word}."
+        wrong = [at for at, token in enumerate(best) if token != state.highlight]
+        if not wrong:
+            return f"After {state.here}, {word} is the best guess before any layer, and stays so."
+        return (
+            f"After {state.here}, it is layer {wrong[-1]} that changes the best guess from"
+            f" {state.word(best[wrong[-1]])} to {word}, and it stays so to the end."
+        )
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:
         palette, guesses, names = canvas.palette, _guesses(state), layer_names(state.lm.config)
-        canvas = canvas.above(guesses.note, palette.warning)
+        canvas = canvas.above(guesses.note, palette.warning).above(KEY, palette.dim)
         tall = 2 if canvas.height > 2 * len(names) else 1
         narrowest = 8 if tall == 2 else 11
         room = canvas.width - NAMES - CHOSEN
@@ -52,40 +63,26 @@ class Lens(View):
         cell = max(narrowest, min(14, room // count))
         right, cursor = NAMES + count * cell + 1, state.prediction.at
 
-        canvas.put(0, 0, "reading", palette.dim)
+        canvas.put(0, 0, "token read", palette.dim)
         for back in range(count):
             x, name = right - 1 - (back + 1) * cell, fit(state.labels[cursor - back], cell - 1)
             canvas.put(x, 0, name, palette.page.strong if back else palette.page.marked)
-            canvas.on_click(
-                x, 0, cell, canvas.height, partial(Subject.at, cursor=state.subject.cursor - back)
-            )
-        canvas.line(0, (f"p({state.label(state.highlight)})", palette.warning), x=right)
-        for row, layer in enumerate(
-            spread(len(names), (canvas.height - 1) // tall, state.subject.layer + 1)
-        ):
+            move = partial(Subject.at, cursor=state.subject.cursor - back)
+            canvas.on_click(x, 0, cell, canvas.height, move)
+        canvas.line(0, (state.word(state.highlight), palette.warning), x=right)
+        layers = spread(len(names), (canvas.height - 1) // tall, state.subject.layer + 1)
+        for row, layer in enumerate(layers):
             y = 1 + row * tall
             canvas.put(0, y, names[layer], palette.dim)
             for back in range(count):
-                label, p = (
-                    state.label(guesses.tokens[layer][-1 - back]),
-                    guesses.probs[layer][-1 - back],
-                )
+                x, p = right - 1 - (back + 1) * cell, guesses.probs[layer][-1 - back]
+                label = state.label(guesses.tokens[layer][-1 - back])
                 texts = [label, weight(p)] if tall == 2 else [f"{fit(label, cell - 5)} {weight(p)}"]
                 for below, text in enumerate(texts, y):
-                    canvas.put(
-                        right - 1 - (back + 1) * cell,
-                        below,
-                        fit(text, cell - 1),
-                        palette.heat(p * DIMMED),
-                    )
+                    canvas.put(x, below, fit(text, cell - 1), palette.heat(p * DIMMED))
             p = guesses.at_cursor[layer, state.highlight].item()
-            canvas.line(
-                y,
-                probability(p),
-                " ",
-                (bar(p, min(24, canvas.width - right - 6)), palette.model),
-                x=right,
-            )
+            length = bar(p, min(24, canvas.width - right - 6))
+            canvas.line(y, f"{probability(p)} ", (length, palette.model), x=right)
 
     def numbers(self, state: ViewState) -> Numbers:
         guesses, vocabulary = _guesses(state), state.lm.vocabulary

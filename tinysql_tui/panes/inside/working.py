@@ -7,9 +7,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from tinysql_tui.drawing.bars import signed_bar
+import core
+from tinysql_tui.drawing.bars import bar, signed_bar
 from tinysql_tui.drawing.canvas import Canvas, centred, flow, width_of, window
-from tinysql_tui.drawing.heat import draw_heat, ink_on, largest, strip_for
+from tinysql_tui.drawing.heat import Strip, draw_heat, ink_on, largest
 from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import ViewState
 from tinysql_tui.text.printable import token_label
@@ -20,13 +21,14 @@ if TYPE_CHECKING:
     from core.analysis.walk import Vector, Working
 
 NAMES, SCALE = 9, 6  # the widths left and right of a strip
-TERM, FACTORS, VALUE = 24, 12, 9
+TERM, FACTORS, VALUE = 28, 8, 9
+NEIGHBOURS = 50
 
 
 class Pick(NamedTuple):
     at: int
     name: str
-    choose: Callable[[Subject, int], Subject]
+    choose: Callable[..., Subject]  # of a subject and an index
 
 
 def draw_vectors(canvas: Canvas, state: ViewState, working: Working, pick: Pick) -> int:
@@ -34,21 +36,21 @@ def draw_vectors(canvas: Canvas, state: ViewState, working: Working, pick: Pick)
     palette, output = canvas.palette, working.output
     spare = canvas.height - len(working.inputs) - 2
     gap, y = spare >= len(working.inputs) + 6, 0
-    names = NAMES + 4 * (canvas.width > 80)
-    for vector in working.inputs:
+    names = NAMES + 4 if canvas.width > 80 else NAMES
+    for vector in working.inputs if spare >= 0 else ():
         canvas.put(0, y, vector.name, palette.dim)
         _draw_rows(canvas.part(names, y, height=1), vector)
         y += 1 + gap
     strips = canvas.part(names, y, canvas.width - names - SCALE)
-    strip = strip_for(strips, len(output.values))
+    strip = Strip(len(output.values), strips.width)
     count = min(len(output.rows), canvas.height - y - 2 - gap) if spare >= 4 else 1
-    if output.axis == "position" and strip.pitch >= 5 and spare:
+    if output.axis == "position" and strip.pitch >= 5 and spare > 0:
         for at in range(len(output.values)):
             name = centred(fit(state.labels[at], strip.pitch - 1).rstrip(), strip.pitch)
             strips.put(strip.x(at), 0, name, palette.page.strong if at == pick.at else palette.dim)
         y += 1
     elif count > 1:
-        sharing = f", {strip.group:,} to a patch" * (strip.group > 1)
+        sharing = f", {strip.group:,} to a cell" if strip.group > 1 else ""
         caption = f"{len(output.values):,} {output.axis}s{sharing}"
         end = strips.line(0, (caption, palette.dim))
         key = ("█ ", palette.model), ("above 0  ", palette.dim), ("█ ", palette.warning)
@@ -61,7 +63,7 @@ def draw_vectors(canvas: Canvas, state: ViewState, working: Working, pick: Pick)
         canvas.put(0, row, name, palette.page.strong if at == state.prediction.at else palette.dim)
     _draw_rows(canvas.part(names, y, height=count), output)
     for x in range(0, strip.used, max(1, strip.pitch)):
-        choose = partial(_choose, pick, strip.number_at(x))
+        choose = partial(pick.choose, index=strip.number_at(x))
         canvas.on_click(names + x, y, max(1, strip.pitch), count + 1, choose)
 
     x = names + strip.x(pick.at) + strip.pitch // 2
@@ -84,20 +86,26 @@ def draw_ids(canvas: Canvas, state: ViewState) -> None:
     for row, index in enumerate(window(len(lines), (canvas.height - 1) // 3, focus)):
         x, y = 0, 1 + 3 * row
         for at in lines[index]:
-            canvas.put(
-                x, y, state.labels[at], palette.page.marked if at == cursor else palette.page
-            )
-            canvas.put(
-                x, y + 1, str(ids[at]), palette.warning.strong if at == cursor else palette.model
-            )
-            canvas.on_click(
-                x, y, widths[at], 2, partial(Subject.at, cursor=state.prediction.start + at)
-            )
+            here, move = at == cursor, partial(Subject.at, cursor=state.prediction.start + at)
+            canvas.put(x, y, state.labels[at], palette.page.marked if here else palette.page)
+            canvas.put(x, y + 1, str(ids[at]), palette.warning.strong if here else palette.model)
+            canvas.on_click(x, y, widths[at], 2, move)
             x += widths[at]
 
 
-def _choose(pick: Pick, index: int, subject: Subject) -> Subject:
-    return pick.choose(subject, index)
+def nearest(state: ViewState, token: int) -> list[tuple[str, float]]:
+    return state.ask("Comparing embeddings", core.neighbours, token, NEIGHBOURS)
+
+
+def draw_neighbours(canvas: Canvas, state: ViewState) -> None:
+    """Those of the cursor's token, and those of the highlighted one."""
+    palette, width = canvas.palette, canvas.width // 2
+    for index, token in enumerate((state.prediction.prompt[-1], state.highlight)):
+        half = canvas.part(index * width, 0, width - 1)
+        half.line(0, (f"like {state.word(token)} (cosine)", palette.dim))
+        for y, (other, cosine) in enumerate(nearest(state, token)[: half.height - 1], 1):
+            name, length = fit(token_label(other), 12), bar(cosine, half.width - 19)
+            half.line(y, f"{name} {cosine:+z.2f} ", (length, palette.model))
 
 
 def _draw_rows(canvas: Canvas, vector: Vector) -> None:
@@ -106,7 +114,7 @@ def _draw_rows(canvas: Canvas, vector: Vector) -> None:
     if strips.width < 1 or strips.height < 1:
         return
     rows, full = vector.rows[-canvas.height :], largest(vector.values)
-    strip = strip_for(strips, rows.shape[1])
+    strip = Strip(rows.shape[1], strips.width)
     draw_heat(strips, rows, full)
     for y, row in enumerate(rows.tolist() if strip.pitch >= 5 else ()):
         for at, value in enumerate(row):
@@ -126,28 +134,22 @@ def draw_arithmetic(
     palette = canvas.palette
     summed = len(arithmetic.left) + (arithmetic.bias is not None) > 1
     room = canvas.height - 1 - summed - len(arithmetic.then)
-    terms = arithmetic.terms(
-        max(room, 1 + (arithmetic.bias is not None)) if first is None else None
-    )
+    terms = arithmetic.terms(max(room, 2) if first is None else None)
     canvas.line(0, (f"{pick.name}: ", palette.page.strong), (arithmetic.formula, palette.dim))
-    results = [("total", arithmetic.total)] * summed + list(arithmetic.then)
+    results = [("total", arithmetic.total), *arithmetic.then] if summed else arithmetic.then
     rows = [*terms, *((label, (), value) for label, value in results)]
     finite = [term.value for term in terms if math.isfinite(term.value)] or [0.0]
-    multiplied = arithmetic.right is not None
-    left = min(TERM + FACTORS * multiplied + 6 * (canvas.width > 80), canvas.width - VALUE)
-    for y, at in enumerate(range(first or 0, min(len(rows), (first or 0) + canvas.height - 1)), 1):
+    left = min(TERM if arithmetic.right is None else TERM + FACTORS, canvas.width - VALUE)
+    for y, at in enumerate(range(first or 0, len(rows))[: canvas.height - 1], 1):
         label, factors, value = rows[at]
         is_term, is_last = at < len(terms), at == len(rows) - 1
         product = " × ".join(signed(factor).rjust(7) for factor in factors)
         name = label if " " in label.strip() else token_label(label)
-        canvas.put(
-            0, y, "+" if is_term and at else "=" * (at == len(terms) and summed), palette.dim
-        )
-        canvas.put(
-            2, y, fit(name, left - 3 - len(product)), palette.page if is_term else palette.dim
-        )
+        if summed and 0 < at <= len(terms):
+            canvas.put(0, y, "+" if is_term else "=", palette.dim)
+        ink = palette.page if is_term else palette.dim
+        canvas.put(2, y, fit(name, left - 3 - len(product)), ink)
         canvas.put(left - len(product), y, product, palette.dim)
-        ink = palette.warning.strong if is_last else palette.page
-        canvas.put(left, y, signed(value).rjust(VALUE), ink)
+        canvas.put(left, y, signed(value).rjust(VALUE), palette.warning.strong if is_last else ink)
         if is_term and summed and math.isfinite(value) and canvas.width > left + VALUE + 4:
             signed_bar(canvas.part(left + VALUE + 1, y, 40, 1), 0, value, min(finite), max(finite))

@@ -2,62 +2,48 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING
 
 from core.progress import Progress
 from core.runs.folder import RunFolder
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.panes.training import step_batch, step_update
+from tinysql_tui.panes.training.step_history import History, Phase, beside_the_rail
 from tinysql_tui.panes.view import Numbers, View
-from tinysql_tui.state.subject import PHASES, TRAINING, Subject
+from tinysql_tui.state.subject import PHASES, Subject
 from tinysql_tui.state.view_state import Unavailable, ViewState
-from tinysql_tui.text.wording import signed
 
 if TYPE_CHECKING:
     from core.language_model import LanguageModel
     from core.runs.next_step import NextStep
 
-RAIL = 15
-PAGES = dict(
-    zip(
-        PHASES,
-        (
-            *(step_batch.draw_batch, step_batch.draw_losses, step_batch.draw_error),
-            *(step_update.draw_backward, step_update.draw_update, step_update.draw_result),
-        ),
-        strict=True,
-    )
-)
+PAGES = {  # phase: (what it says, what it draws)
+    "batch": (step_batch.say_batch, step_batch.draw_examples),
+    "loss": (step_batch.say_loss, step_batch.draw_examples),
+    "error": (step_batch.say_error, step_batch.draw_error),
+    "backward": (step_update.say_backward, step_update.draw_backward),
+    "update": (step_update.say_update, step_update.draw_update),
+    "result": (step_update.say_result, step_update.draw_result),
+}
 
 
-class Step(View):
-    name, pane = "step", TRAINING
-    fills = True
-    summary = "What happens in one step of training?"
-    hint = "↑↓ phase · ←→ pick · S next step · [ ] example · ,/. snapshot"
-    on_enter = "down"
+class Step(Phase):
+    hint = "↑↓ phase · a textbook or real · ←→ pick · S next step · [ ] example · ,/. snapshot"
+
+    def page(self, subject: Subject) -> View:
+        return History() if subject.phase == "history" else self
 
     def sentence(self, state: ViewState) -> str:
-        step = taken_step(state)
-        return f"from step {step.number - 1:,} to {step.number:,}, tried on a copy"
+        say, _ = PAGES[state.subject.phase]
+        return say(state, taken_step(state))
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:
-        step, palette = taken_step(state), canvas.palette
-        notes = ["Training uses the whole model, with nothing switched off."] * bool(
-            state.subject.knockouts
-        )
-        if not step.exact and state.subject.phase in ("update", "result"):
-            why = (
-                "The run has ended"
-                if step.ended
-                else "The optimizer's memory here is no longer stored"
-            )
-            notes.append(f"{why}, so this is a plain gradient step, not the trainer's own.")
-        if canvas.width >= 60:
-            _draw_rail(canvas.part(0, 0, RAIL - 1), state, step)
-            canvas = canvas.part(RAIL, 0)
-        PAGES[state.subject.phase](canvas.above(" ".join(notes), palette.warning), state, step)
+        step, note = taken_step(state), ""
+        if state.subject.knockouts:
+            note = " Training uses the whole model, with nothing switched off."
+        canvas = canvas.above(_difference(state, step) + note, canvas.palette.warning)
+        _, draw = PAGES[state.subject.phase]
+        draw(beside_the_rail(canvas, state), state, step)
 
     def numbers(self, state: ViewState) -> Numbers:
         step, vocabulary = taken_step(state), state.lm.vocabulary
@@ -80,26 +66,23 @@ class Step(View):
             "after": dict(zip(vocabulary, after.tolist(), strict=True)),
         }
 
-    def down(self, state: ViewState, places: int) -> Subject:
-        at = PHASES.index(state.subject.phase) + places
-        return state.subject.but(phase=PHASES[max(0, min(at, len(PHASES) - 1))])
-
     def across(self, state: ViewState, places: int) -> Subject:
-        subject, step = state.subject, taken_step(state)
+        subject = state.subject
         match subject.phase:
             case "backward":
                 return subject.moved_head(state.lm.config, places, 0)
             case "update":
-                return subject.but(weight=(subject.weight + places) % len(step.weights))
+                count = len(taken_step(state).weights)
+                return subject.but(weight=(subject.weight + places) % count)
             case "result":
                 return super().across(state, places)
-        example, at, _ = step_batch.picked(state, step)
+        example, at, *_ = step_batch.picked(state, step := taken_step(state))
         return subject.but(in_batch=(example, (at + places) % len(step.examples[example].places)))
 
     def pick(self, state: ViewState, places: int) -> Subject:
         if PHASES.index(state.subject.phase) > PHASES.index("error"):
             return self.across(state, places)
-        example, at, _ = step_batch.picked(state, step := taken_step(state))
+        example, at, *_ = step_batch.picked(state, step := taken_step(state))
         return state.subject.but(in_batch=((example + places) % len(step.examples), at))
 
 
@@ -109,32 +92,29 @@ def taken_step(state: ViewState) -> NextStep:
             "A model file holds no corpus or recipe. Press n to train a run of your own."
         )
     remembered = state.run.resume_step == state.lm.step and not state.racing
-    return state.ask("Taking the step", _take, state.run.checkpoint, remembered, slow=True)
+    arguments = state.run.checkpoint, state.subject.textbook, remembered
+    return state.ask("Taking the step", _take, *arguments, slow=True)
 
 
-def _take(lm: LanguageModel, checkpoint: str, _: bool, progress: Progress) -> NextStep:
+def _take(lm: LanguageModel, run: str, textbook: bool, _: bool, progress: Progress) -> NextStep:
     from core.runs.next_step import next_step
 
-    return next_step(lm, RunFolder.named(checkpoint), progress)
+    return next_step(lm, RunFolder.named(run), progress, textbook)
 
 
-def _draw_rail(canvas: Canvas, state: ViewState, step: NextStep) -> None:
-    palette, tokens = canvas.palette, sum(len(example.places) for example in step.examples)
-    figures = (
-        f"{tokens:,} tokens",
-        f"{step.report.loss:.3f} nats",
-        "guess−target",
-        f"norm {step.report.grad_norm:.3g}",
-        f"rate {step.rate:.2g}",
-        f"Δloss {signed(step.losses[1] - step.losses[0])}",
-    )
-    pitch = max(1, min(4, (canvas.height + 1) // len(PHASES)))
-    for index, (phase, figure) in enumerate(zip(PHASES, figures, strict=True)):
-        y, chosen = index * pitch, phase == state.subject.phase
-        for below in range(y + 1, y + pitch if index < len(PHASES) - 1 else 0):
-            canvas.put(0, below, "│", palette.faint)
-        canvas.put(0, y, "●" if chosen else "○", palette.model)
-        canvas.put(2, y, phase, palette.warning.marked if chosen else palette.page)
-        if pitch > 1:
-            canvas.put(2, y + 1, figure, palette.dim)
-        canvas.on_click(0, y, canvas.width, pitch, partial(Subject.but, phase=phase))
+def _difference(state: ViewState, step: NextStep) -> str:
+    """How the textbook's step and the trainer's differ, in the phase that is open."""
+    textbook = state.subject.textbook
+    if step.counted and state.subject.phase in ("batch", "loss", "error"):
+        if textbook:
+            return "Textbook step. The real one shares a target among all that can follow."
+        return (
+            "A textbook target is 1, for the token that came. Here that 1 is shared among all"
+            " the tokens that follow in the data, by how often each does."
+        )
+    if textbook:
+        return "Textbook step. The real one also averages in past gradients, and rescales."
+    if step.exact:
+        return "The trainer's own step. A textbook one would be just old − rate × gradient."
+    why = "The run has ended" if step.ended else "Past gradients are gone"
+    return f"{why}, so this is plain gradient descent, not the real rule."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,104 +11,116 @@ from tinysql_tui.drawing.bars import signed_bar
 from tinysql_tui.drawing.canvas import Canvas, width_of, window
 from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import ViewState
-from tinysql_tui.text.wording import fit, in_prose
+from tinysql_tui.text.wording import fit
 
 if TYPE_CHECKING:
     from core.runs.next_step import NextStep
 
 NAMES, WIDEST = 7, 12
+Row = tuple[str, float, float, float]
 
 
 class Picked(NamedTuple):
     example: int
     at: int
     place: int
+    read: int  # the token there
+    came: int  # and the one after it
 
 
 def picked(state: ViewState, step: NextStep) -> Picked:
-    example, at = state.subject.in_batch
+    example, at = state.subject.in_batch or _telling_place(state, step)
     example %= len(step.examples)
-    at = min(at, len(step.examples[example].places) - 1)
-    return Picked(example, at, step.examples[example].places[at])
+    ids, places, _ = step.examples[example]
+    at = min(at, len(places) - 1)
+    return Picked(example, at, places[at], ids[at], ids[at + 1])
 
 
-def draw_batch(canvas: Canvas, state: ViewState, step: NextStep) -> None:
-    kind = "whole records" if step.lesson.records else "stretches of the corpus"
-    if state.lm.task.mark:
-        kind = "questions, and is taught their answers, shown here"
-    text = (
-        f"The step reads {len(step.examples)} {kind}. Each token's target is the token after it,"
-        " so the targets are just the inputs, shifted by one."
+def _telling_place(state: ViewState, step: NextStep) -> tuple[int, int]:
+    """In the textbook step, one whose target is the highlighted token."""
+    for index, example in enumerate(step.examples if state.subject.textbook else ()):
+        if state.highlight in example.ids[1:]:
+            return index, example.ids[1:].index(state.highlight)
+    return 0, 1
+
+
+def say_batch(state: ViewState, step: NextStep) -> str:
+    *_, read, came = picked(state, step)
+    return (
+        f"Step {step.number:,}, tried on a copy, reads {len(step.examples)} examples. At each token"
+        f" it must guess the next, its target: after {state.word(read)} came {state.word(came)}."
     )
-    _draw_examples(canvas.part(0, canvas.paragraph(0, text) + 1), state, step, losses=False)
 
 
-def draw_losses(canvas: Canvas, state: ViewState, step: NextStep) -> None:
-    which = "each target, weighted by how often it came next" if _is_counted(step) else "its target"
-    text = (
-        f"A token's loss is −ln of the probability given to {which}. Their mean,"
-        f" {step.report.loss:.3f}, is the step's loss."
+def say_loss(state: ViewState, step: NextStep) -> str:
+    example, at, _, read, _ = picked(state, step)
+    return (
+        f"The loss is its surprise at a target: {step.examples[example].losses[at]:.1f} after"
+        f" {state.word(read)}. The average over the batch, {step.report.loss:.3f}, is what"
+        " the step tries to lower."
     )
-    if _is_counted(step):
-        canvas = canvas.above(_counted(step), canvas.palette.dim)
-    _draw_examples(canvas.part(0, canvas.paragraph(0, text) + 1), state, step, losses=True)
+
+
+def say_error(state: ViewState, step: NextStep) -> str:
+    *_, place, read, came = picked(state, step)
+    guess, target = step.probs[place, came].item(), step.target(place)[came].item()
+    return (
+        f"After {state.word(read)} came {state.word(came)}. It gave that {guess:.3f} and the target"
+        f" is {target:.3g}, so its score is pushed {'up' if guess < target else 'down'}."
+    )
 
 
 def draw_error(canvas: Canvas, state: ViewState, step: NextStep) -> None:
-    palette, (example, at, place) = canvas.palette, picked(state, step)
-    canvas = canvas.above(_counted(step), palette.dim)
-    text = (
-        "The first gradient, at the logits, is just predicted − target."
-        " Each logit is pushed against it."
-    )
-    y = canvas.paragraph(0, text) + (canvas.height > 20)
-    _draw_example(canvas.part(0, y, height=2), state, step, example, losses=False)
-    y += 3
+    example, _, place, _, came = picked(state, step)
+    y = canvas.paragraph(0, "Error = guess − target. Each score is pushed the other way.")
+    _draw_example(canvas.part(0, y, height=2), state, step, example)
     probs, target = step.probs[place], step.target(place)
     errors = probs - target
-    rows = max(1, min(canvas.height - y - 1, len(errors)))
-    order = errors.abs().topk(rows).indices
-    tokens = order[errors[order].argsort()].tolist()
-    after = in_prose(state.label(step.examples[example].ids[at]))
-    canvas.line(y, (fit(f"after {after}", 14) + "predicted  target    error", palette.dim))
-    low, high = errors.min().item(), errors.max().item()
-    for row, token in enumerate(tokens, y + 1):
-        figures = f"{probs[token]:9.4f}{target[token]:8.4f}"
-        canvas.line(
-            row, fit(state.label(token), 14), (figures, palette.dim), f"{errors[token]:+9.4f}"
-        )
-        signed_bar(canvas.part(41, row, 60, 1), 0, errors[token].item(), low, high)
+    largest = errors.abs().topk(min(canvas.height, len(errors))).indices.tolist()
+    rows = [
+        (state.label(token), probs[token].item(), target[token].item(), errors[token].item())
+        for token in dict.fromkeys([came, *largest])
+    ]
+    draw_table(canvas.part(0, y + 3), ("next token", "guess", "target", "error"), rows)
 
 
-def _is_counted(step: NextStep) -> bool:
-    return step.lesson.positions is not None  # only packed records are
+def draw_table(
+    canvas: Canvas, headings: Sequence[str], rows: Sequence[Row], chosen: int = 0
+) -> range:
+    """The last number of each row has a bar too. Returns the rows that there was room for."""
+    palette, shown = canvas.palette, window(len(rows), canvas.height - 1, chosen)
+    names = min(24, max(width_of(headings[0]), *(width_of(row[0]) for row in rows)))
+    sizes = [rows[at][-1] for at in shown]
+    titles = "".join(title.rjust(10) for title in headings[1:])
+    canvas.line(0, (fit(headings[0], names) + titles, palette.dim))
+    for y, at in enumerate(shown, 1):
+        name, first, second, last = rows[at]
+        ink = palette.page.marked if at == chosen else palette.page
+        x = canvas.line(y, (fit(name, names), ink), f"{first:10.5f}{second:10.5f}{last:+10.5f}")
+        signed_bar(canvas.part(x + 1, y, 60, 1), 0, last, min(sizes), max(sizes))
+    return shown
 
 
-def _counted(step: NextStep) -> str | None:
-    if _is_counted(step):
-        return "Targets are counted: how often each token followed these very tokens in the corpus."
-    if len(step.lesson.targets) > step.lesson.ids.numel():
-        return "Early targets are partly counted: how often each character followed these three."
-    return None
-
-
-def _draw_examples(canvas: Canvas, state: ViewState, step: NextStep, losses: bool) -> None:
-    tall, count = 3 + losses, len(step.examples)
+def draw_examples(canvas: Canvas, state: ViewState, step: NextStep) -> None:
+    text, tall, count = "The targets are just the inputs, shifted by one.", 3, len(step.examples)
+    if state.subject.phase == "loss":
+        text, tall = "Loss = −ln(guess): a guess of 1 costs 0, and 0.01 costs 4.6.", 4
+    elif state.lm.task.mark:
+        text = "It reads each question too, but is taught only the answer."
+    canvas = canvas.part(0, canvas.paragraph(0, text) + 1)
     shown = window(count, canvas.height // tall, picked(state, step).example)
     for row, example in enumerate(shown):
-        _draw_example(canvas.part(0, row * tall, height=tall - 1), state, step, example, losses)
+        _draw_example(canvas.part(0, row * tall, height=tall - 1), state, step, example)
     where = f"{shown.start + 1}–{shown.stop} of {count} · [ ] for more"
-    canvas.right(len(shown) * tall - 1, (where * (len(shown) < count), canvas.palette.dim))
+    canvas.right(len(shown) * tall - 1, (where, canvas.palette.dim))
 
 
-def _draw_example(
-    canvas: Canvas, state: ViewState, step: NextStep, example: int, losses: bool
-) -> None:
+def _draw_example(canvas: Canvas, state: ViewState, step: NextStep, example: int) -> None:
     palette, (ids, _, nats) = canvas.palette, step.examples[example]
-    chosen, at, _ = picked(state, step)
+    chosen, at, *_ = picked(state, step)
     labels = [state.label(token) for token in ids]
     sizes = [min(WIDEST, width_of(label)) for label in labels]
-    widths = [max(3 * losses, *pair) + 1 for pair in pairwise(sizes)]
+    widths = [max(3 if canvas.height > 2 else 0, *pair) + 1 for pair in pairwise(sizes)]
     first, focus = 0, at if example == chosen else 0
     while first < focus and sum(widths[first : focus + 2]) > canvas.width - NAMES:
         first += 1
@@ -120,9 +133,8 @@ def _draw_example(
             canvas.put(x, 0, "…", palette.dim)
             break
         canvas.put(x, 0, fit(labels[index], width), palette.page.marked if here else palette.page)
-        canvas.put(
-            x, 1, fit(labels[index + 1], width), palette.truth.marked if here else palette.truth
-        )
+        ink = palette.truth.marked if here else palette.truth
+        canvas.put(x, 1, fit(labels[index + 1], width), ink)
         canvas.put(x, 2, f"{nats[index]:.1f}"[:width].ljust(width), palette.heat(nats[index] / 12))
         canvas.on_click(x, 0, width, 3, partial(Subject.but, in_batch=(example, index)))
         x += widths[index]

@@ -1,0 +1,91 @@
+"""What the pages of `step` share, and the last of them, which is about every step so far."""
+
+import math
+from functools import partial
+
+from tinysql_tui.drawing.bars import column_rows
+from tinysql_tui.drawing.canvas import Canvas, spread
+from tinysql_tui.panes.view import Numbers, View
+from tinysql_tui.state.subject import PHASES, TRAINING, Subject
+from tinysql_tui.state.view_state import Unavailable, ViewState
+
+RAIL, NAMES, VALUES = 12, 11, 9  # widths
+LOG_RANGE = 1000  # on a log scale, an empty bar is this many times smaller than a full one
+
+
+class Phase(View):
+    name, pane = "step", TRAINING
+    fills = True
+    summary = "What happens in one step of training?"
+    on_enter = "down"
+
+    def down(self, state: ViewState, places: int) -> Subject:
+        at = PHASES.index(state.subject.phase) + places
+        return state.subject.but(phase=PHASES[max(0, min(at, len(PHASES) - 1))])
+
+
+class History(Phase):
+    needs_model = False
+    hint = "↑↓ phase · a scale · ,/. snapshot"
+    other_scale = "a linear or a log scale"
+    scale_name = "gradients"
+
+    def numbers(self, state: ViewState) -> Numbers:
+        if not state.run.is_run:
+            raise Unavailable(
+                "Gradients are recorded during training, and a model file holds none."
+            )
+        if not (points := state.run.history.steps):
+            raise Unavailable("There is no history until training has taken a step. ↑ goes back.")
+        norms = [point["layer_grad_norms"] for point in points]
+        layers = ["embeddings", *(f"L{layer}" for layer in range(len(norms[0]) - 2)), "output"]
+        return {"layers": layers, "steps": [point["step"] for point in points], "norms": norms}
+
+    def sentence(self, state: ViewState) -> str:
+        names, steps, norms = self.numbers(state).values()
+        now = _now(state, steps)
+        size, name = max(zip(norms[now], names, strict=True))
+        return (
+            "The size of a layer's gradient is how hard training pushes on it. At step"
+            f" {steps[now]:,} the largest was {size:.3g}, for {name}."
+        )
+
+    def draw(self, canvas: Canvas, state: ViewState) -> None:
+        canvas, log = beside_the_rail(canvas, state), self.rescaled(state)
+        palette, (names, steps, norms) = canvas.palette, self.numbers(state).values()
+        width, now = max(2, canvas.width - NAMES - VALUES), _now(state, steps)
+        picks = [x * (len(steps) - 1) // (width - 1) for x in range(width)]
+        most, past = max(max(norms[at]) for at in picks) or 1, sum(at <= now for at in picks)
+        tall = max(1, (canvas.height - 1) // len(names))
+        layers = spread(len(names), (canvas.height - 1) // tall, state.subject.layer + 1)
+        for row, layer in enumerate(layers):
+            heights = [norms[at][layer] / most for at in picks]
+            if log:
+                heights = [math.log(max(1, height * LOG_RANGE), LOG_RANGE) for height in heights]
+            for y, text in enumerate(column_rows(heights, tall), row * tall):
+                canvas.line(y, (text[:past], palette.model), (text[past:], palette.faint), x=NAMES)
+            canvas.put(0, (row + 1) * tall - 1, names[layer])
+            canvas.right((row + 1) * tall - 1, f"{norms[now][layer]:.3g}")
+        scale = "log" if log else "linear"
+        axis = f"steps {steps[0]:,} to {steps[-1]:,}, on a {scale} scale up to {most:.2g}"
+        canvas.line(len(layers) * tall, (axis, palette.dim), x=NAMES)
+
+
+def beside_the_rail(canvas: Canvas, state: ViewState) -> Canvas:
+    """List the phases, and return what is left."""
+    palette, pitch = canvas.palette, max(1, min(4, (canvas.height + 1) // len(PHASES)))
+    for y in range((len(PHASES) - 1) * pitch):
+        canvas.put(0, y, "│", palette.faint)
+    for index, phase in enumerate(PHASES):
+        y, chosen = index * pitch, phase == state.subject.phase
+        canvas.put(0, y, "●" if chosen else "○", palette.model)
+        canvas.put(2, y, phase, palette.warning.marked if chosen else palette.page)
+        canvas.on_click(0, y, RAIL - 1, pitch, partial(Subject.but, phase=phase))
+    return canvas.part(RAIL, 0)
+
+
+def _now(state: ViewState, steps: list[int]) -> int:
+    """Which of the logged steps is nearest to the snapshot on screen."""
+    if (shown := state.subject.model.step) is None:
+        return len(steps) - 1
+    return min(range(len(steps)), key=lambda at: abs(steps[at] - shown))
