@@ -26,6 +26,7 @@ BENCHMARKS = {
     "large-grammar": scale.large_grammar,
     "gpt2": open_models.gpt2,
     "sweeps": open_models.sweeps,
+    "why": open_models.why,
     "next-token": open_models.next_token,
 }
 

@@ -15,7 +15,8 @@ SENTENCE = "When Mary and John went to the store, John gave a drink to"
 OTHER = SENTENCE.replace("John gave", "Mary gave")
 LENS_PYTHON = Path(sys.prefix, "lens", "bin", "python")
 LONG, ROUNDS, STEPS = 500, 3, 5
-DOWN = "\x1b[B"
+WHY_TOKENS = 200
+UP, DOWN = "\x1b[A", "\x1b[B"
 
 
 def sweeps() -> None:
@@ -51,6 +52,32 @@ def sweeps() -> None:
     ):
         show(what, took, "TransformerLens", lens)
     print(f"  largest difference from its 144 patched scores: {difference:.1e}")
+
+
+def why() -> None:
+    """From the `y` key, with a prompt of 200 tokens. Keys are pressed while it refines."""
+    import core
+
+    lm = core.load(f"hf:{GPT2}")
+    ending, filler = len(lm.encode(SENTENCE)), "It had rained all week, and the roads were wet. "
+    opening = lm.task.tokenizer.decode(lm.encode(filler * 20)[: WHY_TOKENS - ending + 1])
+    prompt, other = f"{opening} {SENTENCE}", f"{opening} {OTHER}"
+    both = seconds(lambda: (lm.next_probs(prompt), lm.next_probs(other)), 5)
+    with Terminal([COMMAND, "--checkpoint", f"hf:{GPT2}", "--prompt", prompt], LARGE) as terminal:
+        until(terminal, "of 50,257", time.perf_counter())
+        pause(terminal, 2)
+        started = time.perf_counter()
+        terminal.send("y")
+        first, keys = until(terminal, "A first estimate", started), []
+        while "esc stops" in terminal.text:
+            keys += [key_time(terminal, key, "▸ L") for key in (DOWN, UP)]
+            pause(terminal, 1)
+        whole = time.perf_counter() - started
+        assert "keep" in terminal.text, terminal.text
+    baseline = f"a pass of both prompts, of {len(lm.encode(prompt))} tokens"
+    show("first finding", first, baseline, both)
+    show("the whole, to a second or two", whole, baseline, both)
+    print(f"  a key while it refines, 95th percentile of {len(keys)}: {1000 * p95(keys):.0f} ms")
 
 
 def next_token() -> None:

@@ -13,7 +13,8 @@ from core.analysis.contrast import other_prompt
 from core.model.transformer import Transformer
 from tests.helpers import PROMPT, controller_on, downloaded, driving, inside, screen_of, showing
 from tinysql_tui.inference.jobs import Pending
-from tinysql_tui.text.circuit import convinces, swapped
+from tinysql_tui.panes.inside.why import EVIDENCE
+from tinysql_tui.text.circuit import convinces, in_order, swapped
 
 OTHER = PROMPT.replace("region", "segment")
 IOI = "When Mary and John went to the store, John gave a drink to"
@@ -265,17 +266,23 @@ async def test_one_key_asks_why_and_enter_goes_to_the_part(run, lm, cli):
     assert json.loads(cli("why", "--checkpoint", run, "--json"))["parts"] == found.parts
     async with driving(run) as app:
         await app.press("y")
-        assert all(
-            f"{part} {found.effects[part]:+z.2f}" in inside(app.text) for part in found.parts
-        )
+        head = max((part for part in found.parts if "H" in part), key=found.effects.get)
+        assert f"▸ {head} {found.effects[head]:.0%}" in inside(app.text)
+        for key, page in zip("]]]][", [*EVIDENCE, "story", "attribution"], strict=True):
+            await app.press({"]": "right_square_bracket", "[": "left_square_bracket"}[key])
+            assert f"▸{page}" in app.text
+        await app.press("escape")
         await app.press("enter")
         assert re.search(r"3 Attention · L\d H\d", app.text)
-        await app.press("y", "end", "x")
-        assert "ALTERED  L1 MLP zeroed" in app.text
-        await app.press("X", "u", "end", "enter", "x")
-        assert re.search(r"ALTERED  L1 MLP \d+ held", app.text)
-        await app.press("X", "y", "R", *"city", "enter", "M")
-        assert "and not city?" in app.text and "MLP held at its mean" in app.text
+        order = in_order(found)
+        mlp = next(part for part in order if "MLP" in part)
+        down = ["down"] * order.index(mlp)
+        await app.press("E", "Z", "y", *down, "x")
+        assert f"{mlp} switched off" in app.text
+        await app.press("X", "y", *down, "enter", "x")
+        assert re.search(rf"ALTERED.*{mlp} \d+ switched off", app.text)
+        await app.press("X", "y", "R", *"city", "enter")
+        assert "to “city” (" in app.text
 
 
 async def test_long_work_is_cancelled_by_escape(run, monkeypatch):
@@ -307,9 +314,9 @@ def test_a_shorter_prompt_is_suggested_only_where_it_helps(run, monkeypatch, vie
 
 
 def test_a_swap_says_which_of_several_it_is():
-    assert swapped([*"abcb"], [*"abca"]) == "a for b (no. 2 of 2)"
-    assert swapped([*"abcb"], [*"axcx"]) == "x for b"
-    assert swapped([*"abc"], [*"xyz"]) == "x for a, y for b and 1 more"
+    assert swapped([*"abcb"], [*"abca"]) == "“a” in place of “b” no. 2"
+    assert swapped([*"abcb"], [*"axcx"]) == "“x” in place of “b”"
+    assert swapped([*"abc"], [*"xyz"]) == "3 words changed, from “a” on"
 
 
 def test_a_proof_convinces_only_if_it_is_clear_and_general(lm):
@@ -318,5 +325,5 @@ def test_a_proof_convinces_only_if_it_is_clear_and_general(lm):
         core.circuit(lm, PROMPT), explains=True, score=1.0, other_score=0.0, fresh=general
     )
     assert convinces(sound) and convinces(replace(sound, fresh=None))
-    for doubt in ({"explains": False}, {"score": 0.4}, {"fresh": replace(general, held=15)}):
+    for doubt in ({"explains": False}, {"fresh": replace(general, held=15)}):
         assert not convinces(replace(sound, **doubt))

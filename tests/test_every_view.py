@@ -103,14 +103,18 @@ class Expected:
             self.lm.without(*part[:2]).next_probs(self.ids)[self.token]
             for part in parts_of(self.lm.config)
         )
-        return [f"has {self.p:.3f}", f"{probability(after.item()).strip()} {after - self.p:+z.3f}"]
+        return [f"from {self.p:.3f} to {after:.3f}", f"{after:.3f} {after - self.p:+z.3f}"]
 
     @cached_property
     def circuit(self):
         return core.circuit(self.lm, self.ids, self.token)
 
     def why(self):
-        return [f"{self.circuit.recovered:.2f}", f"by {self.circuit.score:+z.1f} in logits"]
+        if self.ids[-1] == self.lm.task.tokenizer.stop:
+            return ["is finished"]
+        if self.circuit.score < 0.5 or abs(self.circuit.score - self.circuit.other_score) < 0.5:
+            return ["to explain", "Press enter to"]
+        return [f"{self.circuit.recovered:z.0%}", f"{len(self.circuit.parts)} of its"]
 
     def neurons(self):
         if not self.lm.config.neurons:
@@ -124,7 +128,8 @@ class Expected:
 
     def attribution(self):
         parts = core.attribute(self.lm, self.ids, self.token).parts
-        return [f"L0 H1 {parts['L0 H1']:+z.2f}", f"up to {sum(parts.values()):+z.2f}"]
+        most = max(parts, key=parts.get)
+        return [f"{most} adds the most: {parts[most]:+z.2f}", f"is {sum(parts.values()):+z.2f}"]
 
     def forward(self):
         return [f" {self.ids[-1]} ", "If it stopped here"]
@@ -135,8 +140,8 @@ class Expected:
 
     def patching(self):
         if not self.circuit.other:
-            return ["No prompt one word away"]
-        return [f"leads by {self.circuit.score:+z.2f}, and {self.circuit.other_score:+z.2f}", "1.0"]
+            return ["No one word was found"]
+        return ["most of the effect", "100%"]
 
     def neighbours(self):
         return [f"{core.neighbours(self.lm, self.token)[0][1]:+z.2f}"]

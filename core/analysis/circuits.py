@@ -1,8 +1,8 @@
 """A small set of parts that explains one choice, and the proof that it does."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from core.analysis.contrast import Contrast, other_prompt, rival_for, settle
@@ -10,7 +10,7 @@ from core.analysis.paths import Edge, Gaze, Wiring
 from core.errors import TinySQLError
 from core.language_model import LanguageModel, Prompt, Token
 from core.model.parts import Part
-from core.progress import Progress, part, reporting
+from core.progress import Progress, part
 
 LEEWAY = 0.2  # a circuit explains a choice if it recovers the whole of it, give or take this
 AIM = 0.15  # the search looks for a little better than that
@@ -38,15 +38,17 @@ class Circuit:
     against: str
     score: float
     other_score: float
-    effects: dict[str, float]  # the share lost when that part alone takes its output from `other`
-    parts: list[str]  # in the order they act
-    recovered: float  # the share left when every part outside the circuit does
-    without: float  # the share left when every part inside it does
-    explains: bool  # if not, no small circuit was found, and `parts` is the nearest to one
-    edges: list[Edge]
-    gazes: dict[str, Gaze]
-    fresh: Generality | None
     near_tie: bool  # if so, there is hardly a preference to explain, whatever is found
+    other_choice: str  # the likeliest token after `other`
+    # The share lost when that part alone takes its output from `other`.
+    effects: dict[str, float] = field(default_factory=dict)
+    parts: list[str] = field(default_factory=list)  # in the order they act
+    recovered: float = math.nan  # the share left when every part outside the circuit does
+    without: float = math.nan  # the share left when every part inside it does
+    explains: bool = False  # if not, no small circuit was found, and `parts` is the nearest to one
+    edges: list[Edge] = field(default_factory=list)
+    gazes: dict[str, Gaze] = field(default_factory=dict)
+    fresh: Generality | None = None
 
 
 def circuit(
@@ -59,11 +61,8 @@ def circuit(
     progress: Progress | None = None,
 ) -> Circuit:
     """Why the model prefers `token`, by default its likeliest, to its rival after the prompt."""
-    return find_circuit(
-        lm,
-        *settle(lm, prompt, token, against, other, part(progress, 0, 0.2)),
-        progress=part(progress, 0.2, 1),
-    )
+    question = settle(lm, prompt, token, against, other, part(progress, 0, 0.2))
+    return list(find_circuit(lm, *question, progress=part(progress, 0.2, 1)))[-1]
 
 
 def find_circuit(
@@ -73,36 +72,41 @@ def find_circuit(
     rival: int,
     other: Sequence[int] | None,
     progress: Progress | None = None,
-) -> Circuit:
+) -> Iterator[Circuit]:
+    """What is known so far, each time that more is. The last is the whole."""
     contrast = Contrast(lm, list(ids), token, rival, list(other) if other else None)
     if not contrast.parts:
         raise TinySQLError("every part is switched off, so there is no circuit to find")
     if abs(contrast.scores[0] - contrast.scores[1]) < 1e-4:
-        raise TinySQLError(
-            "the model scores both prompts alike, so there is no difference to explain"
-        )
-    alone = contrast.replaced([[one] for one in contrast.parts], part(progress, 0, 0.3))
-    effects = dict(zip(contrast.parts, (1 - contrast.share(alone)).tolist(), strict=True))
-    found = _search(contrast, effects, part(progress, 0.3, 0.6))
-    parts = [one for one in contrast.parts if one in found]
-    (recovered,), words = contrast.recovered([parts]), lm.vocabulary
-    wiring = Wiring(contrast, parts)
-    return Circuit(
+        raise TinySQLError("it scores both prompts alike, so there is no difference to explain")
+    words, names = lm.vocabulary, {one: one.name(lm.config) for one in contrast.parts}
+    found = Circuit(
         [words[index] for index in ids],
         [words[index] for index in other] if other else None,
         words[token],
         words[rival],
         *contrast.scores,
-        {one.name(lm.config): effect for one, effect in effects.items()},
-        [one.name(lm.config) for one in parts],
-        recovered,
-        contrast.share(contrast.replaced([parts])).item(),
-        abs(recovered - 1) <= LEEWAY,
-        wiring.edges(part(progress, 0.6, 0.95)),
-        {one.name(lm.config): wiring.gaze(one) for one in parts},
-        _generality(contrast, parts) if other else None,
-        abs(contrast.scores[0]) < NEAR_TIE,
+        near_tie=abs(contrast.scores[0]) < NEAR_TIE,
+        other_choice=words[int(contrast.other_logits.argmax())],
     )
+    yield found
+    alone = contrast.replaced([[one] for one in contrast.parts], part(progress, 0, 0.3))
+    effects = dict(zip(contrast.parts, (1 - contrast.share(alone)).tolist(), strict=True))
+    found = replace(found, effects={names[one]: effect for one, effect in effects.items()})
+    yield found
+    parts = sorted(_search(contrast, effects, part(progress, 0.3, 0.6)), key=contrast.parts.index)
+    recovered, wiring = contrast.recovered([parts])[0], Wiring(contrast, parts)
+    found = replace(
+        found,
+        parts=[names[one] for one in parts],
+        recovered=recovered,
+        without=contrast.share(contrast.replaced([parts])).item(),
+        explains=abs(recovered - 1) <= LEEWAY,
+        gazes={names[one]: wiring.gaze(one) for one in parts},
+    )
+    yield found
+    edges = wiring.edges(part(progress, 0.6, 0.95))
+    yield replace(found, edges=edges, fresh=_generality(contrast, parts) if other else None)
 
 
 def most_parts(count: int) -> int:
@@ -121,12 +125,10 @@ def _search(
     def misses(circuits: list[list[Part]]) -> list[float]:
         return [abs(share - 1) for share in contrast.recovered(circuits)]
 
-    def pruned(
-        found: list[Part], miss: float, progress: Progress | None
-    ) -> tuple[list[Part], float]:
+    def pruned(found: list[Part], miss: float) -> tuple[list[Part], float]:
         spare = [one for one in reversed(ranked) if one in found and abs(effects[one]) < ESSENTIAL]
         allowed = max(miss, AIM)
-        for one in reporting(spare, progress):
+        for one in spare:
             fewer = [kept for kept in found if kept != one]
             if fewer and (missed := misses([fewer])[0]) <= allowed:
                 found, miss = fewer, missed
@@ -136,9 +138,7 @@ def _search(
         """The first that is near enough, or else the nearest."""
         return min(zip(tried, misses(tried), strict=True), key=lambda pair: max(pair[1], AIM))
 
-    best = pruned(
-        *nearest([ranked[:size] for size in range(fewest, most + 1)]), part(progress, 0, 0.3)
-    )
+    best = pruned(*nearest([ranked[:size] for size in range(fewest, most + 1)]))
     # Parts that cover for each other show little effect one at a time, so each is tried as an
     # addition. A large model takes several of the best at once.
     stride = math.ceil(len(ranked) / 24)
@@ -151,7 +151,7 @@ def _search(
         added = sorted(others, key=gains.__getitem__)[: min(stride, most - len(grown))]
         grown, miss = nearest([[*grown, *added[:size]] for size in range(len(added), 0, -1)])
         if miss < best[1]:
-            best = pruned(grown, miss, None) if miss <= LEEWAY else (grown, miss)
+            best = pruned(grown, miss) if miss <= LEEWAY else (grown, miss)
         elif stride > 1:
             break
     return best[0]
@@ -159,9 +159,8 @@ def _search(
 
 def _generality(contrast: Contrast, parts: list[Part]) -> Generality | None:
     lm, shares = contrast.lm, []
-    for ids, token in lm.task.prefixes_like(
-        contrast.ids, contrast.token, FRESH_RECORDS, FRESH_SEED
-    ):
+    alike = lm.task.prefixes_like(contrast.ids, contrast.token, FRESH_RECORDS, FRESH_SEED)
+    for ids, token in alike:
         if other := other_prompt(lm, ids, token):
             fresh = Contrast(lm, ids, token, rival_for(lm, ids, token, other), other)
             shares += fresh.recovered([parts]) if fresh.scores[0] != fresh.scores[1] else []

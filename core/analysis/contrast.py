@@ -53,8 +53,8 @@ class Contrast:
         return (self.score(logits) - theirs) / (ours - theirs)
 
     def outputs(self, part: Part) -> list[tuple[str, int | None]]:
-        copies = part.layer == self.lm.config.layers
-        return [part.output(self.lm.config), *[("copy.out", None)] * copies]
+        own = part.output(self.lm.config)
+        return [own, ("copy.out", None)] if part.layer == self.lm.config.layers else [own]
 
     def replaced(
         self, variations: Sequence[Collection[Part]], progress: Progress | None = None
@@ -62,11 +62,8 @@ class Contrast:
         """Logits, with each variation's parts taking their output from the other prompt."""
 
         def edits(part: Part) -> list[Edit]:
-            if self.lm.is_off(part):
-                return []
-            return [
-                Edit(site, "replace", unit, self.theirs[site]) for site, unit in self.outputs(part)
-            ]
+            outputs = [] if self.lm.is_off(part) else self.outputs(part)
+            return [Edit(site, "replace", unit, self.theirs[site]) for site, unit in outputs]
 
         return self.rerun.each(variations, edits, progress)
 
@@ -141,14 +138,12 @@ def other_prompt(
         return _with(ids, [len(ids) - 1], (ids[-1] + 1) % len(lm.vocabulary)) if insist else None
     rerun = Rerun(lm, ids, first)
     batches = torch.split(torch.tensor(candidates)[:, rerun.first :], rerun.at_once)
-    logits = torch.cat(
-        [rerun.run(0, [], some)["logits"][:, 0] for some in reporting(batches, progress)]
-    )
+    runs = [rerun.run(0, [], some)["logits"][:, 0] for some in reporting(batches, progress)]
+    logits = torch.cat(runs)
     gains = logits.softmax(-1) - rerun.logits.softmax(-1)
     answers = logits.argmax(-1)
-    swings = (-gains[:, token]).minimum(
-        gains[range(len(gains)), answers if rival is None else rival]
-    )
+    gained = gains[range(len(gains)), answers if rival is None else rival]
+    swings = gained.minimum(-gains[:, token])
     telling = (swings >= LEAST_SWING) & (answers != token)
     # A swap that neither loses a word nor brings one in changes only how they are arranged.
     from_within = torch.tensor([set(candidate) == set(ids) for candidate in candidates])

@@ -61,11 +61,9 @@ def sweep_heads(
     after = rerun.each([[one] for one in parts], lambda one: [lm.edit_for(one.off(mode))], progress)
     logits = torch.cat([rerun.logits[None], after])
     probs = logits.softmax(-1)[:, index].tolist()
-    gaps = (
-        [None] * len(probs)
-        if against is None
-        else (logits[:, index] - logits[:, lm.token_id(against)]).tolist()
-    )
+    gaps: list[float | None] = [None] * len(probs)
+    if against is not None:
+        gaps = (logits[:, index] - logits[:, lm.token_id(against)]).tolist()
     effects = [
         HeadEffect(*one[:2], probs[0], probs[row], gaps[0], gaps[row])
         for row, one in enumerate(parts, 1)
@@ -100,10 +98,8 @@ def patch(
         places = some[:, None] == torch.arange(rerun.first, len(ids))
         grid[:, layer, some] = measured(patch_stream(contrast, layer, places))
     by_part = measured(contrast.replaced([[one] for one in parts], part(progress, 0.5, 1)))
-    (p, difference), (p_other, difference_other) = (
-        ours.tolist(),
-        measured(contrast.other_logits).tolist(),
-    )
+    p, difference = ours.tolist()
+    p_other, difference_other = measured(contrast.other_logits).tolist()
     return Patching(
         [lm.vocabulary[i] for i in ids],
         [lm.vocabulary[i] for i in theirs or ()],
@@ -123,14 +119,12 @@ def patch(
 def patch_stream(contrast: Contrast, layer: int, places: Tensor) -> Tensor:
     """Logits [B, V], with the stream into `layer` from the other prompt at `places` [B, T]."""
     rerun, site = contrast.rerun, contrast.lm.stream_sites[layer]
-    edits = [Edit("L0.in", "replace", value=rerun.seen["L0.in"])]
-    edits.append(Edit(site, "replace", value=contrast.theirs[site], where=places[..., None]))
-    if (
-        0 < layer < contrast.lm.config.layers
-    ):  # that is the next layer's input, so it can start there
-        edits = [
-            Edit(f"L{layer}.in", "replace", value=contrast.theirs[site], where=places[..., None])
-        ]
+    # The rerun begins at the next layer's input, which is the same stream under another name.
+    start = f"L{layer}.in" if layer < contrast.lm.config.layers else site
+    edits = [
+        Edit("L0.in", "replace", value=rerun.seen["L0.in"]),
+        Edit(start, "replace", value=contrast.theirs[site], where=places[..., None]),
+    ]
     theirs = torch.tensor(contrast.other)[rerun.first :]
     ids = theirs.where(places, rerun.ids)  # what a copy head finds there
     return rerun.run(layer, edits, ids)["logits"][:, 0]

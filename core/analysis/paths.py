@@ -71,19 +71,14 @@ class Wiring:
                 some = sources[start : start + contrast.rerun.at_once]
                 rows, logits = self._received(target, torch.stack([sent[one] for one in some]))
                 lost = (1 - contrast.share(logits)).tolist()
-                edges += [
-                    Edge(some[row], name, share) for row, share in zip(rows, lost, strict=True)
-                ]
+                for row, share in zip(rows, lost, strict=True):
+                    edges.append(Edge(some[row], name, share))
             if target and target.layer < config.layers:
-                theirs, ours = (
-                    _written(contrast, target, seen)
-                    for seen in (contrast.theirs, contrast.rerun.seen)
-                )
-                sent[name] = theirs - ours
+                ours = _written(contrast, target, contrast.rerun.seen)
+                sent[name] = _written(contrast, target, contrast.theirs) - ours
             elif target:  # a copy head writes to no stream: its only way out is the logits
-                edges.append(
-                    Edge(name, LOGIT, 1 - contrast.share(contrast.replaced([[target]])).item())
-                )
+                kept = contrast.share(contrast.replaced([[target]])).item()
+                edges.append(Edge(name, LOGIT, 1 - kept))
         return edges
 
     def _received(self, target: Part | None, changes: Tensor) -> tuple[list[int], Tensor]:
@@ -94,26 +89,17 @@ class Wiring:
         lm, rerun, count = self._contrast.lm, self._contrast.rerun, len(changes)
         last, end = lm.config.layers, lm.stream_sites[-1]
         if target is None:  # a copy head is a receiver of its own, so it is held still
-            still = [
-                Edit(site, "replace", value=value)
-                for site, value in rerun.seen.items()
-                if site.startswith("copy")
-            ]
-            return list(range(count)), rerun.run(
-                last, [Edit(end, "add", value=changes), *still], count
-            )["logits"][:, 0]
-        reads = (
-            end
-            if target.layer == last
-            else f"L{target.layer}.{'mid' if target.head == MLP and lm.config.has_mid else 'in'}"
-        )
+            copied = [site for site in rerun.seen if site.startswith("copy")]
+            still = [Edit(site, "replace", value=rerun.seen[site]) for site in copied]
+            seen = rerun.run(last, [Edit(end, "add", value=changes), *still], count)
+            return list(range(count)), seen["logits"][:, 0]
+        place = "mid" if target.head == MLP and lm.config.has_mid else "in"
+        reads = end if target.layer == last else f"L{target.layer}.{place}"
+        added = Edit(reads, "add", value=changes)
         outputs = dict(self._contrast.outputs(target))
-        seen = rerun.run(
-            target.layer, [Edit(reads, "add", value=changes)], count, outputs, alone=True
-        )
-        guesses = torch.stack(
-            [self._estimate(target, site, seen[site]).sum(-1) for site in outputs]
-        ).sum(0)
+        seen = rerun.run(target.layer, [added], count, outputs, alone=True)
+        by_site = [self._estimate(target, site, seen[site]).sum(-1) for site in outputs]
+        guesses = torch.stack(by_site).sum(0)
         rows = guesses.abs().topk(min(MOST_EDGES, count)).indices
         edits = [Edit(site, "replace", unit, seen[site][rows]) for site, unit in outputs.items()]
         return rows.tolist(), rerun.run(target.layer, edits, len(rows))["logits"][:, 0]

@@ -1,8 +1,8 @@
 """Running one prompt many times over with something changed, and redoing only what that affects."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
-from itertools import groupby
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ from core.language_model import LanguageModel
 from core.model.cache import KVCache
 from core.model.parts import MLP, Part
 from core.model.sites import Edit
-from core.progress import Progress, reporting
+from core.progress import Progress, reporting, with_pauses
 
 TOKENS_AT_ONCE = 1024
 OUTPUTS = "*.attn.heads", "*.mlp.out", "copy.gate", "copy.out"  # all that parts put out
@@ -51,16 +51,15 @@ class Rerun:
 
         With `alone`, only that layer is run, for the sake of what is kept.
         """
-        alone, layer = (
-            alone and layer < self.lm.config.layers,
-            min(layer, self.lm.config.layers - 1),
-        )
+        alone = alone and layer < self.lm.config.layers
+        layer = min(layer, self.lm.config.layers - 1)
         ids = self.ids.expand(ids, -1) if isinstance(ids, int) else ids
-        resumed = [Edit(f"L{layer}.in", "replace", value=self.seen[f"L{layer}.in"])] * bool(layer)
+        stream = self.seen[f"L{layer}.in"]
+        resumed = [Edit(f"L{layer}.in", "replace", value=stream)] if layer else []
         sites = self.lm.sites(["logits", *keep], [*resumed, *edits])
         past = self._past.before(self.first)
         if alone:
-            stream = self.seen[f"L{layer}.in"].expand(len(ids), -1, -1)
+            stream = stream.expand(len(ids), -1, -1)
             positions = self.first + torch.arange(ids.shape[1])[None]
             self.lm.model.block(layer)(stream, positions, None, past, sites.under(f"L{layer}"))
         else:
@@ -74,22 +73,18 @@ class Rerun:
         progress: Progress | None = None,
     ) -> Tensor:
         """Logits [variations, V], each with its own parts edited."""
-        layers = [
-            min((part.layer for part in parts), default=self.lm.config.layers)
-            for parts in variations
+        by_layer = defaultdict(list)  # the rows that can begin at each
+        for row, parts in enumerate(variations):
+            by_layer[min((one.layer for one in parts), default=self.lm.config.layers)].append(row)
+        batches = [
+            (layer, rows[start : start + self.at_once])
+            for layer, rows in by_layer.items()
+            for start in range(0, len(rows), self.at_once)
         ]
-        batches = []
-        for layer, rows in groupby(
-            sorted(range(len(layers)), key=layers.__getitem__), layers.__getitem__
-        ):
-            batches += [
-                (layer, some.tolist())
-                for some in torch.split(torch.tensor(list(rows)), self.at_once)
-            ]
         logits = torch.empty(len(variations), len(self.logits))
-        for layer, rows_ in reporting(batches, progress):
-            edits = _row_by_row([variations[row] for row in rows_], edits_for, self.lm)
-            logits[rows_] = self.run(layer, edits, len(rows_))["logits"][:, 0]
+        for layer, rows in with_pauses(reporting(batches, progress)):
+            edits = _row_by_row([variations[row] for row in rows], edits_for, self.lm)
+            logits[rows] = self.run(layer, edits, len(rows))["logits"][:, 0]
         return logits
 
 

@@ -1,13 +1,11 @@
 """`tinysql-tui why`"""
 
 import textwrap
-from dataclasses import asdict
 from typing import Annotated
 
 from typer import Option
 
 import core
-from core.progress import part
 from tinysql_tui.cli.options import (
     Against,
     AsJson,
@@ -20,10 +18,9 @@ from tinysql_tui.cli.options import (
     warn_of_spaces,
 )
 from tinysql_tui.cli.output import progress_bar, say, say_json
-from tinysql_tui.text.circuit import gaze, proof, question
-from tinysql_tui.text.wording import aligned, head_name
+from tinysql_tui.text import circuit as story
 
-EDGES_SHOWN = 12
+ELSEWHERE = "With no --prompt, --token or --step, it explains an example."
 
 
 def why(
@@ -45,28 +42,20 @@ def why(
     if chat:
         prompt, other = lm.chat(prompt), other and lm.chat(other)
     warn_of_spaces(lm, prompt, token, against)
-    with progress_bar("Looking for the circuit") as progress:
-        found = core.circuit(
-            lm, prompt, token, against=against, other=other, progress=part(progress, 0, 0.6)
-        )
-        roles = core.name_heads(lm, progress=part(progress, 0.6, 1))
-    habits = {head_name(lm.config, role.layer, role.head): role.label for role in roles}
-    if as_json:
-        say_json(asdict(found) | {"habits": {name: habits.get(name) for name in found.parts}})
+    if not as_json and (reason := story.no_choice(lm, lm.window(prompt))):
+        say(textwrap.fill(f"{reason} {ELSEWHERE}", 80))
         return
-    parts = [
-        [
-            name,
-            f"{found.effects[name]:+z.2f}",
-            "against" * (found.effects[name] < 0),
-            gaze(found, name),
-            habits.get(name) or "",
-        ]
-        for name in found.parts
-    ]
-    strongest = sorted(found.edges, key=lambda edge: -abs(edge.effect))[:EDGES_SHOWN]
-    paths = [[f"{edge.source} → {edge.target}", f"{edge.effect:+z.2f}"] for edge in strongest]
-    say(textwrap.fill(question(found), 80) + "\n")
-    say("\n".join(aligned([["part", "effect", "", "where", "habit"], *parts])) + "\n")
-    say("\n".join(aligned([["strongest paths", "effect"], *paths])) + "\n")
-    say(textwrap.fill(proof(found), 80))
+    with progress_bar("Looking for the circuit") as progress:
+        found = core.circuit(lm, prompt, token, against=against, other=other, progress=progress)
+    if as_json:
+        say_json(story.with_habits(found, lm.config, core.name_heads(lm)))
+        return
+    probs = lm.next_probs(prompt)
+    odds = {word: probs[lm.token_id(word)].item() for word in (found.token, found.against)}
+    lines = [f"{story.preference(odds)} {story.deciding_word(found)}", "", story.HEADING]
+    for name in story.in_order(found):
+        lines.append(f"{name:9} {found.effects[name]:z5.0%}  {story.deed(found, name)}")
+    lines += ["", story.route(found), story.proof(found)]
+    if reason := story.no_preference(odds) or story.no_difference(found):
+        lines = [f"{reason} {ELSEWHERE}"]
+    say("\n".join(textwrap.fill(line, 80, subsequent_indent="  ") for line in lines))

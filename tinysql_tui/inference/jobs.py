@@ -3,10 +3,10 @@
 import threading
 import time
 import traceback
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from core.errors import TinySQLError, explained
 from core.progress import AT_A_PAUSE, Progress
@@ -16,9 +16,7 @@ LARGE = 10_000_000  # parameters
 # A frame waits this long in all, so that a quick answer needs no second frame. A large model has
 # no quick answers, but a frame drawn in the meantime would only take a core from it.
 PATIENCE, PATIENCE_WHEN_LARGE = 0.015, 0.15
-RIGHT_OF_WAY = (
-    0.03  # slow work stands still this long after a key, which is time enough to answer it
-)
+RIGHT_OF_WAY = 0.03  # slow work stands still this long after a key: time enough to answer it
 PROGRESS_SECONDS = 0.15
 # Answers kept beyond those on screen, by lane. One with an `nbytes` is also weighed.
 SPARE_ANSWERS = {"weights": 2, "prediction": 0, "quick": 24, "slow": 24, "sql": 4}
@@ -29,8 +27,9 @@ CANCELLED = "Cancelled. Leave this view and come back to start it again."
 class Pending(Exception):
     """There is no answer yet. The screen is woken when there is."""
 
-    def __init__(self, doing: str, done: float | None = None) -> None:
+    def __init__(self, doing: str, done: float | None = None, so_far: Any = None) -> None:
         self.doing, self.done = doing, done
+        self.so_far = so_far  # the latest draft, from work that yields them
         self.reads_prompt = False  # if so, a shorter prompt would be quicker
 
     def __str__(self) -> str:
@@ -54,6 +53,7 @@ class _Job:
     finished: threading.Event = field(default_factory=threading.Event)
     done: float | None = None
     dropped: bool = False
+    draft: Any = None
     answer: Any = None
     error: TinySQLError | None = None
 
@@ -119,12 +119,11 @@ class Jobs:
                 self._awaited = None
             self._collect(question)
         if question not in self._answered:
-            raise Pending(doing, self._running[question].done)
+            raise Pending(doing, self._running[question].done, self._running[question].draft)
         job = self._answered[question] = self._answered.pop(question)  # now the most recent
         if job.error:
             raise job.error.with_traceback(None)
-        answer: Answer = job.answer
-        return answer
+        return cast(Answer, job.answer)
 
     def prepare(self, lane: str, work: Callable[[], object]) -> None:
         """Work with no answer, which spares a later question its wait."""
@@ -187,6 +186,11 @@ class Jobs:
         try:
             pause()
             job.answer = work and work(progress)
+            if isinstance(job.answer, Iterator):
+                for draft in job.answer:
+                    job.draft = draft
+                    self.wake(False)
+                job.answer = job.draft
         except _Dropped:
             job.error = Cancelled(CANCELLED)
         except Exception as error:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from core.errors import TinySQLError
 from core.runs.folder import Record
-from tinysql_tui.panes.inside.sweep import Sweep
+from tinysql_tui.panes.inside.evidence import Sweep
 from tinysql_tui.panes.inside.why import found_circuit
 from tinysql_tui.panes.training.step import taken_step
 from tinysql_tui.state.view_state import Unavailable, ViewState

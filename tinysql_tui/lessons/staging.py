@@ -12,7 +12,7 @@ from core.model.parts import MODES, Knockout
 from core.model.sampling_options import Sampling
 from tinysql_tui.lessons import figures
 from tinysql_tui.panes import FOLDED, VIEWS, name_of, showing
-from tinysql_tui.panes.inside.sweep import Sweep
+from tinysql_tui.panes.inside.evidence import Sweep
 from tinysql_tui.state import actions
 from tinysql_tui.state.subject import PHASES, Subject
 from tinysql_tui.state.view_state import Unavailable, ViewState

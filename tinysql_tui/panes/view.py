@@ -98,17 +98,14 @@ class View(ABC):
 
 
 class Listing(View):
-    """A list of parts, which opens on its answer."""
+    """A list of parts, with the one that matters most at the top."""
 
     @abstractmethod
     def parts(self, state: ViewState) -> list[Part]: ...
 
-    def first_row(self, state: ViewState) -> int:
-        return 0
-
     def row(self, state: ViewState) -> int:
         row = state.subject.row if state.subject.view == self.name else None
-        return self.first_row(state) if row is None else min(row, len(self.parts(state)) - 1)
+        return min(row or 0, len(self.parts(state)) - 1)
 
     def chosen_parts(self, state: ViewState) -> list[Part]:
         return [self.parts(state)[self.row(state)]]
@@ -120,6 +117,6 @@ class Listing(View):
 
     def on_row(self, subject: Subject, row: int, part: Part) -> Subject:
         """The other panes follow a head that is chosen here."""
-        return (subject if part.head == MLP else subject.on_head(part.layer, int(part.head))).but(
-            row=row
-        )
+        if part.head != MLP:
+            subject = subject.on_head(part.layer, int(part.head))
+        return subject.but(row=row)

@@ -259,7 +259,7 @@ GROUPS: dict[str, list[Command]] = {
             "open-part",
             "",
             "go to the chosen part",
-            _act(lambda s: open_part(s, view_of(s.subject).chosen_parts(s)[0])),
+            _act(lambda s: open_part(s, view_of(s.subject))),
         ),
         Command(
             "one-layer",

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar, cast
 
 from core.errors import TinySQLError
 from core.model.parts import Part
@@ -219,14 +219,14 @@ class ViewState:
     def ask(
         self,
         doing: str,
-        analysis: Callable[..., Answer],
+        analysis: Callable[..., Answer | Iterator[Answer]],
         *arguments: Hashable,
         slow: bool = False,
         whole_run: bool = False,
         intact: bool = False,
         **options: Hashable,
     ) -> Answer:
-        """`analysis(lm, *arguments)`, off this thread. A `slow` one is given `progress` too."""
+        """`analysis(lm, *arguments)`, off this thread. A `slow` one gets `progress`, and may yield."""
         if self.waiting and self.waiting.doing == LOADING:  # `lm` may be another run's
             raise Pending(LOADING)
         lm, request, run = self.lm, self.prediction.request, self.run
@@ -235,12 +235,15 @@ class ViewState:
         # At full speed, redo slow work only at each snapshot, or it would starve the trainer.
         version = len(run.snapshots) if whole_run or (slow and self.racing) else (lm.step,)
 
-        def work(progress: Progress) -> _Measured:
+        def work(progress: Progress) -> Any:
             from tinysql_tui.inference.prediction import use_threads_for
 
             use_threads_for(lm)
             reporting = {"progress": progress} if slow else {}
-            return _Measured(analysis(lm, *arguments, **options, **reporting), lm.step)
+            found = analysis(lm, *arguments, **options, **reporting)
+            if isinstance(found, Iterator):
+                return (_Measured(draft, lm.step) for draft in found)
+            return _Measured(found, lm.step)
 
         question = analysis, model, run.identity, knockouts, arguments, tuple(options.items())
         try:
@@ -250,5 +253,4 @@ class ViewState:
             raise
         if measured.step != lm.step and slow and not whole_run:
             self.measured_at = measured.step
-        answer: Answer = measured.answer
-        return answer
+        return cast(Answer, measured.answer)

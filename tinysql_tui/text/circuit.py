@@ -1,84 +1,155 @@
-"""A circuit in words, the same on the command line and in the app."""
+"""The story of a choice, in the same words on the command line and in the app."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
 
 from tinysql_tui.text.printable import token_label
-from tinysql_tui.text.wording import in_prose, weight
+from tinysql_tui.text.wording import head_name, in_prose
 
 if TYPE_CHECKING:
     from core.analysis.circuits import Circuit
+    from core.analysis.heads import HeadRole
+    from core.language_model import LanguageModel
+    from core.model.config import ModelConfig
 
 FAINTEST_GAP = 0.5  # in logits: below this, shares of it are mostly noise
+FAINTEST_EDGE, CARRIERS = 0.02, 3
+HEADING = "The parts that carried it, each with its share of the effect:"
+ENDS = {"tokens": "the changed word", "logit": "the answer"}
 
 
-def swapped(tokens: list[str], other: list[str], most: int = 2) -> str:
-    places: dict[tuple[str, str], list[int]] = {}
-    for at, (ours, theirs) in enumerate(zip(tokens, other, strict=True)):
-        if ours != theirs:
-            places.setdefault((ours, theirs), []).append(at)
-    swaps = []
-    for (ours, theirs), (at, *again) in places.items():
-        swap, count = f"{_word(theirs)} for {_word(ours)}", tokens.count(ours)
-        if count > 1 and not again:
-            swap += f" (no. {tokens[: at + 1].count(ours)} of {count})"
-        swaps.append(swap)
-    return ", ".join(swaps[:most]) + f" and {len(swaps) - most} more" * (len(swaps) > most)
+def no_choice(lm: LanguageModel, ids: Sequence[int]) -> str | None:
+    tokenizer = lm.task.tokenizer
+    if ids[-1] == tokenizer.stop:
+        return "The query is finished, so there is no next token to explain."
+    if tokenizer.mark is not None and tokenizer.mark not in ids:
+        return "The question has not ended, so the model has nothing to choose yet."
+    return "This model is untrained, so its choices are only chance." if lm.step == 0 else None
 
 
-def question(found: Circuit) -> str:
-    otherwise = (
-        f"If the prompt has {swapped(found.tokens, found.other)}"
-        if found.other
-        else "With every part at its mean"
-    )
-    text = (
-        f"{_word(found.token)} leads {_word(found.against)} by {found.score:+z.1f} in logits."
-        f" {otherwise}, the lead is {found.other_score:+z.1f}."
-    )
-    if found.near_tie:
-        return f"{text} The two are nearly tied, so what follows is mostly noise."
-    if _is_faint(found):
-        return f"{text} So small a gap is mostly noise."
-    return f"{text} Each figure is a share of that gap."
+def preference(odds: dict[str, float]) -> str:
+    """`odds` has the probabilities of the token and of its rival."""
+    ranked = sorted(odds, key=lambda token: -odds[token])
+    first, second = (f"{_word(token)} ({_chance(odds[token])})" for token in ranked)
+    return f"It prefers {first} to {second}."
+
+
+def no_preference(odds: dict[str, float]) -> str | None:
+    (token, ours), (_, theirs) = odds.items()
+    if ours >= theirs * math.exp(FAINTEST_GAP):
+        return None
+    if theirs >= ours * math.exp(FAINTEST_GAP):
+        return f"{preference(odds)} So there is no choice of {_word(token)} to explain."
+    return f"{preference(odds)} That is nearly a tie: too close to explain."
+
+
+def no_difference(found: Circuit) -> str | None:
+    if abs(found.score - found.other_score) >= FAINTEST_GAP:
+        return None
+    change = swapped(found.tokens, found.other) if found.other else "every part at its average"
+    return f"With {change} it leans much the same way, so there is no difference to explain."
+
+
+def deciding_word(found: Circuit) -> str:
+    if not found.other:
+        return "No one word was found to decide it, so each part is set against its average."
+    would = "would still" if found.other_choice == found.token else "would"
+    choice = _word(found.other_choice)
+    return f"If the prompt had {swapped(found.tokens, found.other)}, it {would} pick {choice}."
+
+
+def swapped(tokens: list[str], other: list[str]) -> str:
+    changed = [at for at, token in enumerate(tokens) if token != other[at]]
+    at = changed[0]
+    if len({(tokens[place], other[place]) for place in changed}) > 1:
+        return f"{len(changed)} words changed, from {_placed(tokens, at)} on"
+    old = _word(tokens[at]) if len(changed) > 1 else _placed(tokens, at)
+    return f"{_word(other[at])} in place of {old}"
+
+
+def in_order(found: Circuit) -> list[str]:
+    """The strongest first, but led by a head: only a head can bring a word from elsewhere."""
+    names = sorted(found.parts or found.effects, key=lambda name: -found.effects[name])
+    heads = [name for name in names if not name.endswith("MLP") and found.effects[name] > 0]
+    names = list(dict.fromkeys([*heads[:1], *names]))
+    return names if found.parts else names[:CARRIERS]
+
+
+def deed(found: Circuit, part: str) -> str:
+    """What a part did here, as far as that is known yet."""
+    if not (gaze := found.gazes.get(part)):
+        return ""
+    if gaze.looks_at is None:
+        source = _source(found, part)
+        did = f"worked on what came from {ENDS.get(source, source)}" if source else "did its work"
+    elif gaze.looks_at == gaze.at:
+        did = "looked at that same token"
+    else:
+        did = f"looked back at {_placed(found.tokens, gaze.looks_at)}"
+    sign = math.copysign(1, found.effects[part])
+    sent = {edge.target: sign * edge.effect for edge in found.edges if edge.source == part}
+    if target := _strongest(sent):
+        did += f", and passed that to {ENDS.get(target, target)}"
+    against = " It works against the choice." if found.effects[part] <= -0.005 else ""
+    return f"At {_placed(found.tokens, gaze.at)} it {did}.{against}"
+
+
+def route(found: Circuit) -> str:
+    """Back from the answer, by the strongest feed of each part."""
+    chain = ["logit"]
+    while source := _source(found, chain[0]):
+        chain.insert(0, source)
+    return "Main route: " + " → ".join(ENDS.get(name, name) for name in chain) if chain[1:] else ""
 
 
 def proof(found: Circuit) -> str:
-    count = f"{len(found.parts)} of {len(found.effects)} parts"
+    count = f"{len(found.parts)} of its {len(found.effects)} parts"
     if not found.explains:
-        return f"No small circuit was found. The nearest, {count}, recovers {found.recovered:.2f}."
+        return f"No small circuit was found. The nearest, {count}, keeps {found.recovered:z.0%}."
     text = (
-        f"Alone, these {count} recover {found.recovered:.2f}. Without them"
-        f" {found.without:z.2f} is left."
+        f"Proof: alone, these {count} keep {found.recovered:.0%} of the effect. Without them,"
+        f" {found.without:z.0%} is left."
     )
     if fresh := found.fresh:
-        verdict = "It holds on" if _is_general(found) else "It holds on only"
-        text += (
-            f" {verdict} {fresh.held} of {fresh.cases} fresh prompts like this, recovering"
-            f" {fresh.recovered:.2f} on average."
-        )
+        only = "" if convinces(found) else "only "
+        text += f" It holds on {only}{fresh.held} of {fresh.cases} fresh prompts like this."
     return text
 
 
 def convinces(found: Circuit) -> bool:
-    return found.explains and _is_general(found) and not (_is_faint(found) or found.near_tie)
+    return found.explains and (not found.fresh or found.fresh.held >= 0.8 * found.fresh.cases)
 
 
-def gaze(found: Circuit, part: str) -> str:
-    where = found.gazes[part]
-    at = f"at {_word(found.tokens[where.at])}"
-    if where.looks_at is None:
-        return at
-    return f"{at} reads {_word(found.tokens[where.looks_at])} {weight(where.weight or 0)}"
+def with_habits(found: Circuit, config: ModelConfig, roles: list[HeadRole]) -> dict[str, Any]:
+    """As JSON. A habit is what a head does on most inputs, which may not be its role here."""
+    habits = {head_name(config, role.layer, role.head): role.label for role in roles}
+    return asdict(found) | {"habits": {name: habits.get(name) for name in found.parts}}
 
 
-def _is_faint(found: Circuit) -> bool:
-    return abs(found.score - found.other_score) < FAINTEST_GAP
+def _source(found: Circuit, part: str) -> str | None:
+    sign = math.copysign(1, found.effects.get(part, 1))
+    return _strongest({e.source: sign * e.effect for e in found.edges if e.target == part})
 
 
-def _is_general(found: Circuit) -> bool:
-    return not found.fresh or found.fresh.held >= 0.8 * found.fresh.cases
+def _strongest(effects: dict[str, float]) -> str | None:
+    clear = [name for name, effect in effects.items() if effect >= FAINTEST_EDGE]
+    return max(clear, key=effects.__getitem__, default=None)
+
+
+def _placed(tokens: list[str], at: int) -> str:
+    if tokens.count(tokens[at]) == 1:
+        return _word(tokens[at])
+    return f"{_word(tokens[at])} no. {tokens[: at + 1].count(tokens[at])}"
+
+
+def _chance(p: float) -> str:
+    if p < 0.001:
+        return "under 0.1%"
+    return "over 99%" if p > 0.99 else f"{100 * p:.2g}%"
 
 
 def _word(token: str) -> str:

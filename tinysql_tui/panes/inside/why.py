@@ -1,100 +1,88 @@
-"""The circuit behind the highlighted token, as a graph from the tokens to the logit."""
+"""The story of the highlighted token, told as far as it is known."""
 
 from __future__ import annotations
 
-from contextlib import suppress
-from dataclasses import asdict
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import core
+from core.errors import TinySQLError
 from core.model.parts import MLP, Part, parts_of
-from tinysql_tui.drawing.bars import signed_bar
-from tinysql_tui.drawing.canvas import Canvas, Span, width_of, window
-from tinysql_tui.drawing.graph import Link, draw_links, width_of_lanes
+from tinysql_tui.drawing.canvas import Canvas, window, wrap
 from tinysql_tui.inference.jobs import Cancelled, Pending
-from tinysql_tui.panes.inside.attribution import Attribution
-from tinysql_tui.panes.inside.patching import Patching
-from tinysql_tui.panes.inside.sweep import Sweep
+from tinysql_tui.panes.inside.evidence import Attribution, Page, Patching, Sweep
 from tinysql_tui.panes.view import Listing, Numbers, View
+from tinysql_tui.state import actions
 from tinysql_tui.state.subject import ATTENTION, INSIDE, Subject
-from tinysql_tui.state.view_state import ViewState
-from tinysql_tui.text.circuit import convinces, gaze, proof, question, swapped
-from tinysql_tui.text.printable import token_label
-from tinysql_tui.text.wording import SHORT_HABITS, fit, head_name
+from tinysql_tui.state.view_state import Unavailable, ViewState
+from tinysql_tui.text import circuit as words
 
 if TYPE_CHECKING:
     from core.analysis.circuits import Circuit
-    from core.analysis.paths import Edge
 
-FAINTEST_EDGE = 0.02
 EVIDENCE: dict[str, View] = {"sweep": Sweep(), "patching": Patching(), "attribution": Attribution()}
+ESTIMATE = "A first estimate: the parts that add the most to its logit."
+SURE = 0.5  # bits of surprise: a token with less had over 70%
 
 
-class Why(Listing):
-    name, pane = "why", INSIDE
-    follows_highlight = fills = True
-    summary = "Why this token?"
-    hint = "↑↓ part · enter opens it · R rival · d other prompt · x off · ,/. snapshot"
+class Story(NamedTuple):
+    opening: str
+    parts: dict[str, str]  # each with its figure. There are none if there is nothing to explain.
+    found: Circuit | None = None  # once the parts have been measured
+    unfinished: str = ""  # what is still being done
+
+
+class Why(Page, Listing):
+    hint = "] evidence · ↑↓ part · enter opens · R rival · d other prompt · x off"
     on_enter = "open-part"
 
     def page(self, subject: Subject) -> View:
         return EVIDENCE.get(subject.evidence, self)
 
     def sentence(self, state: ViewState) -> str:
-        return f"why {state.label(state.highlight)}, and not {state.label(state.rival)}?"
+        return _story(state).opening
 
     def parts(self, state: ViewState) -> list[Part]:
-        named = {part.name(state.lm.config): part for part in parts_of(state.lm.config)}
-        return [named[name] for name in found_circuit(state).parts]
+        story, named = _story(state), _named_parts(state)
+        if not story.parts:
+            raise Unavailable("There is no part to choose here.")
+        return [named[name] for name in story.parts]
 
-    def first_row(self, state: ViewState) -> int:
-        """The strongest head, since that is where the story is."""
-        found = found_circuit(state)
-        sizes = [found.effects[name] - name.endswith("MLP") * 10 for name in found.parts]
-        return sizes.index(max(sizes))
-
-    def draw(self, canvas: Canvas, state: ViewState) -> None:
-        palette, found = canvas.palette, found_circuit(state)
-        roomy = canvas.height > 2 * len(found.parts) + 12
-        canvas = canvas.part(0, 0, height=min(canvas.height, 3 * len(found.parts) + 13))
-        canvas = canvas.above(proof(found), palette.truth if convinces(found) else palette.warning)
-        canvas = canvas.part(0, canvas.paragraph(0, question(found), palette.dim) + roomy)
-        names, chosen = ["tokens", *found.parts, "logit"], self.row(state) + 1
-        pitch = max(1, min(3, (canvas.height - 4) // (len(names) - 1))) if roomy else 1
-        rows = window(len(names), (canvas.height - 3 - roomy) // pitch + 1, chosen)
-        links = _links(canvas, found, names, chosen)
-        left = width_of_lanes(links) + 1
-        graph = canvas.part(0, 0, height=(len(rows) - 1) * pitch + 1)
-        draw_links(graph, links, rows, pitch)
-        habits, parts = _habits(state), self.parts(state)
-        for y, at in zip(range(0, graph.height, pitch), rows, strict=False):
-            line, name = graph.part(left, y, height=1), names[at]
-            if 0 < at < len(names) - 1:
-                _draw_part(
-                    line,
-                    found,
-                    name,
-                    at == chosen,
-                    habits.get(name),
-                    state.is_part_off(parts[at - 1]),
-                )
-                line.on_click(0, 0, line.width, 1, partial(Subject.but, row=at - 1))
-            else:
-                changed = swapped(found.tokens, found.other) if found.other else "the prompt"
-                versus = f"{token_label(found.token)} − {token_label(found.against)}"
-                line.line(
-                    0,
-                    (fit(name, 10), palette.page.strong),
-                    (versus if at else changed, palette.other),
-                )
-        self.show_scrolling(graph, rows, len(names))
-        _draw_paths(canvas.part(0, graph.height + roomy), found, names[chosen])
+    def draw_page(self, canvas: Canvas, state: ViewState) -> None:
+        palette, (_, figures, found, unfinished) = canvas.palette, _story(state)
+        if not figures:
+            canvas.message(f"Press enter to {_elsewhere(state)[0]}.", palette.warning)
+            return
+        names, parts, chosen = list(figures), self.parts(state), self.row(state)
+        ending = [(unfinished, palette.warning)]
+        if found and found.parts:
+            ink = palette.truth if words.convinces(found) else palette.warning
+            route = words.route(found) if canvas.height > 11 else ""
+            ending = [(route, palette.model), (words.proof(found), ink), *ending]
+        room = canvas.height - 2 - sum(len(wrap(text, canvas.width)) for text, _ in ending)
+        tall = 2 if canvas.width < 130 or room > 2 * len(names) else 1
+        gap = int(room - 2 >= tall * words.CARRIERS)
+        shown = window(len(names), (room - 2 * gap) // tall, chosen)
+        y = canvas.paragraph(gap, words.HEADING if found else ESTIMATE, palette.dim)
+        for at in shown:
+            row, name = canvas.part(0, y, height=tall), names[at]
+            ink = palette.page if at < words.CARRIERS or at == chosen else palette.dim
+            row.put(0, 0, *((f"▸ {name}", ink.marked) if at == chosen else (f"  {name}", ink)))
+            row.put(11, 0, figures[name].rjust(6), ink)
+            row.part(19, 0).paragraph(0, words.deed(found, name) if found else "", ink)
+            row.on_click(0, 0, row.width, tall, partial(self.on_row, row=at, part=parts[at]))
+            y += tall
+        if rest := [name for at, name in enumerate(names) if at not in shown]:
+            canvas.line(y, (f"  and {len(rest)} more (↑↓): {', '.join(rest)}", palette.dim))
+            y += 1
+        y += gap
+        for text, ink in ending:
+            y = canvas.paragraph(y, text, ink)
 
     def numbers(self, state: ViewState) -> Numbers:
         found = found_circuit(state)
-        habits = _habits(state)
-        return asdict(found) | {"habits": {name: habits.get(name) for name in found.parts}}
+        roles = state.ask("Naming the heads", core.name_heads, slow=True)
+        return words.with_habits(found, state.lm.config, roles)
 
 
 def found_circuit(state: ViewState) -> Circuit:
@@ -104,76 +92,77 @@ def found_circuit(state: ViewState) -> Circuit:
     return state.ask("Looking for the circuit", find_circuit, *arguments, slow=True)
 
 
-def open_part(state: ViewState, part: Part) -> Subject:
-    """A head's attention, or an MLP's neurons."""
-    subject = state.subject.but(highlight=state.highlight)
+def open_part(state: ViewState, view: View) -> Subject:
+    """A head's attention where it does its work, or an MLP's neurons."""
+    story = _story(state) if isinstance(view, Why) else None
+    if story and not story.parts:
+        return _elsewhere(state)[1]
+    part, subject = view.chosen_parts(state)[0], state.subject.but(highlight=state.highlight)
     if part.head == MLP:
         return subject.showing(INSIDE, "neurons").but(layer=part.layer, one_layer=True)
-    subject = subject.on_head(part.layer, int(part.head))
-    if state.subject.view == Why.name:  # to where it does its work
-        at = found_circuit(state).gazes[part.name(state.lm.config)].at
-        subject = subject.at(state.prediction.start + at) if at != state.prediction.at else subject
-    return subject.showing(ATTENTION, "tokens")
+    gaze = story and story.found and story.found.gazes.get(part.name(state.lm.config))
+    if gaze and gaze.at != state.prediction.at:
+        subject = subject.at(state.prediction.start + gaze.at)
+    return subject.on_head(part.layer, int(part.head)).showing(ATTENTION, "tokens")
 
 
-def _habits(state: ViewState) -> dict[str, str | None]:
-    with suppress(Pending, Cancelled):
-        roles = state.ask("Naming the heads", core.name_heads, slow=True)
-        return {head_name(state.lm.config, role.layer, role.head): role.label for role in roles}
-    return {}
+def _story(state: ViewState) -> Story:
+    if reason := words.no_choice(state.lm, state.prediction.prompt):
+        return Story(reason, {})
+    estimate = _estimate(state)  # before slow work begins to compete with it
+    rival = next(int(one) for one in state.prediction.choices.order[:2] if one != state.highlight)
+    found, unfinished = None, ""
+    try:
+        rival = state.rival
+        if reason := words.no_preference(_odds(state, rival)):
+            return Story(reason, {})
+        found = found_circuit(state)
+    except Pending as pending:
+        found, unfinished = pending.so_far and pending.so_far.answer, f"{pending} (esc stops)"
+    except Cancelled as cancelled:
+        unfinished = str(cancelled)
+    except TinySQLError as error:
+        return Story(str(error)[:1].upper() + str(error)[1:], {})
+    opening = words.preference(_odds(state, rival))
+    if found:
+        if reason := words.no_difference(found):
+            return Story(f"{opening} {reason}", {})
+        opening += f" {words.deciding_word(found)}"
+    if not (found and found.effects):
+        return Story(opening, estimate, None, unfinished)
+    shares = {name: f"{found.effects[name]:z.0%}" for name in words.in_order(found)}
+    return Story(opening, shares, found, unfinished)
 
 
-def _links(canvas: Canvas, found: Circuit, names: list[str], chosen: int) -> list[Link]:
-    """The chosen part's strongest edges, and of the others' as many as there is room for."""
-    palette, row = canvas.palette, {name: at for at, name in enumerate(names)}
-    edges = [edge for edge in _by_size(found.edges) if abs(edge.effect) >= FAINTEST_EDGE]
-    mine = [edge for edge in edges if chosen in (row[edge.source], row[edge.target])][:5]
-    leaving = {edge.source: edge for edge in reversed(edges)}
-    arriving = {edge.target: edge for edge in reversed(edges)}
-    links = [
-        Link(row[e.source], row[e.target], palette.model if e.effect > 0 else palette.warning)
-        for e in mine
-    ]
-    for edge in _by_size([*{*leaving.values(), *arriving.values()} - set(mine)]):
-        more = [Link(row[edge.source], row[edge.target], palette.faint), *links]
-        links = more if width_of_lanes(more) <= canvas.width // 5 else links
-    return links
+def _estimate(state: ViewState) -> dict[str, str]:
+    """It needs no pass of its own: the model has just read the prompt."""
+    arguments = state.prediction.prompt, state.highlight
+    added = state.ask("Splitting the logit", core.attribute, *arguments).parts
+    names = sorted(added.keys() & _named_parts(state), key=lambda name: (-added[name], name))
+    return {name: f"{added[name]:+z.1f}" for name in names[: words.CARRIERS]}
 
 
-def _by_size(edges: list[Edge]) -> list[Edge]:
-    return sorted(edges, key=lambda edge: (-abs(edge.effect), edge.source, edge.target))
+def _odds(state: ViewState, rival: int) -> dict[str, float]:
+    probs = state.prediction.choices.probs
+    return {state.lm.vocabulary[token]: probs[token].item() for token in (state.highlight, rival)}
 
 
-def _draw_part(
-    canvas: Canvas, found: Circuit, name: str, chosen: bool, habit: str | None, off: bool
-) -> None:
-    palette, effect = canvas.palette, found.effects[name]
-    sizes = [found.effects[part] for part in found.parts]
-    canvas.put(0, 0, name, palette.page.marked if chosen else palette.page)
-    canvas.put(10, 0, f"{effect:+z.2f}", palette.warning if effect < 0 else palette.page)
-    bars = canvas.part(16, 0, 24 if canvas.width > 90 else 6)
-    signed_bar(bars, 0, effect, min(sizes), max(sizes))
-    spans: list[Span] = [
-        *[("OFF ", palette.bad)] * off,
-        *[("against · ", palette.warning)] * (effect < 0),
-    ]
-    spans.append(gaze(found, name))
-    if habit:
-        fits = width_of(*spans, habit) + 20 + bars.width <= canvas.width
-        spans.append((f" · {habit if fits else SHORT_HABITS.get(habit, habit)}", palette.truth))
-    canvas.line(0, *spans, x=17 + bars.width)
+def _named_parts(state: ViewState) -> dict[str, Part]:
+    return {part.name(state.lm.config): part for part in parts_of(state.lm.config)}
 
 
-def _draw_paths(canvas: Canvas, found: Circuit, name: str) -> None:
-    """The chosen part's edges, with their figures."""
-    palette = canvas.palette
-    for y, (verb, near, far) in enumerate(
-        (("is fed by", "target", "source"), ("feeds", "source", "target"))
-    ):
-        spans: list[Span] = [(f"{name} {verb} ", palette.dim)]
-        for edge in _by_size([edge for edge in found.edges if getattr(edge, near) == name]):
-            ink = palette.model if edge.effect > 0 else palette.warning
-            more: list[Span] = [getattr(edge, far), (f" {edge.effect:+z.2f}  ", ink)]
-            if abs(edge.effect) >= 0.005 and width_of(*spans, *more) <= canvas.width:
-                spans += more
-        canvas.line(y, *spans, ("nothing that matters here" * (len(spans) == 1), palette.dim))
+def _elsewhere(state: ViewState) -> tuple[str, Subject]:
+    """Where there is something to explain, and how to say so."""
+    subject, ids = state.subject.but(rival=None, other=None), state.prediction.prompt
+    if state.lm.step == 0:
+        return "see the newest weights, once it has trained", subject.at_snapshot(None)
+    if subject.knockouts:
+        return "switch every part on again", subject.but(knockouts=())
+    if state.prediction.asking:
+        return "end the question", actions.sample(state)
+    surprises = enumerate(state.prediction.surprises[: len(ids)])
+    if sure := [at for at, bits in surprises if at > 1 and bits is not None and bits < SURE]:
+        at = max(sure, key=lambda at: (ids[at] in ids[:at], at))  # a repeat has a word behind it
+        place = subject.at(state.prediction.start + at - 1)
+        return f"go back to where it was sure of {state.word(ids[at])}", place
+    return "try an example prompt", actions.next_example(state)
