@@ -273,11 +273,11 @@ async def test_one_key_asks_why_and_enter_goes_to_the_part(run, lm, cli):
             assert f"▸{page}" in app.text
         await app.press("escape")
         await app.press("enter")
-        assert re.search(r"3 Attention · L\d H\d", app.text)
+        assert app.controller.subject.view == "tokens" and app.controller.update().head_name == head
         order = in_order(found)
         mlp = next(part for part in order if "MLP" in part)
         down = ["down"] * order.index(mlp)
-        await app.press("E", "Z", "y", *down, "x")
+        await app.press("Z", "y", *down, "x")
         assert f"{mlp} switched off" in app.text
         await app.press("X", "y", *down, "enter", "x")
         assert re.search(rf"ALTERED.*{mlp} \d+ switched off", app.text)

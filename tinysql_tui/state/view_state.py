@@ -219,14 +219,14 @@ class ViewState:
     def ask(
         self,
         doing: str,
-        analysis: Callable[..., Answer | Iterator[Answer]],
+        analysis: Callable[..., Answer],
         *arguments: Hashable,
         slow: bool = False,
         whole_run: bool = False,
         intact: bool = False,
         **options: Hashable,
     ) -> Answer:
-        """`analysis(lm, *arguments)`, off this thread. A `slow` one gets `progress`, and may yield."""
+        """`analysis(lm, *arguments)`, off this thread. A `slow` one is given `progress` too."""
         if self.waiting and self.waiting.doing == LOADING:  # `lm` may be another run's
             raise Pending(LOADING)
         lm, request, run = self.lm, self.prediction.request, self.run
@@ -241,7 +241,7 @@ class ViewState:
             use_threads_for(lm)
             reporting = {"progress": progress} if slow else {}
             found = analysis(lm, *arguments, **options, **reporting)
-            if isinstance(found, Iterator):
+            if isinstance(found, Iterator):  # of drafts, the last of which is the answer
                 return (_Measured(draft, lm.step) for draft in found)
             return _Measured(found, lm.step)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import core
 from core.errors import TinySQLError
@@ -89,7 +89,8 @@ def found_circuit(state: ViewState) -> Circuit:
     from core.analysis.circuits import find_circuit
 
     arguments = state.prediction.prompt, state.highlight, state.rival, state.other
-    return state.ask("Looking for the circuit", find_circuit, *arguments, slow=True)
+    last_draft = state.ask("Looking for the circuit", find_circuit, *arguments, slow=True)
+    return cast("Circuit", last_draft)
 
 
 def open_part(state: ViewState, view: View) -> Subject:
