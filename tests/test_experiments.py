@@ -110,5 +110,5 @@ def test_the_loss_above_the_floor_is_on_a_log_scale(run):
     controller = controller_on(run)
     controller.subject = controller.subject.but(rescaled=("loss",))
     screen, last = screen_of(controller), controller.run.history.scores[-1]
-    assert f"val − floor {last['val_loss'] - controller.run.record.floor:.4f}" in screen
-    assert "above the floor in nats, log scale" in screen and f"KL {last['kl']:.4f}" in screen
+    assert f"validation − floor {last['val_loss'] - controller.run.record.floor:.4f}" in screen
+    assert "log scale" in screen and f"KL {last['kl']:.4f}" in screen

@@ -28,7 +28,7 @@ def training(tmp_path, few_queries):
     Path("core.py").write_text("raise SystemExit('somebody else wrote this')")
     flags = "--size", "nano", "--steps", "100000", "--data", few_queries.data[0]
     with Terminal([COMMAND, "--new", "--checkpoint", tmp_path / "run", *flags]) as terminal:
-        terminal.until("KL from the truth")
+        terminal.until("gap to perfect")
         assert len(processes_naming(tmp_path / "run")) == 2
         yield terminal
 
