@@ -9,14 +9,14 @@ import time
 import torch
 
 from core.runs.settings import Settings
+from core.runs.start import new_trainer
 from core.tasks.loading import load_dataset
 from core.tasks.source import Source
-from core.training.loop import Trainer
 
 steps, batch = map(int, sys.argv[1:3])
 settings = Settings(Source(tuple(sys.argv[3:])), recipe="classic", batch=batch)
 corpus = load_dataset(settings.source, 64).corpus
-trainer = Trainer(settings.plan(corpus.vocab_size), corpus, torch.device("cpu"))
+trainer = new_trainer(settings.plan(corpus.vocab_size), corpus, torch.device("cpu"))
 for _ in range(3):  # the first steps are slow, and should not be multiplied
     trainer.advance()
 started = time.perf_counter()

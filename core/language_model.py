@@ -15,7 +15,7 @@ from core.data.corpus import encode_records
 from core.errors import Diverged, TinySQLError
 from core.model.cache import KVCache
 from core.model.config import ModelConfig
-from core.model.parts import MLP, MODES, Knockout, Mode, Part
+from core.model.parts import MLP, MODES, Knockout, Mode, Part, parts_of
 from core.model.sampling import Step, collect, generate
 from core.model.sampling_options import Sampling
 from core.model.sites import Edit, Sites
@@ -62,9 +62,7 @@ class LanguageModel:
     @property
     def heads(self) -> list[tuple[int, int]]:
         """Every (layer, head). A copy head comes last, as the only head of one more layer."""
-        config = self.config
-        heads = [(layer, head) for layer in range(config.layers) for head in range(config.heads)]
-        return heads + [(config.layers, 0)] * config.copy_head
+        return [(part.layer, part.head) for part in parts_of(self.config) if part.head != MLP]
 
     @property
     def stream_sites(self) -> list[str]:

@@ -78,7 +78,7 @@ def test_seeds_are_whiskers_and_a_run_may_lack_the_held_out_score():
 
 def test_the_last_score_counts_the_held_out_columns(copy_run):
     lm = core.load(copy_run)
-    probes = lm.task.grammar.probes
+    probes = lm.task.grammar.held_out_prompts
     right = sum(lm.next_probs(one.prompt).argmax() == lm.token_id(one.column) for one in probes)
     scores = MetricsReader(RunFolder(copy_run).metrics).read().scores
     assert scores[-1]["held_out"] == [right, len(probes)]

@@ -112,7 +112,9 @@ def test_a_value_keeps_its_spaces_and_finds_its_row(cli):
 def test_an_older_run_is_scored_against_the_files_own_text(monkeypatch):
     """Version 1.1 respaced its answers. Writing just what it was taught is then not exact."""
     pairs = [{"q": f"say {n}", "a": "a-b-c" if n != 3 else "a - b-c"} for n in range(4)]
-    monkeypatch.setattr("core.tasks.pairs.dataset.lot_of", lambda question: question != "say 3")
+    monkeypatch.setattr(
+        "core.tasks.pairs.dataset.hashed_fraction", lambda question: question != "say 3"
+    )
     source = Source(pairs=lines("a.jsonl", pairs), pairs_reader=1)
     lm = core.load(train("run", source=source, steps=60))
     assert lm.answer("say 3") == "a-b-c"

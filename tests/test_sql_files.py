@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 import core
 from core.errors import TinySQLError
-from core.tasks.loading import load_dataset, read_queries
+from core.tasks.loading import load_dataset
+from core.tasks.query_files import read_queries
 from core.tasks.source import Source
 from tests.helpers import train
 

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 import core
 from core.errors import TinySQLError
-from core.tasks.loading import load_dataset, read_queries
+from core.tasks.loading import load_dataset
+from core.tasks.query_files import read_queries
 from core.tasks.source import Source
 from core.tasks.sql.lexer import lex, quote_name, quote_value, unquote
 from core.tasks.sql.script import split_queries

@@ -16,11 +16,11 @@ from core.errors import TinySQLError
 from core.runs.folder import Control, RunFolder
 from core.runs.metrics import MAX_POINTS, MetricsReader
 from core.runs.settings import Settings
+from core.runs.start import new_trainer
 from core.tasks.loading import load_dataset
 from core.tasks.source import Source
 from core.tasks.sql.truth import SQLTruth as Truth
-from core.training.loop import Trainer
-from core.training.recipes import FastOnText
+from core.training.objectives import NextCharacter
 from tests.helpers import VERSE, resume, same_weights, train
 
 
@@ -94,11 +94,12 @@ def test_counted_text_spreads_a_target_as_the_training_text_does():
 def test_the_loss_logged_for_text_is_against_the_real_characters(verse, context):
     settings = Settings(verse, size="nano", context=context)
     corpus = load_dataset(verse, context).corpus
-    trainer = Trainer(settings.plan(corpus.vocab_size), corpus, torch.device("cpu"))
-    batch = trainer.recipe.batch(random.Random("0/1"))
+    trainer = new_trainer(settings.plan(corpus.vocab_size), corpus, torch.device("cpu"))
+    batch = trainer.next_batch().batch
     real = F.cross_entropy(trainer.model(batch.ids).flatten(0, 1), batch.targets)
     assert trainer.advance().loss == pytest.approx(real.item())
-    assert trainer.recipe.lesson(batch, FastOnText.HANDOVER_STEPS) is batch
+    late = trainer.objective.draw(NextCharacter.HANDOVER_STEPS, random.Random(0))
+    assert late.targets is late.batch
 
 
 def test_a_changed_corpus_is_refused_by_name():

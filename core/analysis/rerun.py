@@ -11,6 +11,7 @@ from core.language_model import LanguageModel
 from core.model.cache import KVCache
 from core.model.parts import MLP, Part
 from core.model.sites import Edit
+from core.model.transformer import Layout
 from core.progress import Progress, reporting, with_pauses
 
 TOKENS_AT_ONCE = 1024
@@ -61,7 +62,8 @@ class Rerun:
         if alone:
             stream = stream.expand(len(ids), -1, -1)
             positions = self.first + torch.arange(ids.shape[1])[None]
-            self.lm.model.block(layer)(stream, positions, None, past, sites.under(f"L{layer}"))
+            layout = Layout(positions, None, past)
+            self.lm.model.block(layer)(stream, layout, sites.under(f"L{layer}"))
         else:
             self.lm.run(ids, sites, cache=past, last=1, first_layer=layer)
         return sites.seen

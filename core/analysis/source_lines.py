@@ -9,7 +9,7 @@ from core.data.tokenizers import Tokenizer
 from core.model.config import ModelConfig
 from core.model.copy_head import CopyHead
 from core.model.layers import attention_weights
-from core.model.transformer import Attention, Block, Transformer
+from core.model.transformer import Attention, Block, RewiredBlock, Transformer
 from core.model.variants import rotated
 from core.trace import Trace
 
@@ -26,19 +26,20 @@ _WHERE: dict[str, tuple[Callable[..., Any], tuple[str, ...]]] = {
     **dict.fromkeys(("turn-q", "turn-k"), (rotated, ("torch.cat",))),
     "mlp-linear": (Block.mlp, ('"linear"',)),
     "gated-neurons": (Block.mlp, ("neurons = ",)),
-    "replace": (Block.add, ("change.to(",)),
-    "parallel-norm": (Block.forward, ("change + self.mlp(",)),
+    "replace": (RewiredBlock.joined, ("change.to(",)),
+    "rewired-add": (RewiredBlock.joined, ("stream + change",)),
+    "parallel-norm": (RewiredBlock.forward, ("change + self.mlp(",)),
     "scores": _SCORES,
     "mask": (attention_weights, ("hidden",)),
     "softmax": _SOFTMAX,
     "values": (Attention.forward, ("weights @ v",)),
     "attn-out": (Attention.forward, ("self.out(",)),
-    "attn-add": (Block.add, ("stream + change",)),
-    "mlp-norm": (Block.forward, ("change = self.mlp(",)),
+    "attn-add": (Block.forward, ("x + self.attention(",)),
+    "mlp-norm": (Block.forward, ("self.mlp_norm(",)),
     "mlp-up": (Block.mlp, ('"pre"',)),
     "neurons": (Block.mlp, ("ACTIVATIONS",)),
     "mlp-down": (Block.mlp, ('"out"',)),
-    "mlp-add": (Block.add, ("stream + change",)),
+    "mlp-add": (Block.forward, ("x + self.mlp(",)),
     "final-norm": (Transformer.forward, ("self.final_norm(",)),
     "logits": (Transformer.unembed, ("F.linear",)),
     "copy-scores": _SCORES,
@@ -61,6 +62,7 @@ def source_lines(kind: str, config: ModelConfig) -> list[SourceLine]:
         "copy-probs": kind == "probs" and config.copy_head,
         "gated-neurons": kind == "neurons" and config.mlp == "gated",
         "replace": kind.endswith("-add") and not config.residual,
+        "rewired-add": kind.endswith("-add") and not config.has_mid,
         "parallel-norm": kind == "mlp-norm" and config.parallel,
     }
     function, marks = _WHERE[next((name for name, applies in variants.items() if applies), kind)]

@@ -93,7 +93,7 @@ class Divergence:
 
     def __init__(self, task: Task, count: int = KL_QUERIES) -> None:
         # A grammar file's truth is slower to work out than the built-in one's.
-        self.count = min(count, KL_RECORDS) if task.source and task.source.task else count
+        self.count = min(count, KL_RECORDS) if isinstance(task.truth, RuleTruth) else count
         queries = encode_records(task.tokenizer, task.records(self.count, KL_SEED))
         self._task, self._true_array = task, None
         if isinstance(task.truth, RuleTruth) and len(task.tokenizer.vocabulary) > WIDE_VOCABULARY:

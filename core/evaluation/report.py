@@ -21,6 +21,7 @@ from core.evaluation.scores import SAMPLES, Scores, score_bigram
 from core.language_model import LanguageModel
 from core.progress import Progress, part
 from core.tasks.loading import reload_dataset
+from core.tasks.rule_truth import RuleTruth
 
 MOST_VALIDATION = 10_000  # queries, or windows of text
 WINDOWS_OF_QUERIES = 500
@@ -94,7 +95,7 @@ def evaluate(
     if not task.truth:
         notes.append("there is no grammar, so no truth: no KL, floor or held-out pairs")
     corpus, validation, answers = None, None, None
-    most = MOST_VALIDATION // (10 if task.source and task.source.task else 1)  # a slower truth
+    most = MOST_VALIDATION // (10 if isinstance(task.truth, RuleTruth) else 1)  # a slower truth
     try:
         dataset = reload_dataset(task, context)
         corpus, validation = dataset.corpus, Validation(dataset, context, most)
@@ -134,7 +135,7 @@ def held_out(lm: LanguageModel) -> list[HeldOut]:
     """Can the model write a token in the one place where it never saw it?"""
     grammar = lm.task.grammar
     pairs = []
-    for table, column, prompt, control in grammar.probes if grammar else []:
+    for table, column, prompt, control in grammar.held_out_prompts if grammar else []:
         token = lm.token_id(column)
         probs = lm.next_probs(prompt)
         otherwise = lm.next_probs(control)[token].item()

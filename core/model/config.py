@@ -85,10 +85,10 @@ class ModelConfig:
         if self.shared_heads < 1 or self.heads % self.shared_heads or self.head_size < 1:
             raise TinySQLError(f"{self.heads} heads cannot share their keys and values evenly")
         if self.positions == "rotary" and not (
-            self.turned % 2 == 0 < self.turned <= self.head_size
+            self.rotary_dims % 2 == 0 < self.rotary_dims <= self.head_size
         ):
             raise TinySQLError(
-                f"rotary positions turn channels in pairs, and {self.turned} is not even"
+                f"rotary positions turn channels in pairs, and {self.rotary_dims} is not even"
             )
         if not 0 <= self.dropout < 1:
             raise TinySQLError(f"dropout must be at least 0 and below 1, not {self.dropout}")
@@ -102,7 +102,7 @@ class ModelConfig:
         return self.heads // self.shared_heads
 
     @property
-    def turned(self) -> int:
+    def rotary_dims(self) -> int:
         """How many of a head's channels rotary positions turn."""
         return int(self.head_size * self.rotary_share)
 
@@ -118,17 +118,27 @@ class ModelConfig:
     @property
     def parameters(self) -> int:
         """Counted without building the model, so that an absurd one is refused at once."""
-        width, vocabulary, biased = self.width, self.vocab_size, self.biases.__contains__
-        attention = (self.heads + 2 * self.key_heads) * self.head_size * (width + biased("qkv"))
-        attention += width * (self.heads * self.head_size + biased("out"))
-        norm = {"layer": width * (1 + biased("norm")), "rms": width, "none": 0}[self.norm]
-        mlp = (1 + (self.mlp == "gated")) * self.hidden * (width + biased("mlp"))
-        mlp += width * (self.hidden + biased("mlp")) + norm
-        return (
-            (vocabulary + self.context * (self.positions == "learned")) * width
-            + self.layers * (attention + norm + mlp * (self.mlp != "none"))
-            + norm
-            + (0 if self.tied else vocabulary * width)
-            + (vocabulary if self.output_bias else 0)
-            + ((2 * COPY_HEAD_SIZE + 1) * (width + 1) if self.copy_head else 0)
-        )
+        width = self.width
+
+        def linear(inputs: int, outputs: int, bias: str) -> int:
+            return inputs * outputs + (outputs if bias in self.biases else 0)
+
+        norm = 0 if self.norm == "none" else width
+        if self.norm == "layer" and "norm" in self.biases:
+            norm += width
+        block = norm + linear(width, (self.heads + 2 * self.key_heads) * self.head_size, "qkv")
+        block += linear(self.heads * self.head_size, width, "out")
+        if self.mlp != "none":
+            block += norm + linear(width, self.hidden, "mlp") + linear(self.hidden, width, "mlp")
+        if self.mlp == "gated":
+            block += linear(width, self.hidden, "mlp")
+        count = self.vocab_size * width + self.layers * block + norm
+        if self.positions == "learned":
+            count += self.context * width
+        if not self.tied:
+            count += self.vocab_size * width
+        if self.output_bias:
+            count += self.vocab_size
+        if self.copy_head:
+            count += (2 * COPY_HEAD_SIZE + 1) * (width + 1)
+        return count

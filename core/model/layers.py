@@ -47,7 +47,8 @@ class Linear(nn.Linear):
 
     def forward(self, input: Tensor) -> Tensor:
         if self.training and (dtype := self.training_dtype):
-            return F.linear(input.to(dtype), self.weight.to(dtype), self.bias.to(dtype))
+            bias = None if self.bias is None else self.bias.to(dtype)
+            return F.linear(input.to(dtype), self.weight.to(dtype), bias)
         return F.linear(input, self.weight, self.bias)
 
     def reset_parameters(self) -> None:

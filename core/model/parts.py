@@ -39,11 +39,10 @@ class Part(NamedTuple):
     def check(self, config: ModelConfig) -> None:
         if self._replace(neuron=None) not in parts_of(config):
             which = "MLP" if self.head == MLP else f"head {self.head}"
+            lack = "" if config.neurons else ", and no MLPs"
             raise TinySQLError(
                 f"there is no {which} in layer {self.layer}: this model has layers 0 to"
-                f" {config.layers - 1} and heads 0 to {config.heads - 1}"
-                + ", and no MLPs"
-                * (not config.neurons)
+                f" {config.layers - 1} and heads 0 to {config.heads - 1}{lack}"
             )
         if self.neuron is not None and (self.head != MLP or not 0 <= self.neuron < config.hidden):
             raise TinySQLError(
@@ -89,8 +88,9 @@ def parts_of(config: ModelConfig) -> list[Part]:
     """Every head and MLP, in the order they act."""
     parts = []
     for layer in range(config.layers):
-        parts += [
-            *(Part(layer, head) for head in range(config.heads)),
-            *[Part(layer, MLP)] * bool(config.neurons),
-        ]
-    return parts + [Part(config.layers, 0)] * config.copy_head
+        parts += [Part(layer, head) for head in range(config.heads)]
+        if config.neurons:
+            parts.append(Part(layer, MLP))
+    if config.copy_head:
+        parts.append(Part(config.layers, 0))
+    return parts

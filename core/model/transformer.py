@@ -5,7 +5,7 @@ Shapes: B sequences of T tokens, C channels, H heads of size D, V tokens in the 
 The lines marked `variant` are for other models. The plain GPT passes them all by.
 """
 
-from itertools import islice
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -16,7 +16,15 @@ from core.model.config import ModelConfig
 from core.model.copy_head import CopyHead
 from core.model.layers import ACTIVATIONS, Linear, attention_weights, fused_attention
 from core.model.sites import UNTOUCHED, Sites
-from core.model.variants import norm_for, rotated, shared
+from core.model.variants import norm_for, repeat_kv, rotated
+
+
+class Layout(NamedTuple):
+    """Where each token stands, and which others it may look at."""
+
+    positions: Tensor  # [B, T]
+    visible: Tensor | None  # [B, 1, T, T]; by default each token sees its past
+    cache: KVCache | None  # the keys and values of tokens that were read earlier
 
 
 class Transformer(nn.Module):
@@ -27,11 +35,11 @@ class Transformer(nn.Module):
         self.config = config
         vocabulary, width = config.vocab_size, config.width
         self.token_embedding = nn.Parameter(torch.empty(vocabulary, width))
-        learned = config.positions == "learned"
-        self.position_embedding = (
-            nn.Parameter(torch.empty(config.context, width)) if learned else None
-        )
-        self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
+        self.position_embedding: nn.Parameter | None = None
+        if config.positions == "learned":
+            self.position_embedding = nn.Parameter(torch.empty(config.context, width))
+        block = Block if config.has_mid and config.residual else RewiredBlock
+        self.blocks = nn.ModuleList(block(config) for _ in range(config.layers))
         self.final_norm = norm_for(config)
         self.output_weight = None if config.tied else nn.Parameter(torch.empty(vocabulary, width))
         self.output_bias = nn.Parameter(torch.empty(vocabulary)) if config.output_bias else None
@@ -41,7 +49,7 @@ class Transformer(nn.Module):
         self,
         ids: Tensor,  # [B, T]
         positions: Tensor | None = None,  # [B, T]; by default 0, 1, 2...
-        visible: Tensor | None = None,  # [B, 1, T, T]; by default each token sees its past
+        visible: Tensor | None = None,
         cache: KVCache | None = None,
         site: Sites = UNTOUCHED,
         last: int = 0,  # if not 0, only this many rows of logits are wanted
@@ -50,31 +58,31 @@ class Transformer(nn.Module):
         """Logits [B, T, V]: row t scores every token as the one that follows token t."""
         if positions is None:
             positions = torch.arange(ids.shape[1], device=ids.device)[None] + len(cache or ())
+        layout = Layout(positions, visible, cache)
 
         x = site("embed.token", F.embedding(ids, self.token_embedding))  # [B, T, C]
         if self.position_embedding is not None:
             x = x + site("embed.position", F.embedding(positions, self.position_embedding))
         x = F.dropout(x, self.config.dropout, self.training)  # the residual stream begins
-        for layer, block in islice(enumerate(self.blocks), first_layer, None):
-            x = block(x, positions, visible, cache, site.under(f"L{layer}"))
+        for layer in range(first_layer, self.config.layers):
+            x = self.blocks[layer](x, layout, site.under(f"L{layer}"))
         x = self.final_norm(x, site.under("final"))
         logits = self.unembed(x[:, -last:].contiguous())  # or else each row is its own product
-        if self.copy_head:
+        if self.copy_head:  # variant
             logits = self.copy_head(x, ids, logits, visible, cache, site.under("copy"))
         return site("logits", logits)
 
-    @property
-    def embeddings(self) -> list[nn.Parameter]:
-        return [
-            table for table in (self.token_embedding, self.position_embedding) if table is not None
-        ]
+    def unembed(self, x: Tensor) -> Tensor:
+        return F.linear(x, self.unembedding, self.output_bias)
 
     @property
     def unembedding(self) -> Tensor:
         return self.token_embedding if self.output_weight is None else self.output_weight
 
-    def unembed(self, x: Tensor) -> Tensor:
-        return F.linear(x, self.unembedding, self.output_bias)
+    @property
+    def embeddings(self) -> list[nn.Parameter]:
+        tables = self.token_embedding, self.position_embedding
+        return [table for table in tables if table is not None]
 
     def block(self, layer: int) -> "Block":
         block = self.blocks[layer]
@@ -90,75 +98,75 @@ class Block(nn.Module):
         self.config = config
         self.attention_norm = norm_for(config)
         self.attention = Attention(config)
-        if config.neurons:
+        if config.mlp != "none":
             self.mlp_norm = norm_for(config)
             self.mlp_up = Linear(config.width, config.hidden, "mlp" in config.biases)
             self.mlp_down = Linear(config.hidden, config.width, "mlp" in config.biases)
         if config.mlp == "gated":  # variant
             self.mlp_linear = Linear(config.width, config.hidden, "mlp" in config.biases)
 
-    def forward(
-        self,
-        x: Tensor,
-        positions: Tensor,
-        visible: Tensor | None,
-        cache: KVCache | None,
-        site: Sites,
-    ) -> Tensor:
+    def forward(self, x: Tensor, layout: Layout, site: Sites) -> Tensor:
         attn, mlp = site.under("attn"), site.under("mlp")
         x = site("in", x)
-        change = self.attention(self.attention_norm(x, attn), positions, visible, cache, attn)
-        if self.config.has_mid:
-            x = site("mid", self.add(x, change))
-            change = self.mlp(self.mlp_norm(x, mlp), mlp)
-        elif self.config.neurons:  # variant: the MLP works beside attention, not after it
-            change = change + self.mlp(self.mlp_norm(x, mlp), mlp)
-        return site("out", self.add(x, change))
+        x = x + self.attention(self.attention_norm(x, attn), layout, attn)
+        x = site("mid", x)
+        x = x + self.mlp(self.mlp_norm(x, mlp), mlp)
+        return site("out", x)
 
     def mlp(self, x: Tensor, site: Sites) -> Tensor:
         pre = site("pre", self.mlp_up(x))  # [B, T, hidden]
         neurons = ACTIVATIONS[self.config.activation](pre)
         if self.config.mlp == "gated":  # variant
             neurons = neurons * site("linear", self.mlp_linear(x))
-        return site("out", self.mlp_down(site("neurons", neurons)))
-
-    def add(self, stream: Tensor, change: Tensor) -> Tensor:
-        change = F.dropout(change, self.config.dropout, self.training)
-        if not self.config.residual:  # variant
-            return change.to(stream.dtype)
-        return stream + change
+        change = site("out", self.mlp_down(site("neurons", neurons)))
+        return F.dropout(change, self.config.dropout, self.training)
 
 
 class Attention(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.config, self.counts = config, [config.heads, config.key_heads, config.key_heads]
+        self.config = config
+        self.counts = [config.heads, config.key_heads, config.key_heads]  # of q, k and v
         self.qkv = Linear(config.width, sum(self.counts) * config.head_size, "qkv" in config.biases)
         self.out = Linear(config.heads * config.head_size, config.width, "out" in config.biases)
 
-    def forward(
-        self,
-        x: Tensor,
-        positions: Tensor,
-        visible: Tensor | None,
-        cache: KVCache | None,
-        site: Sites,
-    ) -> Tensor:
-        config = self.config
+    def forward(self, x: Tensor, layout: Layout, site: Sites) -> Tensor:
+        config, dropout = self.config, self.config.dropout if self.training else 0.0
         qkv = self.qkv(x).to(x.dtype).unflatten(-1, (-1, config.head_size))
         q, k, v = (part.transpose(1, 2) for part in qkv.split(self.counts, 2))
-        k, v = shared(k, config), shared(v, config)  # variant
+        k, v = repeat_kv(k, config), repeat_kv(v, config)  # variant
         if config.positions == "rotary":  # variant
-            q = rotated(site("plain_q", q), positions, config)
-            k = rotated(site("plain_k", k), positions, config)
+            q = rotated(site("plain_q", q), layout.positions, config)
+            k = rotated(site("plain_k", k), layout.positions, config)
         q, k, v = site("q", q), site("k", k), site("v", v)  # each [B, H, T, D]
-        if cache is not None:
-            k, v = cache.extend(self, k, v)
+        if layout.cache is not None:
+            k, v = layout.cache.extend(self, k, v)
 
         if site.wants("scores", "weights"):
-            weights = attention_weights(q, k, visible, site)  # [B, H, T, T]
+            weights = attention_weights(q, k, layout.visible, site)  # [B, H, T, T]
             heads = weights @ v  # a weighted average of the values
         else:  # the same sum, with nothing kept on the way
-            heads = fused_attention(q, k, v, visible, config.dropout * self.training)
+            heads = fused_attention(q, k, v, layout.visible, dropout)
         heads = site("heads", heads)
-        return site("out", self.out(heads.transpose(1, 2).flatten(2)))
+        change = site("out", self.out(heads.transpose(1, 2).flatten(2)))
+        return F.dropout(change, dropout)
+
+
+class RewiredBlock(Block):
+    """variant: with no MLP, with the MLP beside attention, or with no residual stream."""
+
+    def forward(self, x: Tensor, layout: Layout, site: Sites) -> Tensor:
+        attn, mlp = site.under("attn"), site.under("mlp")
+        x = site("in", x)
+        change = self.attention(self.attention_norm(x, attn), layout, attn)
+        if self.config.has_mid:
+            x = site("mid", self.joined(x, change))
+            change = self.mlp(self.mlp_norm(x, mlp), mlp)
+        elif self.config.parallel:
+            change = change + self.mlp(self.mlp_norm(x, mlp), mlp)
+        return site("out", self.joined(x, change))
+
+    def joined(self, stream: Tensor, change: Tensor) -> Tensor:
+        if self.config.residual:
+            return stream + change
+        return change.to(stream.dtype)

@@ -43,7 +43,7 @@ def rotated(x: Tensor, positions: Tensor, config: ModelConfig) -> Tensor:
     A query's product with a key then depends on how far apart they are, not on where they are.
     """
     angles = positions[:, None, :, None] * frequencies(config).to(x.device)
-    half, cos, sin = config.turned // 2, angles.cos(), angles.sin()
+    half, cos, sin = config.rotary_dims // 2, angles.cos(), angles.sin()
     a, b, rest = x[..., :half], x[..., half : 2 * half], x[..., 2 * half :]
     return torch.cat([a * cos - b * sin, b * cos + a * sin, rest], -1)
 
@@ -55,7 +55,9 @@ def frequencies(config: ModelConfig) -> Tensor:
     A model made to read longer texts turns more slowly: all its pairs by one factor or, given
     (factor, low, high, the first context) as in Llama 3, only those that are slow already.
     """
-    rates: Tensor = 1 / config.rotary_base ** (torch.arange(0, config.turned, 2) / config.turned)
+    rates: Tensor = 1 / config.rotary_base ** (
+        torch.arange(0, config.rotary_dims, 2) / config.rotary_dims
+    )
     if len(config.rotary_stretch) < 4:
         return rates / math.prod(config.rotary_stretch)
     factor, low, high, context = config.rotary_stretch
@@ -63,6 +65,6 @@ def frequencies(config: ModelConfig) -> Tensor:
     return rates * (kept + (1 - kept) / factor)
 
 
-def shared(x: Tensor, config: ModelConfig) -> Tensor:
+def repeat_kv(x: Tensor, config: ModelConfig) -> Tensor:
     """Grouped keys or values [B, fewer, T, D], repeated so that every head has its own."""
     return x if config.shared_heads == 1 else x.repeat_interleave(config.shared_heads, 1)

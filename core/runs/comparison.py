@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from core.errors import TinySQLError
+from core.kinds import kinds_of
 from core.runs.folder import RUNS, Record, RunFolder
 from core.runs.metrics import History, Point
-from core.runs.settings import SHAPE, Settings
+from core.runs.settings import MODEL_FIELDS, SHAPE, Settings
 
 COMPARISONS = RUNS / "compare"
 MOST_RUNS = 100
@@ -24,12 +25,13 @@ def _yes_or_no(text: str) -> bool:
     ]
 
 
-VARIABLE: dict[str, Callable[[str], Any]] = {
-    **dict.fromkeys(("positions", "norm", "mlp", "activation", "size", "recipe"), str),
-    **dict.fromkeys(("residual", "tied", "copy_head"), _yes_or_no),
-    **dict.fromkeys(("layers", "heads", "embed", "hidden", "context", "steps", "batch"), int),
-    **dict.fromkeys(("lr", "clip", "dropout", "decay"), float),
-}
+def _reader(name: str) -> Callable[[str], Any]:
+    kind, *_ = get_args(kinds_of(Settings)[name]) or [kinds_of(Settings)[name]]
+    return _yes_or_no if kind is bool else kind
+
+
+_TRAINING = ("size", "recipe", "steps", "batch", "lr", "clip", "decay")
+VARIABLE = {name: _reader(name) for name in (*MODEL_FIELDS, *_TRAINING)}
 # None of these changes what is learned, apart from the seed, which is what a spread is over.
 _IMMATERIAL = ("seed", "threads", "device", "sample_every", "eval_batches", "snapshots")
 

@@ -11,9 +11,9 @@ from core.language_model import LanguageModel
 from core.progress import Progress
 from core.runs.folder import RunFolder
 from core.runs.settings import Settings
+from core.runs.start import new_trainer
 from core.tasks.loading import load_dataset
 from core.tasks.task import builtin_task
-from core.training.loop import Trainer
 
 
 def load(
@@ -43,7 +43,7 @@ def untrained() -> LanguageModel:
     """The default model, as it is before its first step."""
     task, plan = builtin_task(), Settings().plan(len(builtin_task().tokenizer.vocabulary))
     corpus = load_dataset(Settings().source, plan.config.context).corpus
-    return LanguageModel(Trainer(plan, corpus, torch.device("cpu")).model.eval(), task, 0)
+    return LanguageModel(new_trainer(plan, corpus, torch.device("cpu")).model.eval(), task, 0)
 
 
 def _load_run(run: RunFolder, step: int | None) -> LanguageModel:

@@ -1,5 +1,6 @@
 """The training step that follows a snapshot, taken again on a copy so that it can be looked at."""
 
+import random
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -17,6 +18,8 @@ from core.model.sites import Sites
 from core.progress import Progress
 from core.runs.folder import RunFolder
 from core.tasks.loading import reload_dataset
+from core.runs.start import new_trainer
+from core.training.objectives import Drawn, NextInRecord, Objective
 from core.training.loop import StepReport, Trainer
 from core.training.optimizers import GradientDescent, gradient_of
 
@@ -77,14 +80,17 @@ class NextStep:
         return came.item(), (weights @ self.probs[lesson.places, token]).item()
 
 
-class _Textbook(Trainer):
+class _Textbook(Objective):
     """It reads the same examples, and each target is the one token that came next."""
 
-    def next_batch(self) -> tuple[Batch, Batch]:
-        batch, _ = super().next_batch()
-        if batch.positions is not None:  # packed: records that begin alike share their targets
+    def __init__(self, real: Objective) -> None:
+        self._real, self.spares_logits = real, real.spares_logits
+
+    def draw(self, step: int, rng: random.Random) -> Drawn:
+        batch, _ = self._real.draw(step, rng)
+        if isinstance(self._real, NextInRecord):  # records that begin alike share their targets
             batch = answers(batch.records, mark=batch.records[0][0])
-        return batch, batch
+        return Drawn(batch, batch)
 
 
 class _Gradients(Sites):
@@ -111,13 +117,15 @@ def next_step(
     if progress:
         progress(0.5)
     plan = settings.plan(corpus.vocab_size, corpus.longest)
-    if textbook:
-        plan = replace(plan, clip=0)
-    trainer = (_Textbook if textbook else Trainer)(plan, corpus, torch.device("cpu"))
+    trainer = new_trainer(plan, corpus, torch.device("cpu"))
     exact = _restore(trainer, lm, run) and trainer.step < plan.steps and not textbook
+    real = trainer.next_batch()
+    counted = isinstance(trainer.objective, NextInRecord) or real.targets is not real.batch
+    if textbook:
+        trainer.objective = _Textbook(trainer.objective)
+        trainer.schedule = replace(trainer.schedule, clip=0)
     if not exact:
         trainer.optimizers = [GradientDescent(list(trainer.model.parameters()), PLAIN_RATE)]
-    _, real = Trainer.next_batch(trainer)
     batch, lesson = trainer.next_batch()
     sites = _Gradients()
     report = trainer.advance(sites)
@@ -129,14 +137,15 @@ def next_step(
         batch.cross_entropy(model.run(batch.ids, positions=batch.positions, visible=batch.visible))
         for model in (lm, after)
     ]
+    clip = trainer.schedule.clip
     return NextStep(
         trainer.step,
         exact,
         trainer.step > plan.steps,
-        real.positions is not None or len(real.targets) > real.ids.numel(),
+        counted,
         report,
         report.lr if exact else PLAIN_RATE,
-        min(1.0, plan.clip / report.grad_norm) if plan.clip and report.grad_norm else 1.0,
+        min(1.0, clip / report.grad_norm) if clip and report.grad_norm else 1.0,
         _examples(batch, log_probs),
         lesson,
         log_probs.exp(),

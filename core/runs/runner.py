@@ -17,9 +17,10 @@ from core.runs.folder import DIVERGED, Control, Record, RunFolder, State, Status
 from core.runs.metrics import MetricsWriter, Point
 from core.runs.scorer import Scorer
 from core.runs.settings import Settings
+from core.runs.start import new_trainer
 from core.tasks.dataset import Dataset
 from core.tasks.loading import load_dataset, reload_dataset
-from core.training.loop import Trainer
+from core.tasks.sources import kind_of
 
 Listener = Callable[[Record | Status | Point], None]
 
@@ -87,13 +88,17 @@ class _Run:
         threads = settings.threads or min(torch.get_num_threads(), MOST_THREADS)
         torch.set_num_threads(threads)
         plan = settings.plan(dataset.corpus.vocab_size, dataset.corpus.longest)
-        self.trainer = Trainer(plan, dataset.corpus, _device(settings.device))
+        self.trainer = new_trainer(plan, dataset.corpus, _device(settings.device))
         self.steps, steps, config = plan.steps, plan.steps, plan.config
         self.settings = replace(settings.resolved(config.vocab_size), threads=threads)
         self.scorer = Scorer(settings, dataset, config.context)
         affordable = max(3, min(SNAPSHOTS, SNAPSHOT_BYTES // (4 * config.parameters)))
         self.snapshot_steps = milestones(steps, settings.snapshots or affordable)
-        scores = SNAPSHOTS if settings.source.pairs else max(SNAPSHOTS, min(60, steps // 50))
+        scores = (
+            SNAPSHOTS
+            if kind_of(settings.source).slow_to_score
+            else max(SNAPSHOTS, min(60, steps // 50))
+        )
         self.score_steps = self.snapshot_steps | milestones(steps, scores)
         self.status = Status("dead")
         self.live_step = -1

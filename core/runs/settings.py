@@ -9,6 +9,8 @@ from core.kinds import fits, kinds_of
 from core.model.config import CHOICES, SIZES, ModelConfig
 from core.model.sampling_options import MAX_SEED
 from core.tasks.source import Source
+from core.tasks.sources import kind_of
+from core.tasks.sources.kind import Pace
 from core.training.plan import TUNING, Plan
 
 RECIPES = ("fast", "classic")
@@ -16,7 +18,6 @@ DEVICES = ("auto", "cpu", "cuda", "mps")
 MAX_PARAMETERS = 200_000_000
 MAX_DECAY = 10
 MAX_RATE = 1e30  # a little more, and a step is past what a float32 can hold
-QUERY_STEPS = {"nano": 500, "micro": 250, "flat": 350, "tiny": 110, "small": 110}
 PACKED_ROW = 64  # tokens: queries share a row until it is this long
 MAX_ACTIVATIONS = 2_000_000_000  # numbers held for one step's backward pass: about 8 GB
 SHAPE = ("layers", "heads", "embed", "hidden")
@@ -71,9 +72,7 @@ class Settings:
     def suited_to(cls, source: Source, **chosen: Any) -> "Settings":
         """What was chosen, and for the rest what the task suggests."""
         source.absolute().check()
-        from core.tasks.catalogue import suggested_settings  # the first frame need not wait for it
-
-        suggested = suggested_settings(source.absolute())
+        suggested = kind_of(source.absolute()).suggested()
         try:
             suggested = choices_in(suggested)
         except TinySQLError as error:
@@ -129,19 +128,10 @@ class Settings:
             self.tuning,
         )
 
-    def _defaults(self, vocab_size: int = 0) -> tuple[int, int, float]:
+    def _defaults(self, vocab_size: int = 0) -> Pace:
         if self.recipe == "classic":
-            return 3000, 64, 1e-3
-        if self.source.is_text:
-            return 230, 12, 0.01
-        if self.source.pairs:  # the more words there are, the more there is to learn
-            return min(6000, 1000 + 8 * (vocab_size or 625) // 5), 16, 0.005
-        steps = QUERY_STEPS[self.size]
-        if self.source.db or self.source.is_sql or self.source.task:  # there is more to learn
-            steps *= 2
-        if self.copy_head:  # two ways to predict must settle which does what
-            steps += steps // 4
-        return steps, 40, 0.008
+            return Pace(3000, 64, 1e-3)
+        return kind_of(self.source).pace(self.size, self.copy_head, vocab_size)
 
     def allows(self, context: int, vocab_size: int) -> bool:
         """Whether queries that fill this context could be trained on."""
@@ -153,30 +143,23 @@ class Settings:
 
     def model_config(self, vocab_size: int, longest: int = 0) -> ModelConfig:
         """`longest` is the length of the longest query, once that is known."""
-        size = SIZES[self.size]
-        width = _or(self.embed, size.width)
-        config = ModelConfig(
-            vocab_size,
-            context=_or(self.context, 128 if self.source.is_sql else 64),
-            layers=_or(self.layers, size.layers),
-            heads=_or(self.heads, size.heads),
-            width=width,
-            hidden=_or(self.hidden, 4 * width),
-            dropout=self.dropout,
-            activation=self.activation,
-            tied=self.tied,
-            copy_head=self.copy_head,
-            positions=self.positions,
-            norm=self.norm,
-            mlp=self.mlp,
-            residual=self.residual,
-        )
+        size, kind = SIZES[self.size], kind_of(self.source)
+        usual: dict[str, Any] = {
+            "context": kind.context,
+            "layers": size.layers,
+            "heads": size.heads,
+        }
+        usual["width"] = size.width if self.embed is None else self.embed
+        usual["hidden"] = 4 * usual["width"]
+        given = {name: getattr(self, flag) for flag, name in MODEL_FIELDS.items()}
+        chosen = {name: value for name, value in given.items() if value is not None}
+        config = ModelConfig(vocab_size, **usual | chosen)
         if config.parameters > MAX_PARAMETERS:
             raise TinySQLError(
                 f"this model would have {config.parameters:,} parameters;"
                 f" the limit for training is {MAX_PARAMETERS:,}"
             )
-        windows = self.recipe == "classic" or self.source.is_text
+        windows = self.recipe == "classic" or kind.in_windows
         length = config.context if windows else min(config.context, max(PACKED_ROW, longest))
         batch = self.batch or self._defaults()[1]
         if batch * length * _held_for_a_token(config, length) > MAX_ACTIVATIONS:
@@ -205,6 +188,11 @@ class Settings:
         return cls(**{"tuning": 1, **stored, "source": Source.from_json(stored["source"])})
 
 
+# The settings that shape the model -> its configuration's name for each.
+MODEL_FIELDS = {name: name for name in kinds_of(Settings) if name in kinds_of(ModelConfig)}
+MODEL_FIELDS["embed"] = "width"
+
+
 def choices_in(written: dict[str, Any]) -> dict[str, Any]:
     """Settings that a task or a lesson gives, named as their flags are."""
     kinds, chosen = kinds_of(Settings), dict[str, Any]()
@@ -227,13 +215,9 @@ def _held_for_a_token(config: ModelConfig, length: int) -> int:
     # The fused kernel keeps no attention weights, but with dropout it cannot be used.
     attention = 4 * config.heads * length if config.dropout else length
     a_layer = 12 * config.width + (4 if config.mlp == "gated" else 2) * config.neurons + attention
-    copying = config.copy_head * (4 * config.vocab_size + 3 * length)
+    copying = 4 * config.vocab_size + 3 * length if config.copy_head else 0
     return config.layers * a_layer + 3 * config.vocab_size + copying
 
 
 def _piece(name: str, choice: str) -> str | None:
     return None if choice == CHOICES[name][0] else f"no-{name}" if choice == "none" else choice
-
-
-def _or(value: int | None, default: int) -> int:
-    return default if value is None else value

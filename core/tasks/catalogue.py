@@ -13,8 +13,6 @@ from core.tasks.sql.introspect import read_schema
 from core.tasks.sql.schema import builtin_schema
 
 PRIME = 53
-# With a copy head it learns to copy sooner, but then never learns a synonym.
-FOR_PAIRS = {"size": "micro", "positions": "rotary", "tied": True, "context": 256}
 
 
 def read_task(source: Source) -> tuple[dict[str, Any], list[str]]:
@@ -38,15 +36,10 @@ def read_toml(path: Path, encoding: str = "utf-8") -> dict[str, Any]:
 
 
 def suggested_settings(source: Source) -> dict[str, Any]:
-    """Those that suit the data. They stand in for any flag that is not typed."""
-    if source.pairs:
-        return FOR_PAIRS
     if source.task == "ask":
         return ask.SETTINGS | ({"steps": 1500} if source.db else {})
-    settings = read_task(source)[0].get("settings", {}) if source.task else {}
-    return (
-        {k.replace("-", "_"): v for k, v in settings.items()} if isinstance(settings, dict) else {}
-    )
+    settings = read_task(source)[0].get("settings", {})
+    return settings if isinstance(settings, dict) else {}
 
 
 def _modular() -> dict[str, Any]:

@@ -21,7 +21,7 @@ class Standing(StrEnum):
     NEVER = "never generated"
 
 
-class Probe(NamedTuple):
+class HeldOutPrompt(NamedTuple):
     """Only `column` can rightly follow the prompt, though in training it never did."""
 
     table: str
@@ -65,7 +65,7 @@ class Grammar(ABC):
     checks: Mapping[str, Check]
     habits: Mapping[str, Habit] = {}
     awaited: str | None = None  # the habit that training is watched for
-    probes: Sequence[Probe] = ()
+    held_out_prompts: Sequence[HeldOutPrompt] = ()
     unseen = 0.0  # the share of questions that training never sees
     records = 100_000  # in its corpus
 

@@ -24,6 +24,7 @@ TASKS = ("ask", "nested", "repeat", "modular")
 PAIRS_SUFFIXES = ".jsonl", ".ndjson", ".json", ".csv", ".tsv"
 PAIRS_READER = 2  # which version of the reader, and of its tokens, a new run on pairs takes
 LARGEST_HASHED = 300_000_000  # bytes: more than any file to train on, but not than any database
+MIN_QUERIES = 2  # one to train on, one to validate
 MAX_COUNT = 10_000_000
 QUERIES_FILE, MANIFEST_FILE = "queries.txt", "manifest.json"
 
@@ -66,10 +67,6 @@ class Source:
     @property
     def is_sql(self) -> bool:
         return any(map(_is_sql, self.paths))
-
-    @property
-    def is_text(self) -> bool:
-        return bool(self.data) and not self.is_sql and not self.is_folder
 
     @property
     def name(self) -> str | None:

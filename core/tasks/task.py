@@ -48,7 +48,7 @@ class Task:
     def is_unseen(self, record: Record) -> bool:
         """Whether a record of the grammar has a question that is kept from training."""
         assert self.grammar
-        return lot_of(" ".join(record[: record.index(self.mark)])) < self.grammar.unseen
+        return hashed_fraction(" ".join(record[: record.index(self.mark)])) < self.grammar.unseen
 
     def records(self, count: int, seed: int) -> list[Record]:
         """Ordinary ones, to measure a model on. There may be fewer than asked for, or none."""
@@ -103,7 +103,7 @@ class Task:
             return self.database.unavailable
         if self.tokenizer.stop is None:
             return "this model writes text, so there is nothing to run"
-        if self.source and self.source.task:
+        if isinstance(self.grammar, RuleGrammar):
             return "this task has no database"
         return "this run has no database (train with --db to run its queries)"
 
@@ -154,7 +154,7 @@ class Task:
         return cls(tokenizer, grammar.examples(), grammar, database, source)
 
 
-def lot_of(question: str) -> float:
+def hashed_fraction(question: str) -> float:
     """A number from 0 to 1 that depends on the question alone."""
     return int.from_bytes(hashlib.sha256(question.encode()).digest()[:4]) / 2**32
 

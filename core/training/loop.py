@@ -2,19 +2,25 @@
 
 import math
 import random
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
-from core.data.batches import Batch
-from core.data.corpus import Corpus
 from core.errors import Diverged
 from core.model.sites import UNTOUCHED, Sites
 from core.model.transformer import Transformer
-from core.training.optimizers import gradient_of
-from core.training.plan import Plan
-from core.training.recipes import recipe_for
+from core.training.objectives import Drawn, Objective
+from core.training.optimizers import Optimizer, gradient_of
+
+
+@dataclass(frozen=True)
+class Schedule:
+    rate: float  # at its peak
+    share: Callable[[int], float]  # of that, at step 1, 2, 3...
+    clip: float  # the gradient's largest size; 0 is no limit
+    seed: int
 
 
 @dataclass(frozen=True)
@@ -27,62 +33,58 @@ class StepReport:
 
 
 class Trainer:
-    """Each step depends only on the seed, the step's number and the state before it.
+    """It knows neither where the model came from, nor what the loss means.
 
-    So nothing done between steps (scoring, pausing, stopping and resuming) can change the weights.
+    Each step depends only on the seed, the step's number and the state before it. So nothing done
+    between steps (scoring, pausing, stopping and resuming) can change the weights.
     """
 
-    def __init__(self, plan: Plan, corpus: Corpus, device: torch.device) -> None:
-        self.plan, self.device = plan, device
-        self.recipe = recipe_for(plan, corpus)
-        self.model = Transformer(plan.config)
-        self.recipe.initialise(self.model, torch.Generator().manual_seed(plan.seed))
-        self.model.to(device)
-        self.optimizers = self.recipe.optimizers(self.model)
+    def __init__(
+        self,
+        model: Transformer,
+        objective: Objective,
+        optimizers: list[Optimizer],
+        schedule: Schedule,
+    ) -> None:
+        self.model, self.objective = model, objective
+        self.optimizers, self.schedule = optimizers, schedule
         self.step = 0
-        self._layers = _weights_by_layer(self.model)
-
-    def next_batch(self) -> tuple[Batch, Batch]:
-        """The next step's batch, and the same with the targets that it is taught against."""
-        step = self.step + 1
-        rng = random.Random(f"{self.plan.seed}/{step}")
-        batch = self.recipe.batch(rng)
-        if self.plan.config.dropout:
-            torch.manual_seed(rng.getrandbits(63))
-        return batch, self.recipe.lesson(batch, step)
+        self._layers = _trained_by_layer(model)
 
     def advance(self, sites: Sites = UNTOUCHED) -> StepReport:
-        step, (batch, lesson) = self.step + 1, self.next_batch()
+        step, drawn = self.step + 1, self.next_batch()
         self.model.train()
         self.model.zero_grad()
-        taught = lesson.to(self.device)
-        logits = self.model(
-            taught.ids, taught.positions, taught.visible, site=sites, last=taught.last
-        )
-        loss = taught.cross_entropy(logits)
+        loss, reported = self.objective.loss(self.model, drawn, sites)
         loss.backward()  # type: ignore[no-untyped-call]
-        if lesson is not batch:  # the loss shown is against the batch's own targets
-            loss = batch.to(self.device).cross_entropy(logits.detach())
 
-        norms = torch.stack([_norm(weights) for weights in self._layers]).tolist()
+        norms = [_gradient_norm(weights) for weights in self._layers]
         norm = math.hypot(*norms)
-        if not math.isfinite(loss.item() + norm):
+        if not math.isfinite(reported + norm):
             raise Diverged("the loss is not finite")
-        if 0 < self.plan.clip < norm:
+        if 0 < self.schedule.clip < norm:
             for weights in self._layers:
                 for weight in weights:
-                    gradient_of(weight).mul_(self.plan.clip / norm)
+                    gradient_of(weight).mul_(self.schedule.clip / norm)
 
-        scale = self.recipe.schedule(step)
+        share = self.schedule.share(step)
         for optimizer in self.optimizers:
-            optimizer.step(step, scale)
+            optimizer.step(step, share)
         self.step = step
-        return StepReport(loss.item(), self.plan.rate * scale, norm, norms, batch.tokens)
+        return StepReport(reported, self.schedule.rate * share, norm, norms, drawn.batch.tokens)
+
+    def next_batch(self) -> Drawn:
+        rng = random.Random(f"{self.schedule.seed}/{self.step + 1}")
+        drawn = self.objective.draw(self.step + 1, rng)
+        if self.model.config.dropout:
+            torch.manual_seed(rng.getrandbits(63))
+        return drawn
 
     def state(self) -> dict[str, Tensor]:
-        """The live tensors that, with `step`, are the whole of training's memory."""
+        """The live tensors that change. With `step`, they are the whole of training's memory."""
+        weights = {n: w.detach() for n, w in self.model.named_parameters() if w.requires_grad}
         remembered = [tensor for optimizer in self.optimizers for tensor in optimizer.state]
-        return self.model.state_dict() | {f"optimizer.{i}": t for i, t in enumerate(remembered)}
+        return weights | {f"optimizer.{i}": tensor for i, tensor in enumerate(remembered)}
 
     def restore(self, state: dict[str, Tensor], step: int) -> None:
         for name, tensor in self.state().items():
@@ -90,12 +92,12 @@ class Trainer:
         self.step = step
 
 
-def _weights_by_layer(model: Transformer) -> list[list[nn.Parameter]]:
-    layers = [model.embeddings]
-    layers += [list(block.parameters()) for block in model.blocks]
+def _trained_by_layer(model: Transformer) -> list[list[nn.Parameter]]:
+    layers = [model.embeddings, *(list(block.parameters()) for block in model.blocks)]
     placed = {id(weight) for weights in layers for weight in weights}
-    return [*layers, [weight for weight in model.parameters() if id(weight) not in placed]]
+    layers.append([weight for weight in model.parameters() if id(weight) not in placed])
+    return [[weight for weight in weights if weight.requires_grad] for weights in layers]
 
 
-def _norm(weights: list[nn.Parameter]) -> Tensor:
-    return nn.utils.get_total_norm([gradient_of(weight) for weight in weights])
+def _gradient_norm(weights: list[nn.Parameter]) -> float:
+    return nn.utils.get_total_norm([gradient_of(weight) for weight in weights]).item()

@@ -1,28 +1,30 @@
 """Two ways to train the same model: where it starts, what it reads, and how far it steps."""
 
 import math
-import random
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from core.data.batches import Batch, CountedRecords, answers, random_windows
-from core.data.corpus import Corpus, Ids, RecordCorpus
-from core.data.counted_text import CountedText
+from core.data.corpus import Corpus, RecordCorpus
 from core.errors import TinySQLError
 from core.model.layers import Linear
 from core.model.transformer import Transformer
+from core.training.loop import Schedule, Trainer
+from core.training.objectives import AnswerOnly, NextCharacter, NextInRecord, NextToken, Objective
 from core.training.optimizers import AdamW, Muon, Optimizer
 from core.training.plan import Plan
-
-SHORT_RECORD, LENGTH_BANDS = 64, 8
 
 
 class Recipe(ABC):
     def __init__(self, plan: Plan, corpus: Corpus) -> None:
         self.plan, self.corpus = plan, corpus
+
+    def trainer(self, model: Transformer) -> Trainer:
+        plan = self.plan
+        schedule = Schedule(plan.rate, self.schedule, plan.clip, plan.seed)
+        return Trainer(model, self.objective(), self.optimizers(model), schedule)
 
     @torch.no_grad()
     def initialise(self, model: Transformer, generator: torch.Generator) -> None:
@@ -32,26 +34,11 @@ class Recipe(ABC):
             elif name.endswith("bias"):
                 weight.zero_()
 
-    def batch(self, rng: random.Random) -> Batch:
-        if self.corpus.mark is not None:
-            return answers(self._of_like_length(rng), self.corpus.mark)
-        return random_windows(
-            self.corpus.streams[0], self.plan.batch, self.plan.config.context, rng
-        )
-
-    def _of_like_length(self, rng: random.Random) -> list[Ids]:
-        """Long records come from one random band of lengths, so that little is padding."""
-        assert isinstance(self.corpus, RecordCorpus)
-        drawn = rng.choices(self.corpus.train, k=self.plan.batch)
-        if self.corpus.longest <= SHORT_RECORD:
-            return drawn
-        drawn += rng.choices(self.corpus.train, k=(LENGTH_BANDS - 1) * self.plan.batch)
-        band = rng.randrange(LENGTH_BANDS) * self.plan.batch
-        return sorted(drawn, key=len)[band : band + self.plan.batch]
-
-    def lesson(self, batch: Batch, step: int) -> Batch:
-        """The targets that the gradient is taken against."""
-        return batch
+    def objective(self) -> Objective:
+        corpus, plan = self.corpus, self.plan
+        if isinstance(corpus, RecordCorpus) and corpus.mark is not None:
+            return AnswerOnly(corpus.train, plan.batch, corpus.mark, corpus.longest)
+        return NextToken(corpus.streams[0], plan.batch, plan.config.context)
 
     def decay(self, usual: float) -> float:
         return usual if self.plan.decay is None else self.plan.decay
@@ -191,10 +178,10 @@ class FastOnRecords(Fast):
             self.tuning = self.FIRST_TUNING
         elif plan.config.copy_head:  # from the smaller start, a few seeds end far from the floor
             self.tuning = replace(self.tuning, writing_spread=0.5)
-        self._queries = CountedRecords(corpus.train)
+        self._records = corpus.train
 
-    def batch(self, rng: random.Random) -> Batch:
-        return self._queries.batch(self.plan.batch, rng)
+    def objective(self) -> Objective:
+        return NextInRecord(self._records, self.plan.batch)
 
 
 class FastOnAnswers(Fast):
@@ -221,7 +208,6 @@ class FastOnAnswers(Fast):
 class FastOnText(Fast):
     """Windows, with counted targets that give way to the real ones."""
 
-    HANDOVER_STEPS = 800
     tuning = Tuning(
         muon_rate=3.1,
         embedding_rate=2.0,
@@ -237,13 +223,9 @@ class FastOnText(Fast):
         writing_spread=0.23,
     )
 
-    def __init__(self, plan: Plan, corpus: Corpus) -> None:
-        super().__init__(plan, corpus)
-        self._counts = CountedText(corpus.streams[0], corpus.vocab_size)
-
-    def lesson(self, batch: Batch, step: int) -> Batch:
-        share = 1 - step / self.HANDOVER_STEPS
-        return self._counts.blend(batch, share) if share > 0 else batch
+    def objective(self) -> Objective:
+        plan, corpus = self.plan, self.corpus
+        return NextCharacter(corpus.streams[0], plan.batch, plan.config.context, corpus.vocab_size)
 
 
 def quickest_dtype(device: torch.device) -> torch.dtype:

@@ -9,6 +9,7 @@ from core.errors import TinySQLError
 from core.runs.folder import RunFolder, list_runs
 from core.runs.settings import Settings
 from core.tasks.source import Source
+from core.tasks.sources import kind_of
 from tinysql_tui.cli.generate import show_rows
 from tinysql_tui.cli.options import Checkpoint, Off, Step, open_model
 from tinysql_tui.cli.output import say, warn
@@ -44,7 +45,7 @@ def _newest_that_answers() -> str:
     for run in sorted(list_runs(), key=lambda run: run.read_status().state != "finished"):
         with suppress(TinySQLError):
             source = run.read_record().settings.source
-            answers = source.task == "ask" or source.pairs
+            answers = kind_of(source).answers_english
             if answers and run.read_status().state != "failed" and run.snapshot_steps():
                 warn(f"from {run.path}")
                 return str(run.path)

@@ -144,11 +144,8 @@ def with_training_options(command: Callable[..., None]) -> Callable[..., None]:
         chosen = {name: options.pop(name) for name in _TRAINING}
         chosen["data"] = tuple(chosen["data"] or ())
         source = Source(**{name: chosen.pop(name) for name in asdict(Source()) if name in chosen})
-        if source.task or source.pairs:
-            given = {name: chosen[name] for name in typed(options["ctx"]) & set(chosen)}
-            command(settings=Settings.suited_to(source, **given), **options)
-        else:
-            command(settings=Settings(source, **chosen), **options)
+        given = {name: chosen[name] for name in typed(options["ctx"]) & set(chosen)}
+        command(settings=Settings.suited_to(source, **given), **options)
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
     added = [

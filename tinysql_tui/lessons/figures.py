@@ -122,7 +122,10 @@ NUMBERS: dict[str, tuple[str, Callable[[ViewState], float]]] = {
     "recovered": ("by the circuit alone", lambda s: found_circuit(s).recovered),
     "has_history": ("1 or 0", lambda s: s.run.record is not None),
     "has_floor": ("1 or 0", lambda s: bool(s.run.record and s.run.record.floor is not None)),
-    "has_held_out": ("1 or 0", lambda s: bool(s.lm.task.grammar and s.lm.task.grammar.probes)),
+    "has_held_out": (
+        "1 or 0",
+        lambda s: bool(s.lm.task.grammar and s.lm.task.grammar.held_out_prompts),
+    ),
     "has_copy_head": ("1 or 0", lambda s: s.lm.config.copy_head),
     "has_learned": (
         "0 until it beats the bigram",

@@ -12,6 +12,7 @@ from core.checkpoints.header import HUB_PREFIX
 from core.errors import TinySQLError
 from core.runs.settings import NOT_FOR_A_FILE, Settings
 from core.tasks.source import TASKS, Source
+from core.tasks.sources import kind_of
 from tinysql_tui.lessons import staging
 from tinysql_tui.state.followed_run import FollowedRun
 from tinysql_tui.state.view_state import ViewState
@@ -74,7 +75,7 @@ def _described(run: FollowedRun, folder: Path) -> dict[str, Any]:
     if "data" in source:
         source["data"] = list(map(near, source["data"]))
     # A task would suggest its own settings in place of any that were left out.
-    usual = {} if settings.source.task or settings.source.pairs else vars(Settings())
+    usual = {} if kind_of(settings.source).suggested() else vars(Settings())
     chosen = {
         k: v
         for k, v in vars(settings).items()

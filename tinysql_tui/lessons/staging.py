@@ -166,9 +166,9 @@ def _gazing_head(state: ViewState) -> Subject:
 
 
 def _held_out_token(state: ViewState) -> Subject:
-    if not ((grammar := state.lm.task.grammar) and grammar.probes):
+    if not ((grammar := state.lm.task.grammar) and grammar.held_out_prompts):
         raise Unavailable("This model's task holds nothing out.")
-    return state.subject.but(highlight=state.lm.token_id(grammar.probes[0].column))
+    return state.subject.but(highlight=state.lm.token_id(grammar.held_out_prompts[0].column))
 
 
 # What differs from one training to the next, and so is picked by looking at the model.

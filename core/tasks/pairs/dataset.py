@@ -14,7 +14,7 @@ from core.tasks.pairs.reading import Pair, read_pairs
 from core.tasks.pairs.rows import places
 from core.tasks.source import PAIRS_READER, Source
 from core.tasks.sql.database import Database
-from core.tasks.task import Task, lot_of
+from core.tasks.task import Task, hashed_fraction
 
 SPECIMENS = 200  # unseen pairs kept in the checkpoint, for the analyses to measure on
 MOST_UNSEEN = 2000
@@ -79,7 +79,7 @@ def _split(
             f"{source.pairs} is too short: training needs at least 2 different questions"
             f" ({'; '.join(notes)})"
         )
-    questions = sorted(by_question, key=lambda question: (lot_of(question), question))
+    questions = sorted(by_question, key=lambda question: (hashed_fraction(question), question))
     count = max(1, min(MOST_UNSEEN, len(questions) // 10))
     unseen = [record for question in questions[:count] for record in by_question[question]]
     seen = [record for question in questions[count:] for record in by_question[question]]

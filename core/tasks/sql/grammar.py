@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from core.progress import with_pauses
-from core.tasks.grammar import Grammar, Probe
+from core.tasks.grammar import Grammar, HeldOutPrompt
 from core.tasks.sql.checks import CHECKS, HABITS
 from core.tasks.sql.lexer import KEYWORDS, START, Query
 from core.tasks.sql.schema import Schema, Table, is_identifier
@@ -23,8 +23,10 @@ class SQLGrammar(Grammar):
         ]
         self.truth = SQLTruth(self.tables, SQLTruth(unrestricted))
         self.kinds = self._kinds()
-        self.probes = [
-            Probe(table.name, column, grouping(table, column), grouping(table, table.groupable[0]))
+        self.held_out_prompts = [
+            HeldOutPrompt(
+                table.name, column, grouping(table, column), grouping(table, table.groupable[0])
+            )
             for table, column in schema.held_out
         ]
 
@@ -66,7 +68,7 @@ class SQLGrammar(Grammar):
                 f"SELECT {column} FROM",
                 f"SELECT {column} FROM {table.name} WHERE {last} =",
             ]
-        return prompts + [probe.prompt for probe in self.probes[:1]]
+        return prompts + [probe.prompt for probe in self.held_out_prompts[:1]]
 
 
 def most_telling(schema: Schema) -> Table:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 
 from core.tasks.grammar import Standing
+from core.tasks.sources import kind_of
 from core.tasks.sql.database import Result
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.drawing.palette import Ink, Palette
@@ -96,7 +97,7 @@ class ChoiceView(View):
 def _truth(state: ViewState) -> str:
     """The end of a sentence on the highlighted token: what the grammar makes of it."""
     choices, source = state.prediction.choices, state.lm.task.source
-    noun = "example" if source and source.task else "query"
+    noun = kind_of(source).noun if source else "query"
     if choices.standing == Standing.HELD_OUT:
         return ". Such queries were held out of training, as a test."
     if choices.standing == Standing.NEVER:

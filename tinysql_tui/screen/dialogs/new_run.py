@@ -15,8 +15,8 @@ from core.errors import TinySQLError
 from core.model.config import CHOICES, SIZES
 from core.runs.folder import Control
 from core.runs.settings import RECIPES, Settings
-from core.tasks.catalogue import suggested_settings
 from core.tasks.source import PAIRS_READER, PAIRS_SUFFIXES, TASKS, Source
+from core.tasks.sources import kind_of
 from core.tasks.sql.dialects import AUTO, DIALECTS
 from tinysql_tui.screen.dialogs.dialog import Dialog
 from tinysql_tui.screen.dialogs.line import Line
@@ -93,13 +93,10 @@ class NewRunDialog(Dialog):
     def accept(self) -> None:
         source = self._chosen_source()
         chosen = self._chosen()
-        if source != self._suited:  # a file was typed: what was left alone is its to suggest
-            chosen = {
-                name: value
-                for name, value in chosen.items()
-                if value != self._offered[name] or not (source.task or source.pairs)
-            }
-        if chosen.get("size") == suggested_settings(source.absolute()).get("size", ""):
+        suggested = kind_of(source.absolute()).suggested()
+        if suggested and source != self._suited:  # what was left alone is a typed file's to suggest
+            chosen = {name: value for name, value in chosen.items() if value != self._offered[name]}
+        if chosen.get("size") == suggested.get("size", ""):
             del chosen["size"]  # so that the task's own shape stays
         numbers = {"steps": self._number("steps", int), "lr": self._number("rate", float)}
         chosen |= {name: number for name, number in numbers.items() if number is not None}

@@ -1,0 +1,37 @@
+"""`--pairs`: a file of questions and answers."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from core.tasks.source import Source
+from core.tasks.sources.kind import DataKind, Fits, Pace
+
+if TYPE_CHECKING:
+    from core.tasks.dataset import Dataset
+
+
+class Pairs(DataKind):
+    noun = "example"
+    slow_to_score = True
+
+    @staticmethod
+    def holds(source: Source) -> bool:
+        return bool(source.pairs)
+
+    def dataset(self, context: int, fits: Fits) -> Dataset:
+        from core.tasks.pairs.dataset import pairs_dataset
+
+        return pairs_dataset(self.source, context)
+
+    def suggested(self) -> dict[str, Any]:
+        # With a copy head it learns to copy sooner, but then never learns a synonym.
+        return {"size": "micro", "positions": "rotary", "tied": True, "context": 256}
+
+    def pace(self, size: str, copy_head: bool, vocab_size: int) -> Pace:
+        """The more words there are, the more there is to learn."""
+        return Pace(min(6000, 1000 + 8 * (vocab_size or 625) // 5), 16, 0.005)
+
+    @property
+    def answers_english(self) -> bool:
+        return True

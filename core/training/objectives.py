@@ -1,0 +1,92 @@
+"""What training tries to make small. The loop asks for a batch and its loss, and no more."""
+
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from torch import Tensor
+
+from core.data.batches import Batch, CountedRecords, answers, random_windows
+from core.data.corpus import Ids, Stream
+from core.data.counted_text import CountedText
+from core.model.sites import Sites
+from core.model.transformer import Transformer
+
+
+class Drawn(NamedTuple):
+    batch: Batch  # with the tokens that really came next
+    targets: Batch  # the same, with the targets that the gradient is taken against
+
+
+class Objective(ABC):
+    @abstractmethod
+    def draw(self, step: int, rng: random.Random) -> Drawn: ...
+
+    def loss(self, model: Transformer, drawn: Drawn, sites: Sites) -> tuple[Tensor, float]:
+        """The number to lessen, and the one to report: the surprise at what really came."""
+        device = model.token_embedding.device
+        targets = drawn.targets.to(device)
+        logits = model(
+            targets.ids, targets.positions, targets.visible, site=sites, last=targets.last
+        )
+        loss = targets.cross_entropy(logits)
+        if drawn.targets is drawn.batch:
+            return loss, loss.item()
+        return loss, drawn.batch.to(device).cross_entropy(logits.detach()).item()
+
+
+class NextToken(Objective):
+    """Random windows of a stream, in which each token's target is the one after it."""
+
+    def __init__(self, stream: Stream, count: int, length: int) -> None:
+        self.stream, self.count, self.length = stream, count, length
+
+    def draw(self, step: int, rng: random.Random) -> Drawn:
+        batch = random_windows(self.stream, self.count, self.length, rng)
+        return Drawn(batch, batch)
+
+
+class NextCharacter(NextToken):
+    """The same for text, with counted targets at first, which give way to the real ones."""
+
+    HANDOVER_STEPS = 800
+
+    def __init__(self, stream: Stream, count: int, length: int, vocab_size: int) -> None:
+        super().__init__(stream, count, length)
+        self._counts = CountedText(stream, vocab_size)
+
+    def draw(self, step: int, rng: random.Random) -> Drawn:
+        batch, _ = super().draw(step, rng)
+        share = 1 - step / self.HANDOVER_STEPS
+        return Drawn(batch, self._counts.blend(batch, share) if share > 0 else batch)
+
+
+class NextInRecord(Objective):
+    """Whole records, in which a target is how often each token followed in the corpus."""
+
+    def __init__(self, records: Sequence[Ids], count: int) -> None:
+        self._records, self.count = CountedRecords(records), count
+
+    def draw(self, step: int, rng: random.Random) -> Drawn:
+        batch = self._records.batch(self.count, rng)
+        return Drawn(batch, batch)
+
+
+class AnswerOnly(Objective):
+    """Questions and their answers. A question is read, but only its answer is in the loss."""
+
+    SHORT_RECORD, LENGTH_BANDS = 64, 8
+
+    def __init__(self, records: Sequence[Ids], count: int, mark: int, longest: int) -> None:
+        self.records, self.count, self.mark = records, count, mark
+        self._banded = longest > self.SHORT_RECORD
+
+    def draw(self, step: int, rng: random.Random) -> Drawn:
+        drawn = rng.choices(self.records, k=self.count)
+        if self._banded:  # from one random band of lengths, so that little is padding
+            drawn += rng.choices(self.records, k=(self.LENGTH_BANDS - 1) * self.count)
+            first = rng.randrange(self.LENGTH_BANDS) * self.count
+            drawn = sorted(drawn, key=len)[first : first + self.count]
+        batch = answers(drawn, self.mark)
+        return Drawn(batch, batch)
