@@ -16,7 +16,9 @@ from core.tasks.source import Source
 steps, batch = map(int, sys.argv[1:3])
 settings = Settings(Source(tuple(sys.argv[3:])), recipe="classic", batch=batch)
 corpus = load_dataset(settings.source, 64).corpus
-trainer = new_trainer(settings.plan(corpus.vocab_size), corpus, torch.device("cpu"))
+trainer = new_trainer(
+    settings.plan(settings.model_config(corpus.vocab_size)), corpus, torch.device("cpu")
+)
 for _ in range(3):  # the first steps are slow, and should not be multiplied
     trainer.advance()
 started = time.perf_counter()

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from core.model.sampling_options import Sampling
     from core.model.sites import Edit
     from core.runs.loading import load, snapshots
+    from core.runs.notebook import train
     from core.runs.timeline import across_training, gradient_norms
     from core.trace import Trace
 
@@ -44,6 +45,7 @@ __all__ = [
     "query_key",
     "snapshots",
     "sweep_heads",
+    "train",
 ]
 
 _HOMES = (
@@ -62,6 +64,7 @@ _HOMES = (
     "analysis.circuits",
     "analysis.neurons",
     "evaluation.report",
+    "runs.notebook",
 )
 
 

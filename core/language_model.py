@@ -4,17 +4,17 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, repeat
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
 from core.data.batches import padded
-from core.data.corpus import encode_records
+from core.data.corpus import Example, encode_records
 from core.errors import Diverged, TinySQLError
 from core.model.cache import KVCache
-from core.model.config import ModelConfig
+from core.model.config import LARGE, ModelConfig
 from core.model.parts import MLP, MODES, Knockout, Mode, Part, parts_of
 from core.model.sampling import Step, collect, generate
 from core.model.sampling_options import Sampling
@@ -27,6 +27,7 @@ from core.trace import Trace
 Prompt = str | Sequence[int]
 Token = str | int
 TEXT_TOKENS = 200  # how much a model with no stop token writes, unless told
+LONGEST_ANSWER = 256
 ORDINARY_RECORDS, ORDINARY_TEXTS, ORDINARY_LENGTH = 200, 12, 32
 MOST_ATTENTION_BYTES = 3e9
 SAMPLES_AT_ONCE = 500
@@ -34,6 +35,29 @@ CACHE_BYTES = 400_000_000  # for the keys and values of those samples; if need b
 
 # What has been measured of a set of weights, shared by every altered model that uses them.
 _MEMORY: WeakKeyDictionary[Transformer, dict[str, Any]] = WeakKeyDictionary()
+
+
+class Base(NamedTuple):
+    """The open model that an adapter sits on."""
+
+    name: str  # hf:NAME@COMMIT, or a folder
+    checksum: str
+
+
+@dataclass(frozen=True)
+class FirstModel:
+    """The one that a model was trained on from, and enough of its data to see what is forgotten."""
+
+    name: str
+    words: int  # in its vocabulary. Any after those are new
+    own_writing: bool  # whether that stands in for its data, which could not be had
+    examples: Sequence[Example]
+    loss: float  # its own, on them
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "FirstModel":
+        examples = [Example(tuple(ids), first) for ids, first in stored["examples"]]
+        return replace(cls(**stored), examples=examples)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +70,9 @@ class LanguageModel:
     edits: tuple[Edit, ...] = field(default=(), repr=False)
     window_losses: Sequence[Mapping[str, float]] = field(default=(), repr=False)  # from a `.pt`
     notes: tuple[str, ...] = ()  # where this may not be the model that its files describe
+    first: FirstModel | None = field(default=None, repr=False)
+    base: Base | None = None
+    origin: str | None = None  # where an open model, just as it is, can be had again
 
     @property
     def config(self) -> ModelConfig:
@@ -123,7 +150,7 @@ class LanguageModel:
         """The prompt in which an instruct model is to answer this message."""
         if not (template := self.task.tokenizer.chat):
             raise TinySQLError("this model has no chat template: only an instruct model does")
-        return template(message)
+        return template.render(message)
 
     def answer(self, question: str, context: str = "") -> str:
         """The likeliest token each time, from a model trained on questions and answers."""
@@ -237,6 +264,7 @@ class LanguageModel:
         """Records of the task or, if it has none, the intact model's own writing."""
         memory, key = _MEMORY.setdefault(self.model, {}), f"inputs × {times}"
         if key not in memory and (records := self.task.records(times * ORDINARY_RECORDS, 1)):
+            records = records[: times * ORDINARY_TEXTS if self.config.parameters > LARGE else None]
             memory[key] = [list(ids[:-1]) for ids in encode_records(self.task.tokenizer, records)]
         elif key not in memory:
             start, count = self.encode(""), times * ORDINARY_TEXTS
@@ -308,7 +336,11 @@ class LanguageModel:
 
     def _room(self, ids: list[int], tokens: int | None) -> int:
         """The most tokens that a sample adds to `ids`."""
-        if (stop := self.task.tokenizer.stop) is None:
+        if self.task.tokenizer.stop is None:
             return TEXT_TOKENS if tokens is None else tokens
-        room = 0 if stop in ids else self.config.context - len(ids)  # a query cannot slide
+        if self.task.tokenizer.is_finished(ids):
+            return 0
+        room = self.config.context - len(ids)  # a query cannot slide
+        if tokens is None and self.first:  # an open model has room for thousands
+            tokens = LONGEST_ANSWER
         return room if tokens is None else min(tokens, room)

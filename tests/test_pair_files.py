@@ -14,11 +14,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import core
+from core.checkpoints.snapshot import _task
 from core.runs.settings import Settings
 from core.tasks.loading import load_dataset
 from core.tasks.pairs.reading import read_pairs
 from core.tasks.source import Source
-from core.tasks.task import Task
 from tests.helpers import lines, train
 
 PIECES = ["a", "B", "SUM", "1", "2.5", "-", ",", "(", ")", "'", '"', "<a>", "</s>", "<nospace>"]
@@ -67,7 +67,7 @@ def test_what_is_taught_decodes_to_what_the_file_said(texts, with_context):
         for at, (q, a, c) in enumerate(texts)
     ]
     dataset = load_dataset(Source(pairs=lines("a.jsonl", pairs)), 256)
-    stored = Task.from_json(json.loads(json.dumps(dataset.task.to_json()))).tokenizer
+    stored = _task(json.dumps(dataset.task.to_json()), None).tokenizer
     records = [*dataset.corpus.train, *dataset.corpus.val]
     assert len(records) == len(pairs)
     for pair in pairs:

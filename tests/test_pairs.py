@@ -58,7 +58,7 @@ def test_data_reads_such_a_file_by_character_and_mentions_pairs():
 
 def test_the_loss_is_on_the_answer_alone():
     records = [(0, 3, 4, 1, 5, 2), (0, 3, 3, 3, 1, 4, 5, 2)]
-    batch, logits = answers(records, mark=1), torch.randn(2, 7, 6)
+    batch, logits = answers(records, mark=(1,)), torch.randn(2, 7, 6)
     nats = -logits.log_softmax(-1)[[0, 0, 1, 1, 1], [3, 4, 4, 5, 6], [5, 2, 4, 5, 2]]
     for some in (logits, logits[:, -batch.last :]):
         assert batch.cross_entropy(some).item() == pytest.approx(nats.mean().item())

@@ -94,7 +94,9 @@ def test_counted_text_spreads_a_target_as_the_training_text_does():
 def test_the_loss_logged_for_text_is_against_the_real_characters(verse, context):
     settings = Settings(verse, size="nano", context=context)
     corpus = load_dataset(verse, context).corpus
-    trainer = new_trainer(settings.plan(corpus.vocab_size), corpus, torch.device("cpu"))
+    trainer = new_trainer(
+        settings.plan(settings.model_config(corpus.vocab_size)), corpus, torch.device("cpu")
+    )
     batch = trainer.next_batch().batch
     real = F.cross_entropy(trainer.model(batch.ids).flatten(0, 1), batch.targets)
     assert trainer.advance().loss == pytest.approx(real.item())

@@ -74,5 +74,5 @@ def attribute(
 
 def written_by_heads(lm: LanguageModel, layer: int, seen: dict[str, Tensor]) -> Tensor:
     """[H, T, C]: what each head adds to the stream, through its own slice of the projection."""
-    slices = lm.model.block(layer).attention.out.weight.view(lm.config.width, lm.config.heads, -1)
+    slices = lm.model.block(layer).attention.out.matrix.view(lm.config.width, lm.config.heads, -1)
     return seen[f"L{layer}.attn.heads"] @ slices.permute(1, 2, 0)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from core.checkpoints.header import damaged
 from core.model.config import ModelConfig
+from core.model.sharing import model_holding
 from core.model.transformer import Transformer
 from core.tasks.task import Task
 
@@ -55,3 +56,20 @@ def assemble(
         if not expected.copy_(found).sum().isfinite():
             raise damaged(path, f"{name} holds numbers that are not finite")
     return model.eval().requires_grad_(False)
+
+
+def with_adapter(
+    path: Path, model: Transformer, adapter: Mapping[str, Tensor], config: ModelConfig | None = None
+) -> Transformer:
+    """Another model, which shares this one's weights."""
+    weights = model.state_dict()
+    for name in {name.rpartition(".")[0] for name in adapter}:
+        a, b = adapter.get(f"{name}.lora_a"), adapter.get(f"{name}.lora_b")
+        matrix = weights.get(f"{name}.weight")
+        if a is None or b is None or matrix is None or not a.ndim == b.ndim == matrix.ndim == 2:
+            raise damaged(path, f"its adapter for {name} is not a pair of matrices for one of ours")
+        if (len(b), a.shape[1]) != matrix.shape or b.shape[1] != len(a):
+            raise damaged(path, f"its adapter for {name} is not of the model's shape")
+        if not (a.sum() + b.sum()).isfinite():
+            raise damaged(path, f"its adapter for {name} holds numbers that are not finite")
+    return model_holding(config or model.config, {**weights, **adapter})

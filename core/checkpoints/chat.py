@@ -6,13 +6,17 @@ Jinja's sandbox keeps it from Python's objects, and a process of its own bounds 
 import json
 import subprocess
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
+from functools import cache
 from typing import Any, NamedTuple
 
+from core.data.tokenizers import Turn
 from core.errors import TinySQLError
 
 SECONDS, BYTES, LONGEST = 5, 1_000_000_000, 20_000
+CHATS_A_SECOND = 500
 
 
 class ChatPrompt(str):
@@ -28,23 +32,33 @@ class ChatTemplate(NamedTuple):
 
     def render(self, message: str) -> ChatPrompt:
         """The prompt that asks the model to answer `message`."""
-        names = self.tokens | {"messages": [{"role": "user", "content": message}]}
+        return ChatPrompt(self.render_all([[Turn("user", message)]])[0])
+
+    def render_all(self, chats: Sequence[Sequence[Turn]]) -> list[str]:
+        messages = [[{"role": role, "content": text} for role, text in chat] for chat in chats]
         try:
             done = subprocess.run(
                 [sys.executable, "-P", "-X", "utf8", "-m", __name__],
-                input=json.dumps([self.source, names]).encode(),
+                input=json.dumps([self.source, self.tokens, messages]).encode(),
                 capture_output=True,
-                timeout=SECONDS,
+                timeout=SECONDS + len(chats) // CHATS_A_SECOND,
             )
         except subprocess.TimeoutExpired:
             raise TinySQLError(f"this model's chat template ran for over {SECONDS} s") from None
         if done.returncode:
             why = done.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
             raise TinySQLError(f"this model's chat template failed: {why}")
-        return ChatPrompt(done.stdout.decode())
+        return list(json.loads(done.stdout))
 
 
 def fill_in(source: str, names: dict[str, Any]) -> str:
+    return str(
+        _compiled(source).render(names, add_generation_prompt=True, tools=None, documents=None)
+    )
+
+
+@cache
+def _compiled(source: str) -> Any:
     """With all that `transformers` offers a template, since that is what they are written for."""
     from jinja2 import nodes
     from jinja2.ext import Extension, loopcontrols
@@ -68,8 +82,7 @@ def fill_in(source: str, names: dict[str, Any]) -> str:
         "raise_exception": sys.exit,
         "strftime_now": lambda format: datetime.now().strftime(format),
     }
-    template = sandbox.from_string(source)
-    return template.render(names, add_generation_prompt=True, tools=None, documents=None)
+    return sandbox.from_string(source)
 
 
 def _to_json(value: Any, ensure_ascii: bool = False, indent: Any = None, **options: Any) -> str:
@@ -83,10 +96,11 @@ def _render() -> None:
         import resource
 
         resource.setrlimit(resource.RLIMIT_AS, (BYTES, BYTES))
-    text = fill_in(*json.load(sys.stdin))
-    if len(text) > LONGEST:
+    source, tokens, chats = json.load(sys.stdin)
+    texts = [fill_in(source, tokens | {"messages": messages}) for messages in chats]
+    if any(len(text) > LONGEST + len(str(chat)) for text, chat in zip(texts, chats, strict=True)):
         sys.exit(f"it wrote more than {LONGEST:,} characters")
-    sys.stdout.buffer.write(text.encode(errors="replace"))
+    json.dump([text.encode(errors="replace").decode() for text in texts], sys.stdout)
 
 
 if __name__ == "__main__":

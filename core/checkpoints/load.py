@@ -1,11 +1,11 @@
 """Opening a model that is not a run: a file, a folder, or a name on the Hub."""
 
-from dataclasses import replace
 from pathlib import Path
 
-from core.checkpoints import hub, nanogpt, tater_tot
+from core.checkpoints import nanogpt, tater_tot
+from core.checkpoints.bases import read_open_model
 from core.checkpoints.header import HUB_PREFIX
-from core.checkpoints.hugging_face import ADAPTER, CONFIG, only_an_adapter, read_hugging_face
+from core.checkpoints.hugging_face import ADAPTER, CONFIG, only_an_adapter
 from core.checkpoints.pickles import TORCH_MAGIC, read_torch_file
 from core.checkpoints.snapshot import read_snapshot
 from core.checkpoints.tiny_sql_gpt import read_tiny_sql_gpt
@@ -17,12 +17,8 @@ MAX_FILE_BYTES = 8_000_000_000
 
 
 def load_model(name: str, path: Path, progress: Progress | None) -> LanguageModel:
-    if name.startswith(HUB_PREFIX):
-        folder, notes = hub.download(name.removeprefix(HUB_PREFIX), progress)
-        lm = read_hugging_face(folder)
-        return replace(lm, notes=lm.notes + notes)
-    if (path / CONFIG).is_file():
-        return read_hugging_face(path)
+    if name.startswith(HUB_PREFIX) or (path / CONFIG).is_file():
+        return read_open_model(name, progress)
     if (path / nanogpt.CHECKPOINT).is_file():
         return _load_file(path / nanogpt.CHECKPOINT)
     if (path / ADAPTER).is_file():

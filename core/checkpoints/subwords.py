@@ -1,20 +1,22 @@
 """Other people's tokenizers, whose tokens are pieces of words."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from core.checkpoints.chat import ChatPrompt, ChatTemplate
 from core.checkpoints.tokenizer_files import (
     END_OF_TEXT,
+    MISSING_EXTRA,
     TokenizerFiles,
     is_byte_level,
     read_settings,
     read_tokenizer_files,
 )
 from core.data.tokenizers import ByteTokenizer
+from core.errors import TinySQLError
 
 GENERATION = "generation_config.json"
 # GPT-2 spells each byte as a printable character: most as themselves, the rest from U+0100.
@@ -30,6 +32,7 @@ class SubwordTokenizer(ByteTokenizer):
 
     def __init__(self, files: TokenizerFiles, size: int, stated_ends: list[int], bos: Any) -> None:
         backend = self._backend = files.backend
+        self._files = files
         self._byte_level = is_byte_level(backend)
         # SentencePiece puts a space before the first word, unless its decoder says otherwise.
         self._adds_space = not self._byte_level and (
@@ -47,7 +50,7 @@ class SubwordTokenizer(ByteTokenizer):
         )
         self.start = files.start
         if files.template:
-            self.chat = ChatTemplate(files.template, files.named).render
+            self.chat = ChatTemplate(files.template, files.named)
         own_ends = [files.named.get("eos_token", END_OF_TEXT), END_OF_TEXT]
         ends = stated_ends or _ids([*map(backend.token_to_id, own_ends)], size)
         self.ends = tuple(dict.fromkeys(ends))
@@ -86,6 +89,27 @@ class SubwordTokenizer(ByteTokenizer):
 
     def blank_prompt(self) -> list[int]:
         return [self._first]
+
+    def knowing(self, characters: Iterable[str], marks: Sequence[str] = ()) -> Self:
+        return self
+
+    def to_json(self) -> dict[str, Any]:
+        files = self._files._replace(backend=self._backend.to_str())
+        own = {"size": len(self.vocabulary), "stated_ends": self.ends, "bos": self._first}
+        return {"kind": self.kind, "files": files._asdict(), **own}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        try:
+            from tokenizers import Tokenizer
+        except ImportError:
+            raise TinySQLError(MISSING_EXTRA) from None
+        files = TokenizerFiles(**stored["files"])
+        try:
+            files = files._replace(backend=Tokenizer.from_str(files.backend))
+        except Exception as error:  # the library raises nothing more specific
+            raise ValueError(error) from None
+        return cls(files, stored["size"], stored["stated_ends"], stored["bos"])
 
 
 def read_tokenizer(folder: Path, size: int, config: Mapping[str, Any]) -> SubwordTokenizer:

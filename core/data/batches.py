@@ -12,10 +12,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from core.data.corpus import Ids, Stream
+from core.data.corpus import Example, Stream
+from core.data.tokenizers import Ids, answer_start
 from core.progress import with_pauses
 
 ROW_WIDTHS = range(64, 43, -2)  # tokens. Of these, a batch takes the one that wastes least
+LONG_ROW_WIDTHS = range(320, 95, -16)  # for examples that would not share one of those
 NextTokens = Callable[[Ids], Mapping[int, float]]
 
 
@@ -38,10 +40,26 @@ class Batch:
 
     def cross_entropy(self, logits: Tensor) -> Tensor:
         """The loss: how surprised the model is by the targets, in nats a token."""
-        log_probs = logits.flatten(0, 1).log_softmax(-1)
-        width, skipped = self.ids.shape[1], self.ids.shape[1] - logits.shape[1]
-        places = self.places - (self.places // width + 1) * skipped
-        return -(log_probs[places, self.targets] * self.weights).sum() / self.weights.sum()
+        log_probs = logits.flatten(0, -2).log_softmax(-1)[self.rows_in(logits), self.targets]
+        return -(log_probs * self.weights).sum() / self.weights.sum()
+
+    @property
+    def wanted(self) -> Tensor:
+        """The places that have a target. Logits may be given for these alone, as [N, V]."""
+        return torch.from_numpy(np.unique(self.places.cpu().numpy())).to(self.places.device)
+
+    def rows_in(self, logits: Tensor) -> Tensor:
+        """For each target, which row of these logits predicts it."""
+        if logits.ndim == 2:
+            return torch.searchsorted(self.wanted, self.places)
+        width = self.ids.shape[1]
+        return self.places - (self.places // width + 1) * (width - logits.shape[1])
+
+    def spread(self, logits: Tensor) -> Tensor:
+        """[B * T, V], with zeros where there is no target."""
+        full = logits.new_zeros(self.ids.numel(), logits.shape[-1])
+        full[self.places] = logits.flatten(0, -2)[self.rows_in(logits)]
+        return full
 
     def to(self, device: torch.device) -> "Batch":
         tensors = {name: part for name, part in vars(self).items() if isinstance(part, Tensor)}
@@ -97,13 +115,14 @@ def padded(sequences: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
     return ids, torch.arange(length) < torch.tensor([[len(sequence)] for sequence in sequences])
 
 
-def answers(records: Sequence[Ids], mark: int, next_tokens: NextTokens | None = None) -> Batch:
+def answers(records: Sequence[Ids], mark: Ids, next_tokens: NextTokens | None = None) -> Batch:
     """A record to a row. Its question is read, but only what follows the `mark` is a target."""
     ids, _ = padded([record[:-1] for record in records])
+    firsts = [(answer_start(record, mark) or 1) - 1 for record in records]
     rows = [
         (row * ids.shape[1] + at, target, share)
         for row, record in enumerate(records)
-        for at in range(record.index(mark), len(record) - 1)
+        for at in range(firsts[row], len(record) - 1)
         for target, share in (
             next_tokens(record[: at + 1]).items() if next_tokens else [(record[at + 1], 1.0)]
         )
@@ -111,7 +130,7 @@ def answers(records: Sequence[Ids], mark: int, next_tokens: NextTokens | None = 
     places, targets, weights = (
         torch.from_numpy(np.array(column)) for column in zip(*rows, strict=True)
     )
-    last = ids.shape[1] - min(record.index(mark) for record in records)
+    last = ids.shape[1] - min(firsts)
     return Batch(ids, None, None, places, targets, weights.float(), records, last)
 
 
@@ -159,13 +178,25 @@ class _Node:
     followers: list[int] = field(default_factory=list)
 
 
-def pack(queries: Sequence[Ids], next_tokens: NextTokens | None = None) -> Batch:
+def pack_examples(examples: Sequence[Example]) -> Batch:
+    """No place is spent on padding or on a shared opening, and only what is taught is a target."""
+    records = [example.ids for example in examples]
+    long = max(map(len, records)) > min(ROW_WIDTHS)
+    return pack(records, None, dict(examples), LONG_ROW_WIDTHS if long else ROW_WIDTHS)
+
+
+def pack(
+    queries: Sequence[Ids],
+    next_tokens: NextTokens | None = None,
+    first_taught: Mapping[Ids, int] | None = None,
+    widths: range = ROW_WIDTHS,
+) -> Batch:
     """Whole queries, several to a row, with a shared prefix computed only once.
 
     A row is a tree laid out flat. Each token keeps its position in its own query and sees only its
     ancestors, so the model computes just what it would for each query alone.
     """
-    rows = [_grow_tree(row) for row in _in_rows(sorted(queries))]
+    rows = [_grow_tree(row, first_taught or {}) for row in _in_rows(sorted(queries), widths)]
     width = max(map(len, rows))
     ids, positions, last = np.zeros((3, len(rows), width), np.int64)
     last[:] = np.arange(width)  # padding sees only itself
@@ -191,7 +222,7 @@ def pack(queries: Sequence[Ids], next_tokens: NextTokens | None = None) -> Batch
     return replace(Batch(*map(torch.from_numpy, arrays)), records=queries)  # type: ignore[arg-type]
 
 
-def _in_rows(ordered: Sequence[Ids]) -> list[Sequence[Ids]]:
+def _in_rows(ordered: Sequence[Ids], widths: range) -> list[Sequence[Ids]]:
     """The closing `;` is only ever a target, so it takes no place in a row."""
     added = [len(b) - 1 - _shared(a, b) for a, b in pairwise([(), *ordered])]
 
@@ -205,7 +236,7 @@ def _in_rows(ordered: Sequence[Ids]) -> list[Sequence[Ids]]:
             widest = max(widest, used)
         return len(starts) * widest, starts
 
-    _, starts = min(map(cut, ROW_WIDTHS))
+    _, starts = min(map(cut, widths))
     return [ordered[start:end] for start, end in pairwise([*starts, len(ordered)])]
 
 
@@ -215,7 +246,7 @@ def _shared(one: Ids, other: Ids) -> int:
     return next((at for at in range(most) if one[at] != other[at]), most)
 
 
-def _grow_tree(ordered: Sequence[Ids]) -> list[_Node]:
+def _grow_tree(ordered: Sequence[Ids], first_taught: Mapping[Ids, int]) -> list[_Node]:
     row: list[_Node] = []
     path: list[_Node] = []  # the nodes of the query before
     for before, query in pairwise([(), *ordered]):
@@ -223,7 +254,9 @@ def _grow_tree(ordered: Sequence[Ids]) -> list[_Node]:
         for length in range(len(path) + 1, len(query)):
             path.append(_Node(query[:length], place=len(row)))
             row.append(path[-1])
-        for node, follower in zip(path, query[1:], strict=True):
+        for node in path:
             node.last = len(row) - 1
+        first = first_taught.get(query, 1)
+        for node, follower in zip(path[first - 1 :], query[first:], strict=True):
             node.followers.append(follower)
     return row

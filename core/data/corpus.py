@@ -4,18 +4,24 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from core.data.tokenizers import Record, Tokenizer
+from core.data.tokenizers import Ids, Record, Tokenizer, answer_start
 from core.errors import TinySQLError
 from core.progress import with_pauses
 
-Ids = tuple[int, ...]
 Stream = NDArray[np.unsignedinteger[Any]]
 MAX_VOCABULARY = 30_000
+
+
+class Example(NamedTuple):
+    """A record or a stretch of text, of which the tokens from `first` on are taught."""
+
+    ids: Ids
+    first: int = 1
 
 
 def training_share(length: int) -> int:
@@ -33,13 +39,17 @@ def compact_type(vocab_size: int) -> np.dtype[Any]:
 
 class Corpus(ABC):
     vocab_size: int
-    mark: int | None = None  # if there is one, only what follows it in a record is taught
+    mark: Ids = ()  # if there is one, only what follows it in a record is taught
     longest = 0  # of its records, in tokens
 
     @property
     @abstractmethod
     def streams(self) -> tuple[Stream, Stream]:
         """The training and validation splits, each as one run of ids."""
+
+    @abstractmethod
+    def example(self, place: float, window: int, validation: bool = False) -> Example:
+        """The one that lies this far along a split, from 0 to just under 1."""
 
 
 class TextCorpus(Corpus):
@@ -51,18 +61,28 @@ class TextCorpus(Corpus):
         cut = training_share(len(self._ids))
         return self._ids[:cut], self._ids[cut:]
 
+    def example(self, place: float, window: int, validation: bool = False) -> Example:
+        stream = self.streams[validation]
+        start = int(place * max(1, len(stream) - window))
+        return Example(tuple(stream[start : start + window + 1].tolist()))
+
 
 class RecordCorpus(Corpus):
     """Whole records, such as queries, each from a start token to a stop token."""
 
     def __init__(
-        self, records: list[Ids], vocab_size: int, val: Sequence[Ids] = (), mark: int | None = None
+        self, records: list[Ids], vocab_size: int, val: Sequence[Ids] = (), mark: Ids = ()
     ) -> None:
         cut, records = len(records) if val else training_share(len(records)), [*records, *val]
         self.mark = mark
         self.train, self.val, self.vocab_size = records[:cut], records[cut:], vocab_size
         self.distinct = set(records)
         self.longest = max(map(len, self.distinct))
+
+    def example(self, place: float, window: int, validation: bool = False) -> Example:
+        records = self.val if validation else self.train
+        ids = records[int(place * len(records))]
+        return Example(ids, answer_start(ids, self.mark) or 1)
 
     @cached_property
     def streams(self) -> tuple[Stream, Stream]:
@@ -74,6 +94,6 @@ class RecordCorpus(Corpus):
 
 
 def encode_records(tokenizer: Tokenizer, records: Sequence[Record]) -> list[Ids]:
-    start, id_of = tokenizer.blank_prompt(), tokenizer.ids.__getitem__
+    start, id_of = tokenizer.record_start(), tokenizer.ids.__getitem__
     encoded = {record: (*start, *map(id_of, record)) for record in with_pauses(set(records), 500)}
     return [encoded[record] for record in records]

@@ -77,7 +77,7 @@ class SpacingTokenizer(WordTokenizer):
         """`usual_context` stands in where none is given: every pair had it."""
         super().__init__(vocabulary, STOP, ANSWER)
         self._gaps, self._usual_context = gaps, usual_context
-        self._first = "context" if QUESTION in self.ids else "question"
+        self._first = "context" if "context" in gaps else "question"
 
     def _encode(self, text: str) -> list[int]:
         text, marked, answer = text.lstrip().removeprefix(START).partition(ANSWER)
@@ -118,8 +118,7 @@ class SpacingTokenizer(WordTokenizer):
                 space = " " if is_mark else ""
 
     def answer_in(self, ids: Sequence[int]) -> str:
-        if self.mark in ids:
-            ids = ids[ids.index(self.mark) + 1 :]
+        ids = ids[self.answer_at(ids) :]
         return "".join(piece for piece, _ in self._pieces(ids, "answer") if piece != STOP)
 
     def kind_of(self, token: str) -> str:

@@ -3,23 +3,46 @@
 import codecs
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, Protocol, Self
 
 from core.errors import TinySQLError
 
 MAX_PROMPT_CHARACTERS = 20_000
 Record = tuple[str, ...]  # the tokens of one query, or of any other whole that a task writes
+Ids = tuple[int, ...]
+
+
+def answer_start(ids: Sequence[int], mark: Ids) -> int | None:
+    """Where the answer begins. A mark of one token comes once; a chat's comes in every turn."""
+    if len(mark) == 1:
+        return ids.index(mark[0]) + 1 if mark[0] in ids else None
+    ends = range(len(ids), len(mark) - 1, -1) if mark else ()
+    return next((end for end in ends if tuple(ids[end - len(mark) : end]) == mark), None)
+
+
+class Turn(NamedTuple):
+    role: str
+    text: str
+
+
+class Chat(Protocol):
+    def render(self, message: str) -> str:
+        """The prompt that asks the model to answer `message`."""
+
+    def render_all(self, chats: Sequence[Sequence[Turn]]) -> list[str]:
+        """The same for whole conversations."""
 
 
 class Tokenizer(ABC):
     kind: str
     start: int | None = None  # put in front of every prompt
     stop: int | None = None  # closes a query; None for text
-    mark: int | None = None  # ends a question: what follows it is the answer
+    mark: Ids = ()  # ends a question: what follows it is the answer
     ends: tuple[int, ...] = ()  # end a sample: a query's `;`, or a text's end-of-text tokens
-    chat: Callable[[str], str] | None = None  # wraps a message as an instruct model expects it
+    chat: "Chat | None" = None  # an instruct model's template
+    cuts_any_text = False  # or else it has only whole words
     separator = ""
     slides = False  # whether a prompt may be longer than the context
 
@@ -62,6 +85,30 @@ class Tokenizer(ABC):
         """The prompt that asks it."""
         raise TinySQLError("this model answers no questions: train one with --task ask or --pairs")
 
+    def answer_at(self, ids: Sequence[int]) -> int | None:
+        """None until the question has ended."""
+        return answer_start(ids, self.mark)
+
+    def asked(self, ids: Sequence[int]) -> list[int]:
+        """The prompt that asks what has been typed so far."""
+        return [*ids, *self.mark]
+
+    def question_in(self, ids: Sequence[int]) -> str:
+        """Without its context."""
+        return self.decode(ids[: self.answer_at(ids)])
+
+    def is_finished(self, ids: Sequence[int]) -> bool:
+        return self.stop in ids
+
+    def record_start(self) -> list[int]:
+        """What goes in front of a record's own tokens."""
+        return self.blank_prompt()
+
+    def with_vocabulary(self, vocabulary: Sequence[str]) -> Self:
+        """The same, on a vocabulary that holds all of this one."""
+        stored = self.to_json() | {"vocabulary": vocabulary}
+        return type(self)(**{key: value for key, value in stored.items() if key != "kind"})
+
     def answer_in(self, ids: Sequence[int]) -> str:
         """The part of a record that a database could run."""
         return self.decode(ids)
@@ -85,7 +132,16 @@ class Tokenizer(ABC):
 
 class CharacterTokenizer(Tokenizer):
     kind = "characters"
-    slides = True
+    slides = cuts_any_text = True
+
+    def cut(self, text: str) -> list[int]:
+        """Of any length, and with nothing put in front."""
+        return self._encode(text) if text else []
+
+    def knowing(self, characters: Iterable[str], marks: Sequence[str] = ()) -> Self:
+        """With a token for each of these that it has none for, after its own."""
+        new = [token for token in (*sorted(characters), *marks) if token not in self.ids]
+        return self.with_vocabulary([*self.vocabulary, *new])
 
     def _encode(self, text: str) -> list[int]:
         return self._look_up(unicodedata.normalize("NFC", text))
@@ -118,3 +174,11 @@ class ByteTokenizer(CharacterTokenizer):
 
     def stream(self, ids: Iterable[int]) -> Iterator[str]:
         return codecs.iterdecode((self._pieces[index] for index in ids), "utf-8", "replace")
+
+    def knowing(self, characters: Iterable[str], marks: Sequence[str] = ()) -> Self:
+        single = sorted({bytes([byte]) for byte in "".join(characters).encode()})
+        new = [one for one in (*single, *map(str.encode, marks)) if one not in self._pieces]
+        return type(self)([*self._pieces, *new])
+
+    def to_json(self) -> dict[str, Any]:
+        return {"kind": self.kind, "pieces": [piece.hex() for piece in self._pieces]}

@@ -30,7 +30,8 @@ class WordTokenizer(Tokenizer):
         """`tight` lists the joints with no space, in the answers of version 1.1's pairs."""
         super().__init__(vocabulary)
         self.start, self.stop, self.ends = self.ids[START], self.ids[stop], (self.ids[stop],)
-        self.mark = None if mark is None else self.ids[mark]
+        self.mark = () if mark is None else (self.ids[mark],)
+        self._has_context = mark == ANSWER and QUESTION in self.ids
         self._own = {"stop": stop, "mark": mark, "tight": sorted(tight)}
         self._tight = set(tight)
 
@@ -39,24 +40,26 @@ class WordTokenizer(Tokenizer):
         return ids if ids[:1] == self.blank_prompt() else self.blank_prompt() + ids
 
     def question(self, question: str, context: str = "") -> list[int]:
-        if self.mark is None:
+        if not self.mark:
             return super().question(question, context)
         self.check_length(question + context)
-        if context.strip() and QUESTION not in self.ids:
+        if context.strip() and not self._has_context:
             raise TinySQLError("this model was trained on questions with no context")
         marks = (START, QUESTION, ANSWER, STOP)
         ids = self.blank_prompt() + self._words(context, marks)
-        ids += [self.ids[QUESTION]] if QUESTION in self.ids else []
+        ids += [self.ids[QUESTION]] if self._has_context else []
         asked = self._words(question, marks)
-        if asked[-1:] == [self.mark]:
+        if tuple(asked[-1:]) == self.mark:
             asked.pop()
         if not asked:
             raise TinySQLError("the question is empty")
-        return [*ids, *asked, self.mark]
+        return [*ids, *asked, *self.mark]
+
+    def question_in(self, ids: Sequence[int]) -> str:
+        return super().question_in(ids).rpartition(QUESTION)[2].replace(ANSWER, "→").strip()
 
     def answer_in(self, ids: Sequence[int]) -> str:
-        if self.mark in ids:
-            ids = ids[ids.index(self.mark) + 1 :]
+        ids = ids[self.answer_at(ids) :]
         words = [self.vocabulary[i] for i in ids if self.vocabulary[i] not in (START, STOP)]
         gaps = ["" if joint in self._tight else " " for joint in joints(words)]
         return "".join(gap + word for gap, word in zip(["", *gaps], words, strict=False))

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from core.data.batches import padded
-from core.data.corpus import Corpus, Ids, RecordCorpus, encode_records
-from core.data.words import ANSWER, QUESTION
+from core.data.batches import answers as answers_batch
+from core.data.corpus import Corpus, RecordCorpus, encode_records
+from core.data.tokenizers import Ids
 from core.errors import TinySQLError
-from core.evaluation.losses import by_length
+from core.evaluation.losses import by_length, model_logits
 from core.evaluation.scores import SAMPLES, Sample, Scores, Share, score_samples
 from core.language_model import LanguageModel
 from core.model.sampling_options import Sampling
@@ -44,7 +44,7 @@ def score_model(
     if records:
         seen = records.train[:: max(1, len(records.train) // count)][:count]
         shares["exact_seen"] = Share.of(map(_exact(lm, seen).get, seen))
-    unseen = unseen[: written if task.database else SHOWN]
+    unseen = unseen[: written if task.database else min(SHOWN, written or SHOWN)]
     replies = [record if same_tokens[record] else _reply(lm, record) for record in unseen]
     matches, not_run = _rows_match(lm, [wanted[record] for record in unseen], replies)
     samples = [
@@ -59,20 +59,21 @@ def _exact(lm: LanguageModel, records: Sequence[Ids]) -> dict[Ids, bool]:
 
     So one pass tells. Where a grammar leaves a token to chance, any that it allows is right.
     """
-    verdicts = {}
-    for some in by_length(records) if records else ():
-        guesses = lm.run(padded([record[:-1] for record in some])[0]).argmax(-1).tolist()
-        for record, guess in zip(some, guesses, strict=True):
-            verdicts[record] = all(
-                guess[at] == record[at + 1] or lm.task.may_follow(record[: at + 1], guess[at])
-                for at in range(record.index(lm.task.tokenizer.mark), len(record) - 1)
-            )
+    verdicts, logits_of = dict.fromkeys(records, True), model_logits(lm)
+    for some in by_length(records, len(lm.vocabulary)) if records else ():
+        logits = logits_of(batch := answers_batch(some, lm.task.tokenizer.mark))
+        guesses = logits.flatten(0, -2).argmax(-1)[batch.rows_in(logits)]
+        wrong = guesses != batch.targets
+        for place, guess in zip(batch.places[wrong].tolist(), guesses[wrong].tolist(), strict=True):
+            row, at = divmod(place, batch.ids.shape[1])
+            if verdicts[some[row]] and not lm.task.may_follow(some[row][: at + 1], guess):
+                verdicts[some[row]] = False
     return verdicts
 
 
 def _reply(lm: LanguageModel, record: Ids) -> Ids:
     """One that is far longer than the right answer has gone astray."""
-    asked = record.index(lm.task.tokenizer.mark) + 1
+    asked = lm.task.tokenizer.answer_at(record) or 0
     room = (len(record) - asked) * 3 // 2 + 2
     return tuple(next(lm.sample(record[:asked], 1, room, Sampling(temperature=0), 0)))
 
@@ -94,9 +95,4 @@ def _rows_match(
 
 
 def _brief(lm: LanguageModel, reply: Ids) -> str:
-    """The question without its context, and the answer."""
-    tokenizer = lm.task.tokenizer
-    first = reply.index(tokenizer.ids[QUESTION]) if QUESTION in tokenizer.ids else 1
-    question = tokenizer.decode(reply[first : reply.index(tokenizer.mark) + 1])
-    question = question.strip().removeprefix(QUESTION).lstrip()
-    return f"{question.replace(ANSWER, '→')} {tokenizer.answer_in(reply)}"
+    return f"{lm.task.tokenizer.question_in(reply)} {lm.task.tokenizer.answer_in(reply)}"

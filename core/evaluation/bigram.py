@@ -18,7 +18,7 @@ class Bigram:
         self.vocab_size = vocab_size
         counts: Counter[int] = Counter()
         for start in range(0, len(stream), CHUNK):
-            chunk = stream[start : start + CHUNK + 1].astype(np.uint32)
+            chunk = stream[start : start + CHUNK + 1].astype(np.int64)
             pairs, times = np.unique(chunk[:-1] * vocab_size + chunk[1:], return_counts=True)
             counts.update(dict(zip(pairs.tolist(), times.tolist(), strict=True)))
         self._pairs = torch.tensor(sorted(counts))

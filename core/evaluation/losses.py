@@ -7,11 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from core.data.batches import Batch, NextTokens, answers, pack, windows
-from core.data.corpus import Corpus, Ids, RecordCorpus, Stream, encode_records
+from core.data.batches import Batch, NextTokens, answers, pack, pack_examples, windows
+from core.data.corpus import Corpus, Example, RecordCorpus, Stream, encode_records
+from core.data.tokenizers import Ids
 from core.evaluation.bigram import Bigram
 from core.language_model import LanguageModel
+from core.model.config import WIDE
 from core.progress import Progress, reporting
+from core.tasks.adapting import window_for
 from core.tasks.dataset import Dataset
 from core.tasks.rule_truth import RuleTruth
 from core.tasks.task import Task
@@ -26,13 +29,24 @@ Logits = Callable[[Batch], Tensor]
 
 
 def model_logits(lm: LanguageModel) -> Logits:
-    return lambda batch: lm.run(
-        batch.ids, positions=batch.positions, visible=batch.visible, last=batch.last
-    )
+    def logits(batch: Batch) -> Tensor:
+        only = batch.wanted if lm.config.spares_logits else None
+        return lm.run(
+            batch.ids, positions=batch.positions, visible=batch.visible, last=batch.last, only=only
+        )
+
+    return logits
 
 
 def bigram_logits(bigram: Bigram) -> Logits:
-    return lambda batch: bigram(batch.ids)
+    return lambda batch: bigram(batch.ids.flatten()[batch.wanted])
+
+
+def loss_on(lm: LanguageModel, examples: Sequence[Example]) -> float:
+    ordered, tokens = sorted(examples), _tokens_at_once(len(lm.vocabulary))
+    count = max(1, tokens // max(len(example.ids) for example in ordered))
+    batches = [pack_examples(ordered[at : at + count]) for at in range(0, len(ordered), count)]
+    return mean_loss(model_logits(lm), batches)
 
 
 def fit_bigram(corpus: Corpus) -> Bigram:
@@ -45,20 +59,24 @@ def mean_loss(logits: Logits, batches: Sequence[Batch], progress: Progress | Non
 
 
 def query_batches(
-    queries: Sequence[Ids], mark: int | None, next_tokens: NextTokens | None = None
+    queries: Sequence[Ids], mark: Ids, next_tokens: NextTokens | None = None, vocab_size: int = 0
 ) -> list[Batch]:
-    if mark is not None:
-        return [answers(some, mark, next_tokens) for some in by_length(queries)]
+    if mark:
+        return [answers(some, mark, next_tokens) for some in by_length(queries, vocab_size)]
     ordered = sorted(queries)
-    starts = range(0, len(ordered), QUERIES_AT_ONCE)
-    return [pack(ordered[start : start + QUERIES_AT_ONCE], next_tokens) for start in starts]
+    count = QUERIES_AT_ONCE if vocab_size <= WIDE else QUERIES_AT_ONCE // 8
+    return [pack(ordered[at : at + count], next_tokens) for at in range(0, len(ordered), count)]
 
 
-def by_length(records: Sequence[Ids]) -> list[list[Ids]]:
+def by_length(records: Sequence[Ids], vocab_size: int = 0) -> list[list[Ids]]:
     """In batches that need little padding."""
     ordered = sorted(records, key=len)
-    rows = max(1, 4 * TOKENS_AT_ONCE // len(ordered[-1]))
+    rows = max(1, _tokens_at_once(vocab_size) // len(ordered[-1]))
     return [ordered[at : at + rows] for at in range(0, len(ordered), rows)]
+
+
+def _tokens_at_once(vocab_size: int) -> int:
+    return 4 * TOKENS_AT_ONCE if vocab_size <= WIDE else TOKENS_AT_ONCE // 2
 
 
 def window_batches(stream: Stream, context: int, most: int) -> list[Batch]:
@@ -77,10 +95,10 @@ class Validation:
         corpus, task = dataset.corpus, dataset.task
         self.floor: float | None = None
         if not isinstance(corpus, RecordCorpus):
-            self.batches = window_batches(corpus.streams[1], context, count)
+            self.batches = window_batches(corpus.streams[1], window_for(task, context), count)
             return
         queries = corpus.val[:count]
-        self.batches = query_batches(queries, corpus.mark)
+        self.batches = query_batches(queries, corpus.mark, None, corpus.vocab_size)
         if truth := task.truth:
             vocabulary = task.tokenizer.vocabulary
             self.floor = truth.floor(
@@ -114,14 +132,12 @@ class Divergence:
     def _summed(self, batch: Batch, logits: Tensor) -> float:
         """Over a batch's targets, with the truth at only one position in memory at a time."""
         assert self._true_array
-        vocabulary, width = self._task.tokenizer.vocabulary, batch.ids.shape[1]
-        prefixes = batch.prefixes()
-        nats = 0.0
+        vocabulary, prefixes = self._task.tokenizer.vocabulary, batch.prefixes()
+        row_of = dict(zip(batch.places.tolist(), batch.rows_in(logits).tolist(), strict=True))
+        nats, logits = 0.0, logits.flatten(0, -2)
         for place, times in Counter(batch.places.tolist()).items():
             truth = self._true_array(tuple(vocabulary[index] for index in prefixes[place][1:]))
-            row, column = divmod(place, width)
-            # Counted from the end, since the logits may be those of the last columns only.
-            log_probs = logits[row, column - width].log_softmax(-1).numpy(force=True)
+            log_probs = logits[row_of[place]].log_softmax(-1).numpy(force=True)
             possible = truth > 0
             probs = truth[possible]
             nats += times * float((probs * (np.log(probs) - log_probs[possible])).sum())

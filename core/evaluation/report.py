@@ -13,17 +13,20 @@ from core.evaluation.losses import (
     Validation,
     bigram_logits,
     fit_bigram,
+    loss_on,
     mean_loss,
     model_logits,
     window_batches,
 )
 from core.evaluation.scores import SAMPLES, Scores, score_bigram
 from core.language_model import LanguageModel
+from core.model.config import LARGE
 from core.progress import Progress, part
 from core.tasks.loading import reload_dataset
 from core.tasks.rule_truth import RuleTruth
 
 MOST_VALIDATION = 10_000  # queries, or windows of text
+MOST_WHEN_LARGE = 100  # of those, and of samples, for an open model that was trained further
 WINDOWS_OF_QUERIES = 500
 
 
@@ -71,6 +74,8 @@ class Report:
     window_loss: float | None  # Tiny SQL GPT's measure, which is not comparable with the floor
     heldout: list[HeldOut]
     notes: list[str]  # why something is missing
+    old_loss: float | None = None  # on the data of the model that it was trained on from
+    old_loss_before: float | None = None  # that model's own
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -79,6 +84,8 @@ class Report:
             **self.model.to_json(),
             "floor": self.floor,
             "window_loss": self.window_loss,
+            "old_loss": self.old_loss,
+            "old_loss_before": self.old_loss_before,
             "bigram": self.bigram.to_json(),
             "heldout": [asdict(pair) for pair in self.heldout],
             "notes": self.notes,
@@ -96,6 +103,8 @@ def evaluate(
         notes.append("there is no grammar, so no truth: no KL, floor or held-out pairs")
     corpus, validation, answers = None, None, None
     most = MOST_VALIDATION // (10 if isinstance(task.truth, RuleTruth) else 1)  # a slower truth
+    if lm.config.parameters > LARGE and lm.first:
+        most, samples = MOST_WHEN_LARGE, min(samples, MOST_WHEN_LARGE)
     try:
         dataset = reload_dataset(task, context)
         corpus, validation = dataset.corpus, Validation(dataset, context, most)
@@ -126,8 +135,17 @@ def evaluate(
             batches = window_batches(corpus.streams[1], context, WINDOWS_OF_QUERIES)
             window_loss = mean_loss(model_logits(lm), batches, part(progress, 0.85, 1))
     floor = validation.floor if validation else None
+    old = (loss_on(lm, lm.first.examples), lm.first.loss) if lm.first else ()
     return Report(
-        lm.step, lm.config.parameters, model, baseline, floor, window_loss, held_out(lm), notes
+        lm.step,
+        lm.config.parameters,
+        model,
+        baseline,
+        floor,
+        window_loss,
+        held_out(lm),
+        notes,
+        *old,
     )
 
 

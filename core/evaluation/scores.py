@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import torch
 
-from core.data.corpus import Ids
+from core.data.framing import FramedTokenizer
+from core.data.tokenizers import Ids
 from core.errors import TinySQLError
 from core.evaluation.bigram import Bigram
 from core.language_model import LanguageModel
@@ -109,7 +110,12 @@ def score_bigram(
 
 def judge(task: Task, samples: list[list[int]], known: Collection[Ids] | None) -> Scores:
     tokenizer, database = task.tokenizer, task.database
-    texts = [tokenizer.decode(ids) for ids in samples]
+    texts = [
+        tokenizer.answer_in(ids)
+        if isinstance(tokenizer, FramedTokenizer)
+        else tokenizer.decode(ids)
+        for ids in samples
+    ]
     results, not_run = None, None
     try:
         results = database and database.run_all(texts, SECONDS_A_QUERY, rows=0)

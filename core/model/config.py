@@ -7,6 +7,8 @@ from core.errors import TinySQLError
 from core.kinds import misfit
 
 COPY_HEAD_SIZE = 32
+LARGE = 10_000_000  # parameters: past this, a forward pass is worth sparing
+WIDE = 5000  # tokens: past this, so are the logits where there is no target
 CHOICES = {
     "activation": ("gelu", "gelu_tanh", "relu", "silu"),
     "positions": ("learned", "rotary", "none"),
@@ -109,6 +111,10 @@ class ModelConfig:
     @property
     def neurons(self) -> int:
         return 0 if self.mlp == "none" else self.hidden
+
+    @property
+    def spares_logits(self) -> bool:
+        return self.vocab_size > WIDE and not self.copy_head
 
     @property
     def has_mid(self) -> bool:

@@ -43,13 +43,42 @@ def fused_attention(
 
 
 class Linear(nn.Linear):
+    """With a LoRA adapter, its matrix is the frozen one plus the product of two thin ones."""
+
     training_dtype: torch.dtype | None = None  # a recipe may trade precision for speed
+    lora_a: Tensor | None  # [rank, inputs]
+    lora_b: Tensor | None  # [outputs, rank]
+
+    def __init__(self, inputs: int, outputs: int, bias: bool = True) -> None:
+        super().__init__(inputs, outputs, bias)
+        self.register_parameter("lora_a", None)
+        self.register_parameter("lora_b", None)
+        self._frozen: Tensor | None = None  # the matrix in the training type, if it cannot change
 
     def forward(self, input: Tensor) -> Tensor:
         if self.training and (dtype := self.training_dtype):
             bias = None if self.bias is None else self.bias.to(dtype)
-            return F.linear(input.to(dtype), self.weight.to(dtype), bias)
-        return F.linear(input, self.weight, self.bias)
+            output = F.linear(input.to(dtype), self._weight_as(dtype), bias)
+        else:
+            output = F.linear(input, self.weight, self.bias)
+        if self.lora_a is None or self.lora_b is None:
+            return output
+        thin = F.linear(input.to(output.dtype), self.lora_a.to(output.dtype))  # [..., rank]
+        return output + F.linear(thin, self.lora_b.to(output.dtype))
+
+    @property
+    def matrix(self) -> Tensor:
+        """All that the input is multiplied by."""
+        if self.lora_a is None or self.lora_b is None:
+            return self.weight
+        return self.weight + self.lora_b @ self.lora_a
+
+    def _weight_as(self, dtype: torch.dtype) -> Tensor:
+        if self.weight.requires_grad:
+            return self.weight.to(dtype)
+        if self._frozen is None:
+            self._frozen = self.weight.to(dtype)
+        return self._frozen
 
     def reset_parameters(self) -> None:
         """Skip torch's random start, which would only be overwritten."""

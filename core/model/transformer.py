@@ -53,6 +53,7 @@ class Transformer(nn.Module):
         cache: KVCache | None = None,
         site: Sites = UNTOUCHED,
         last: int = 0,  # if not 0, only this many rows of logits are wanted
+        only: Tensor | None = None,  # or only those at these of the B * T places, as [N, V]
         first_layer: int = 0,  # an edit that replaces a layer's input makes those before needless
     ) -> Tensor:
         """Logits [B, T, V]: row t scores every token as the one that follows token t."""
@@ -67,7 +68,8 @@ class Transformer(nn.Module):
         for layer in range(first_layer, self.config.layers):
             x = self.blocks[layer](x, layout, site.under(f"L{layer}"))
         x = self.final_norm(x, site.under("final"))
-        logits = self.unembed(x[:, -last:].contiguous())  # or else each row is its own product
+        wanted = x[:, -last:] if only is None else x.flatten(0, 1)[only]
+        logits = self.unembed(wanted.contiguous())  # or else each row is its own product
         if self.copy_head:  # variant
             logits = self.copy_head(x, ids, logits, visible, cache, site.under("copy"))
         return site("logits", logits)

@@ -30,10 +30,10 @@ def _reader(name: str) -> Callable[[str], Any]:
     return _yes_or_no if kind is bool else kind
 
 
-_TRAINING = ("size", "recipe", "steps", "batch", "lr", "clip", "decay")
+_TRAINING = ("size", "recipe", "steps", "batch", "lr", "clip", "decay", "lora", "replay")
 VARIABLE = {name: _reader(name) for name in (*MODEL_FIELDS, *_TRAINING)}
 # None of these changes what is learned, apart from the seed, which is what a spread is over.
-_IMMATERIAL = ("seed", "threads", "device", "sample_every", "eval_batches", "snapshots")
+_IMMATERIAL = ("seed", "threads", "device", "sample_every", "eval_batches", "snapshots", "chosen")
 
 
 class Spread(NamedTuple):
@@ -87,15 +87,16 @@ def experiment(
     if seeds * len(values) > MOST_RUNS:
         raise TinySQLError(f"that is {seeds * len(values):,} runs, and the limit is {MOST_RUNS}")
     base.check()
-    held, content = base.resolved(), base.source.content()
+    held, content = base if base.start else base.resolved(), base.content()
     if name == "recipe":  # a rate means something only within its recipe
         held = replace(held, lr=base.lr)
     runs = {}
     for seed in range(base.seed, base.seed + seeds):
         for value in values:
             settings = replace(held, seed=seed, **{name: value})
+            settings = replace(settings, lora=settings.lora or None)  # as in lora=0,8
             settings.check()
-            described = json.dumps([asdict(settings.resolved()), content])
+            described = json.dumps([asdict(settings.resolved()) | {"chosen": ()}, content])
             digest = hashlib.sha256(described.encode()).hexdigest()
             runs[parent / f"{settings.name}-seed-{seed}-{digest[:6]}"] = settings
     return runs
@@ -153,11 +154,21 @@ def _described(record: Record) -> dict[str, Any]:
         "data": " ".join(Path(name).name for name in source.files if name != source.db),
         "db": Path(source.db or "").name,
     }
-    return fields | {"embed": config.width} | named | {"corpus": (record.sha256 or "")[:6]}
+    fields["start"] = settings.start and Path(settings.start).name
+    return (
+        fields
+        | {"embed": config.width, "records": source.records}
+        | named
+        | {"corpus": (record.sha256 or "")[:6]}
+    )
 
 
 def _spelled(value: object) -> str:
-    return ("yes" if value else "no") if isinstance(value, bool) else str(value) or "none"
+    return (
+        ("yes" if value else "no")
+        if isinstance(value, bool)
+        else str("none" if value in (None, "") else value)
+    )
 
 
 def _group(label: str, runs: Sequence[Run], differing: list[str], measure: str) -> Group:
@@ -187,7 +198,7 @@ def _group(label: str, runs: Sequence[Run], differing: list[str], measure: str) 
 
 def _figures(score: Point) -> dict[str, float]:
     """Losses, and shares that had something to count."""
-    figures = {name: score[name] for name in ("kl", "val_loss") if name in score}
+    figures = {name: score[name] for name in ("kl", "val_loss", "old_loss") if name in score}
     shares = {
         name: value
         for name, value in score.items()

@@ -50,20 +50,20 @@ class Record:
     def is_run_of(self, settings: Settings) -> bool:
         """Whether these settings, on their files as they are now, would train this run again."""
         ours, theirs = (
-            replace(one.resolved(self.vocabulary), threads=None, device="auto")
+            replace(one.resolved(self.vocabulary, self.parameters), threads=None, device="auto")
             for one in (self.settings, settings)
         )
-        return ours == theirs and self.content == settings.source.content()
+        return ours == theirs and self.content == settings.content()
 
     @property
     def as_chosen(self) -> Settings:
         """For a new run like it. A rate that is just its recipe's own is no choice."""
         settings = self.settings
-        usual = replace(settings, lr=None).resolved().lr
+        usual = replace(settings, lr=None).resolved(self.vocabulary, self.parameters).lr
         return replace(
             settings,
             source=replace(settings.source, pairs_reader=PAIRS_READER),
-            lr=None if settings.lr == usual else settings.lr,
+            lr=settings.lr if "lr" in settings.chosen or settings.lr != usual else None,
             threads=None,
         )
 
@@ -104,6 +104,7 @@ class RunFolder:
         self.snapshots = path / "snapshots"
         self.live = path / "live.safetensors"
         self.resume = path / "resume.safetensors"
+        self.old_data = path / "old-data.json"
         self._control = path / "control.json"
         self._status = path / "status.json"
         self._lock = path / "trainer.lock"
@@ -157,7 +158,7 @@ class RunFolder:
         check_ours(self._status, partial(_has_fields_of, Status))
         check_ours(self._lock, lambda content: not content)
         snapshots = self.snapshots.glob("step-*") if self.snapshots.is_dir() else [self.snapshots]
-        for path in (self.metrics, self.live, self.resume, *snapshots):
+        for path in (self.metrics, self.live, self.resume, self.old_data, *snapshots):
             check_ours(path, lambda _: False)
 
     def check_idle(self) -> None:

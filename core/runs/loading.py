@@ -2,18 +2,12 @@
 
 import os
 
-import torch
-
 from core.checkpoints.load import load_model
 from core.checkpoints.snapshot import read_snapshot
 from core.errors import TinySQLError
 from core.language_model import LanguageModel
 from core.progress import Progress
 from core.runs.folder import RunFolder
-from core.runs.settings import Settings
-from core.runs.start import new_trainer
-from core.tasks.loading import load_dataset
-from core.tasks.task import builtin_task
 
 
 def load(
@@ -37,13 +31,6 @@ def snapshots(run: str | os.PathLike[str]) -> list[int]:
     folder = RunFolder.named(run)
     folder.read_record()
     return folder.snapshot_steps()
-
-
-def untrained() -> LanguageModel:
-    """The default model, as it is before its first step."""
-    task, plan = builtin_task(), Settings().plan(len(builtin_task().tokenizer.vocabulary))
-    corpus = load_dataset(Settings().source, plan.config.context).corpus
-    return LanguageModel(new_trainer(plan, corpus, torch.device("cpu")).model.eval(), task, 0)
 
 
 def _load_run(run: RunFolder, step: int | None) -> LanguageModel:

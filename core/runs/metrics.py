@@ -44,6 +44,7 @@ class _Score(TypedDict):
     val_tokens: int
     samples: list[_Sample]
     train_loss: NotRequired[float]
+    old_loss: NotRequired[float]
     kl: NotRequired[float]
     kl_queries: NotRequired[int]
     habit: NotRequired[_Habit]

@@ -10,16 +10,15 @@ from dataclasses import asdict, replace
 import torch
 
 from core.checkpoints.header import damaged
-from core.checkpoints.snapshot import read_snapshot, read_tensors, write_snapshot, write_tensors
+from core.checkpoints.snapshot import read_tensors, write_snapshot, write_tensors
 from core.errors import Diverged, TinySQLError, explained
 from core.language_model import LanguageModel
+from core.model.config import LARGE
 from core.runs.folder import DIVERGED, Control, Record, RunFolder, State, Status
 from core.runs.metrics import MetricsWriter, Point
 from core.runs.scorer import Scorer
 from core.runs.settings import Settings
-from core.runs.start import new_trainer
-from core.tasks.dataset import Dataset
-from core.tasks.loading import load_dataset, reload_dataset
+from core.runs.start import Start, again, begin
 from core.tasks.sources import kind_of
 
 Listener = Callable[[Record | Status | Point], None]
@@ -30,6 +29,7 @@ LIVE_SECONDS, RESUME_SECONDS, POLL_SECONDS = 0.3, 2.0, 0.02
 SAVING_SHARE = 0.05  # of the time, at most, goes to each of those two files
 SLOW_MOTION = 5  # at this many steps a second or fewer, there is time to score every step
 SINGLE_STEPS = 5  # on the way to a pause further off than this, training goes at full speed
+SCORES_WHEN_LARGE = 6
 MOST_THREADS = 8  # more only slow a model this small
 
 
@@ -47,19 +47,20 @@ def train(
             folder.check_idle()
             if folder.read_status().state == "finished":
                 raise TinySQLError(f"{folder.path} has already finished")
-            dataset, content = _dataset_again(folder, settings), None
+            _use_threads(settings)
+            start, content = again(folder), None
         else:
             settings = settings.absolute()
             settings.check()
             folder.check_vacant()
-            content = settings.source.content()  # first, so that a later edit can never match
-            dataset = load_dataset(
-                settings.source, settings.model_config(1).context, settings.allows
-            )
-            if database := dataset.task.database:
+            content = settings.content()  # first, so that a later edit can never match
+            _use_threads(settings)
+            start = begin(settings)
+            if database := start.dataset.task.database:
                 database.check()
         resuming = folder.exists
-        run = _Run(folder, settings, dataset, stop, listener)
+        run = _Run(folder, start, stop, listener)
+        del start
         with folder.locked():
             if folder.exists and not resuming:  # another trainer was quicker
                 raise TinySQLError(f"{folder.path} already holds a run")
@@ -77,28 +78,28 @@ def milestones(steps: int, count: int) -> set[int]:
 
 class _Run:
     def __init__(
-        self,
-        folder: RunFolder,
-        settings: Settings,
-        dataset: Dataset,
-        stop: threading.Event,
-        listener: Listener,
+        self, folder: RunFolder, start: Start, stop: threading.Event, listener: Listener
     ) -> None:
-        self.folder, self.dataset, self.stop, self.listener = folder, dataset, stop, listener
-        threads = settings.threads or min(torch.get_num_threads(), MOST_THREADS)
-        torch.set_num_threads(threads)
-        plan = settings.plan(dataset.corpus.vocab_size, dataset.corpus.longest)
-        self.trainer = new_trainer(plan, dataset.corpus, _device(settings.device))
-        self.steps, steps, config = plan.steps, plan.steps, plan.config
-        self.settings = replace(settings.resolved(config.vocab_size), threads=threads)
-        self.scorer = Scorer(settings, dataset, config.context)
-        affordable = max(3, min(SNAPSHOTS, SNAPSHOT_BYTES // (4 * config.parameters)))
+        self.folder, self.dataset, self.stop, self.listener = folder, start.dataset, stop, listener
+        self.trainer = start.trainer(_device(start.settings.device))
+        config = self.trainer.model.config
+        settings = start.settings.resolved(config.vocab_size, config.parameters)
+        self.settings = replace(settings, threads=torch.get_num_threads())
+        self.steps = steps = settings.steps or 0
+        # The first model's own weights are let go, where the trainer has copied them.
+        further = start.further and replace(start.further, model=self.trainer.model)
+        self.start = replace(start, further=further)
+        self.scorer = Scorer(settings, start.dataset, config)
+        stored = config.parameters
+        if further and further.base:
+            stored = sum(w.numel() for w in self.trainer.model.parameters() if w.requires_grad)
+        affordable = max(3, min(SNAPSHOTS, SNAPSHOT_BYTES // (4 * stored)))
         self.snapshot_steps = milestones(steps, settings.snapshots or affordable)
-        scores = (
-            SNAPSHOTS
-            if kind_of(settings.source).slow_to_score
-            else max(SNAPSHOTS, min(60, steps // 50))
-        )
+        scores = max(SNAPSHOTS, min(60, steps // 50))
+        if kind_of(settings.source).slow_to_score:
+            scores = SNAPSHOTS
+        if further and config.parameters > LARGE:
+            scores = settings.snapshots or max(affordable, SCORES_WHEN_LARGE)
         self.score_steps = self.snapshot_steps | milestones(steps, scores)
         self.status = Status("dead")
         self.live_step = -1
@@ -135,7 +136,8 @@ class _Run:
 
     def _tidy(self) -> None:
         spare = [self.folder.live, self.folder.resume]
-        if self.settings.snapshots == 1:  # until now, step 0 gave a viewer something to show
+        # Until now, step 0 gave a viewer something to show. A first model is kept, to compare with.
+        if self.settings.snapshots == 1 and not self.settings.start:
             spare.append(self.folder.snapshot(0))
         for path in spare:
             with suppress(OSError):  # on Windows, a viewer that has it open keeps it
@@ -156,7 +158,9 @@ class _Run:
                 vocabulary=config.vocab_size,
             )
             folder.write_record(record)
-        elif folder.resume.exists():
+        if not folder.snapshot_steps():
+            self.start.store_old_data(folder)
+        if folder.resume.exists():
             state, description = read_tensors(folder.resume)
             try:
                 self.trainer.restore(state, description["step"])
@@ -237,9 +241,7 @@ class _Run:
         write_tensors(self.folder.resume, self.trainer.state(), position)
 
     def _language_model(self) -> LanguageModel:
-        return LanguageModel(
-            self.trainer.model.eval(), self.dataset.task, self.trainer.step, self.settings.recipe
-        )
+        return self.start.as_trained(self.trainer)
 
     def _report(self, state: State) -> None:
         if state != self.status.state:
@@ -254,14 +256,8 @@ def _next_due(save: Callable[[], None], seconds: float) -> float:
     return time.monotonic() + max(seconds, (time.monotonic() - started) / SAVING_SHARE)
 
 
-def _dataset_again(folder: RunFolder, settings: Settings) -> Dataset:
-    context = settings.model_config(1).context
-    if steps := folder.snapshot_steps():
-        return reload_dataset(read_snapshot(folder.snapshot(steps[0])).task, context)
-    dataset = load_dataset(settings.source, context)
-    if dataset.task.sha256 != folder.read_record().sha256:
-        raise settings.source.changed()
-    return dataset
+def _use_threads(settings: Settings) -> None:
+    torch.set_num_threads(settings.threads or min(torch.get_num_threads(), MOST_THREADS))
 
 
 def _device(name: str) -> torch.device:

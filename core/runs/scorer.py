@@ -12,6 +12,7 @@ from core.evaluation.losses import (
     Validation,
     bigram_logits,
     fit_bigram,
+    loss_on,
     mean_loss,
     model_logits,
     query_batches,
@@ -19,6 +20,7 @@ from core.evaluation.losses import (
 from core.evaluation.report import held_out
 from core.evaluation.scores import MODEL_SAMPLING, SAMPLES, Share, judge
 from core.language_model import LanguageModel
+from core.model.config import LARGE, ModelConfig
 from core.runs.metrics import Point
 from core.runs.settings import Settings
 from core.tasks.dataset import Dataset
@@ -28,25 +30,31 @@ QUICK_SAMPLES, QUICK_ANSWERS, QUICK_KL_QUERIES = 64, 12, 128
 # An untrained model hardly ever stops writing, so with a wide vocabulary it gets fewer samples.
 FIRST_LOGITS = 650_000  # samples × vocabulary, at step 0
 QUERIES_A_BATCH, WINDOWS_A_BATCH = 32, 6
+SPARING = 10  # times less validation, for an open model
+QUICK_WHEN_SPARING, FINAL_WHEN_SPARING = (4, 1), (24, 8)  # samples; answers written out
 SAMPLES_KEPT, TEXT_SAMPLES, TEXT_LENGTH = 12, 4, 60
 
 
 class Scorer:
-    def __init__(self, settings: Settings, dataset: Dataset, context: int) -> None:
+    def __init__(self, settings: Settings, dataset: Dataset, config: ModelConfig) -> None:
         self._corpus = corpus = dataset.corpus
         self._answers = dataset.answers
         of_queries = isinstance(corpus, RecordCorpus)
         count = settings.eval_batches * (QUERIES_A_BATCH if of_queries else WINDOWS_A_BATCH)
-        self.validation = Validation(dataset, context, count)
+        # An open model takes about a second for each 500 tokens, so it is scored on few.
+        self._sparing = bool(settings.start) and config.parameters > LARGE
+        if self._sparing:
+            count = max(1, count // SPARING)
+        self.validation = Validation(dataset, config.context, count)
         self._quick = dataset.task.truth and Divergence(dataset.task, QUICK_KL_QUERIES)
         # A loss on windows cannot share a plot with the floor, so measure whole queries too.
         self._whole_queries = None
         if (
             isinstance(corpus, RecordCorpus)
             and settings.recipe == "classic"
-            and corpus.mark is None
+            and not (corpus.mark or settings.start)
         ):
-            self._whole_queries = query_batches(corpus.train[:count], None)
+            self._whole_queries = query_batches(corpus.train[:count], ())
 
     def bigram_loss(self) -> float:
         return mean_loss(bigram_logits(fit_bigram(self._corpus)), self.validation.batches)
@@ -56,6 +64,8 @@ class Scorer:
         point: Point = {"kind": "score", "step": step}
         point["val_loss"] = mean_loss(logits, self.validation.batches)
         point["val_tokens"] = sum(batch.tokens for batch in self.validation.batches)
+        if lm.first:
+            point["old_loss"] = loss_on(lm, lm.first.examples)
         if self._whole_queries:
             point["train_loss"] = mean_loss(logits, self._whole_queries)
         if self._quick:
@@ -68,12 +78,15 @@ class Scorer:
                 point["held_out"] = Share.of(pair.predicted == pair.column for pair in pairs)
         if isinstance(self._corpus, RecordCorpus):
             count, written = (SAMPLES, None) if final else (QUICK_SAMPLES, QUICK_ANSWERS)
-            if step == 0 and self._corpus.mark is None:
+            if self._sparing:
+                count, written = FINAL_WHEN_SPARING if final else QUICK_WHEN_SPARING
+            if step == 0 and not self._corpus.mark:
                 count = min(count, FIRST_LOGITS // self._corpus.vocab_size)
             scores = score_model(lm, count, step, self._corpus, written, self._answers)
             point |= scores.shares
         else:
-            texts = lm.sample("", TEXT_SAMPLES, TEXT_LENGTH, MODEL_SAMPLING, step)
+            length = TEXT_LENGTH // 3 if self._sparing else TEXT_LENGTH
+            texts = lm.sample("", TEXT_SAMPLES, length, MODEL_SAMPLING, step)
             scores = judge(lm.task, list(texts), None)
         point["samples"] = [sample.to_json() for sample in scores.samples[:SAMPLES_KEPT]]
         return point

@@ -2,13 +2,15 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
+from core.checkpoints.header import HUB_PREFIX
 from core.errors import TinySQLError, did_you_mean
 from core.kinds import fits, kinds_of
-from core.model.config import CHOICES, SIZES, ModelConfig
+from core.model.config import CHOICES, LARGE, SIZES, ModelConfig
 from core.model.sampling_options import MAX_SEED
-from core.tasks.source import Source
+from core.tasks.source import Source, absolute
 from core.tasks.sources import kind_of
 from core.tasks.sources.kind import Pace
 from core.training.plan import TUNING, Plan
@@ -20,8 +22,12 @@ MAX_DECAY = 10
 MAX_RATE = 1e30  # a little more, and a step is past what a float32 can hold
 PACKED_ROW = 64  # tokens: queries share a row until it is this long
 MAX_ACTIVATIONS = 2_000_000_000  # numbers held for one step's backward pass: about 8 GB
+WEIGHT_SUFFIXES = ".safetensors", ".bin", ".pt"
 SHAPE = ("layers", "heads", "embed", "hidden")
-NOT_FOR_A_FILE = ("source", "device", "threads")
+NOT_FOR_A_FILE = ("source", "device", "threads", "chosen", "start")
+FURTHER = Pace(400, 20, 0.004)
+FURTHER_WHEN_LARGE = Pace(120, 8, 1e-4)
+LORA_RATE, LORA_RATE_WHEN_LARGE = 0.01, 0.003
 COUNT_LIMITS = {
     "steps": 100_000_000,
     "batch": 65_536,
@@ -29,6 +35,7 @@ COUNT_LIMITS = {
     "sample_every": 100_000_000,
     "eval_batches": 10_000,
     "snapshots": 1000,
+    "lora": 256,
 }
 
 
@@ -46,6 +53,10 @@ class Settings:
     clip: float = 1.0
     decay: float | None = None
     tuning: int = TUNING
+    # Training a model further.
+    start: str | None = None  # a run, a model file or hf:NAME
+    lora: int | None = None
+    replay: float = 0.0
     # The model.
     context: int | None = None
     embed: int | None = None
@@ -67,11 +78,16 @@ class Settings:
     sample_every: int | None = None
     eval_batches: int = 8
     snapshots: int | None = None
+    # Which of all these were asked for, so that a default is never taken for a choice.
+    chosen: tuple[str, ...] = field(default=(), compare=False)
 
     @classmethod
     def suited_to(cls, source: Source, **chosen: Any) -> "Settings":
         """What was chosen, and for the rest what the task suggests."""
         source.absolute().check()
+        chosen["chosen"] = tuple(sorted(chosen))
+        if chosen.get("start"):  # they are for a model that starts from nothing
+            return cls(source, **chosen)
         suggested = kind_of(source.absolute()).suggested()
         try:
             suggested = choices_in(suggested)
@@ -102,33 +118,37 @@ class Settings:
             raise TinySQLError(f"--clip must be 0 (off) or more, not {self.clip}")
         if self.decay is not None and not 0 <= self.decay <= MAX_DECAY:
             raise TinySQLError(f"--decay must be from 0 to {MAX_DECAY}, not {self.decay}")
+        if not 0 <= self.replay < 1:
+            raise TinySQLError(f"--replay is a share from 0 to below 1, not {self.replay}")
         self.source.check()
+        if self.start:
+            return
+        if self.lora or self.replay:
+            flag = "--lora" if self.lora else "--replay"
+            raise TinySQLError(f"{flag} is for training a model further: name one with --from")
         self.model_config(vocab_size=1)
 
-    def resolved(self, vocab_size: int = 0) -> "Settings":
+    def resolved(self, vocab_size: int = 0, parameters: int = 0) -> "Settings":
         """With the recipe's own steps, batch and rate, where none was given."""
-        steps, batch, rate = self._defaults(vocab_size)
+        steps, batch, rate = self._defaults(vocab_size, parameters)
         return replace(
             self, steps=self.steps or steps, batch=self.batch or batch, lr=self.lr or rate
         )
 
-    def plan(self, vocab_size: int, longest: int = 0) -> Plan:
-        full = self.resolved(vocab_size)
+    def plan(self, config: ModelConfig) -> Plan:
+        full = self.resolved(config.vocab_size, config.parameters)
         assert full.steps and full.batch and full.lr
-        config = self.model_config(vocab_size, longest)
+        pace = full.steps, full.batch, full.lr
         return Plan(
-            config,
-            self.recipe,
-            full.steps,
-            full.batch,
-            full.lr,
-            self.clip,
-            self.seed,
-            self.decay,
-            self.tuning,
+            config, self.recipe, *pace, self.clip, self.seed, self.decay, self.tuning, self.replay
         )
 
-    def _defaults(self, vocab_size: int = 0) -> Pace:
+    def _defaults(self, vocab_size: int = 0, parameters: int = 0) -> Pace:
+        if self.start and parameters > LARGE:
+            usual = FURTHER_WHEN_LARGE
+            return usual._replace(lr=LORA_RATE_WHEN_LARGE) if self.lora else usual
+        if self.start and self.recipe != "classic":
+            return FURTHER._replace(lr=LORA_RATE) if self.lora else FURTHER
         if self.recipe == "classic":
             return Pace(3000, 64, 1e-3)
         return kind_of(self.source).pace(self.size, self.copy_head, vocab_size)
@@ -162,13 +182,20 @@ class Settings:
         windows = self.recipe == "classic" or kind.in_windows
         length = config.context if windows else min(config.context, max(PACKED_ROW, longest))
         batch = self.batch or self._defaults()[1]
-        if batch * length * _held_for_a_token(config, length) > MAX_ACTIVATIONS:
+        if batch * length * held_for_a_token(config, length) > MAX_ACTIVATIONS:
             raise TinySQLError("one step would need more than 8 GB: lower --batch or --context")
         return config
 
     @property
     def name(self) -> str:
         """A folder name that says what the run is."""
+        if self.start:
+            first = Path(self.start.partition("@")[0].removeprefix(HUB_PREFIX))
+            first = first.parents[1] if first.parent.name == "snapshots" else first
+            name = (
+                f"{self.source.name or 'sql'}-from-{first.stem if first.is_file() else first.name}"
+            )
+            return f"{name}-lora" if self.lora else name
         shaped = self.embed or self.layers or self.heads or self.hidden
         parts = [
             self.source.name,
@@ -181,7 +208,18 @@ class Settings:
         return "-".join(part for part in parts if part)
 
     def absolute(self) -> "Settings":
-        return replace(self, source=self.source.absolute())
+        start = self.start
+        if start and not start.startswith(HUB_PREFIX):
+            start = absolute(start)
+        return replace(self, source=self.source.absolute(), start=start)
+
+    def content(self) -> str | None:
+        """A digest of its data's files, and of the model that it starts from."""
+        if not self.start or self.start.startswith(HUB_PREFIX):
+            return self.source.content()
+        first = Path(self.start)
+        files = [first] if first.is_file() else sorted(first.glob("**/*.*"))
+        return self.source.content([f for f in files if f.suffix in WEIGHT_SUFFIXES or f == first])
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Settings":
@@ -202,7 +240,7 @@ def choices_in(written: dict[str, Any]) -> dict[str, Any]:
             name, value = name.removeprefix("no_"), not value if type(value) is bool else value
         if name not in kinds or name in NOT_FOR_A_FILE:
             near = did_you_mean(name, kinds.keys() - set(NOT_FOR_A_FILE))
-            raise TinySQLError(f"{key} is not a setting that a file can make.{near}")
+            raise TinySQLError(f"{key} is not a setting that can be made here.{near}")
         if not fits(value, kinds[name]):
             raise TinySQLError(f"the setting {name} cannot be {value!r}")
         if chosen.setdefault(name, value) != value:
@@ -210,7 +248,7 @@ def choices_in(written: dict[str, Any]) -> dict[str, Any]:
     return chosen
 
 
-def _held_for_a_token(config: ModelConfig, length: int) -> int:
+def held_for_a_token(config: ModelConfig, length: int) -> int:
     """Numbers kept for the backward pass, in a row of `length` tokens."""
     # The fused kernel keeps no attention weights, but with dropout it cannot be used.
     attention = 4 * config.heads * length if config.dropout else length

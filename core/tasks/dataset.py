@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from core.data.corpus import Corpus, Ids, RecordCorpus, encode_records
-from core.data.tokenizers import Record
+from core.data.corpus import Corpus, RecordCorpus, encode_records
+from core.data.tokenizers import Ids, Record
 from core.errors import TinySQLError
 from core.tasks.source import STANDARD_SEED
 from core.tasks.task import Task

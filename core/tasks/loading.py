@@ -2,11 +2,14 @@
 
 import hashlib
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from core.atomic import check_ours, write_together
+from core.data.corpus import RecordCorpus
+from core.data.tokenizers import Tokenizer
 from core.errors import TinySQLError
+from core.tasks.adapting import adapted
 from core.tasks.dataset import Dataset, as_text, fingerprint
 from core.tasks.source import (
     MANIFEST_FILE,
@@ -20,9 +23,16 @@ from core.tasks.sql.schema import builtin_schema
 from core.tasks.task import Task
 
 
-def load_dataset(source: Source, context: int, fits: Fits = lambda *_: True) -> Dataset:
+def load_dataset(
+    source: Source, context: int, fits: Fits = lambda *_: True, first: Tokenizer | None = None
+) -> Dataset:
+    """`first` is the tokenizer of a model that is to be trained further on it."""
     source.check_data()
-    return kind_of(source).dataset(context, fits)
+    kind = kind_of(source)
+    if source.records and kind.in_windows:
+        raise TinySQLError("--records counts queries or pairs, and a text has none")
+    dataset = adapted(kind, first, context) if first else kind.dataset(context, fits)
+    return _limited(replace(dataset, task=replace(dataset.task, source=source)), source.records)
 
 
 def reload_dataset(task: Task, context: int) -> Dataset:
@@ -31,10 +41,25 @@ def reload_dataset(task: Task, context: int) -> Dataset:
     if source is None:
         raise TinySQLError("this checkpoint does not say what it was trained on")
     # A database may have moved or grown since, but the grammar made from it is in the checkpoint.
-    dataset = load_dataset(source, context) if source.data or source.pairs else Dataset.drawn(task)
+    if task.grammar and not source.data:
+        dataset = _limited(Dataset.drawn(task), source.records)
+    else:
+        dataset = load_dataset(source, context, first=task.tokenizer if task.adapted else None)
     if task.sha256 not in (None, dataset.task.sha256):
         raise source.changed()
     return dataset
+
+
+def _limited(dataset: Dataset, count: int | None) -> Dataset:
+    """Those kept are spread evenly over the data. What validates stays the same."""
+    corpus = dataset.corpus
+    if not count or not isinstance(corpus, RecordCorpus):
+        return dataset
+    total, count = len(corpus.train), min(count, len(corpus.train))
+    kept = [corpus.train[at * total // count] for at in range(count)]
+    fewer = RecordCorpus(kept, corpus.vocab_size, corpus.val, corpus.mark)
+    note = f"training on {count:,} of its {total:,} examples"
+    return replace(dataset, corpus=fewer, notes=[*dataset.notes, note])
 
 
 def write_corpus(folder: Path, count: int, seed: int) -> dict[str, object]:

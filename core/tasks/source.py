@@ -7,7 +7,7 @@ import codecs
 import glob
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -41,6 +41,7 @@ class Source:
     answer_field: str | None = None
     context_field: str | None = None
     pairs_reader: int = PAIRS_READER
+    records: int | None = None  # if given, only so many are trained on
 
     @property
     def task_file(self) -> str | None:
@@ -74,8 +75,8 @@ class Source:
         return next((Path(name).stem for name in self.files), None)
 
     def absolute(self) -> "Source":
-        data = tuple(_absolute(match) for name in self.data for match in _matching(name))
-        return replace(self._with_each_file(_absolute), data=data)
+        data = tuple(absolute(match) for name in self.data for match in _matching(name))
+        return replace(self._with_each_file(absolute), data=data)
 
     def near(self, place: Path) -> "Source":
         """With each file that is gone looked for again, from where its run is now."""
@@ -111,6 +112,8 @@ class Source:
             raise TinySQLError(
                 f"--dialect must be one of {', '.join(DIALECTS)}, not {self.dialect}"
             )
+        if self.records is not None and self.records < 1:
+            raise TinySQLError(f"--records must be 1 or more, not {self.records}")
         if sum(map(bool, (self.data, self.task, self.pairs))) > 1:
             raise TinySQLError("--data, --task and --pairs each say what to learn: choose one")
         if self.task_file and not os.path.isfile(self.task_file):
@@ -137,13 +140,13 @@ class Source:
         if self.dialect in DIALECTS and not self.is_sql:
             raise TinySQLError("--dialect says how to read .sql files, and --data names none")
 
-    def content(self) -> str | None:
+    def content(self, also: Sequence[Path] = ()) -> str | None:
         """A digest of every file that it names. None if there are none."""
         paths = [self.paths[0] / QUERIES_FILE] if self.is_folder else list(self.paths)
         paths += [Path(name) for name in (self.task_file, self.pairs, self.db) if name]
         if self.db and os.path.isfile(log := f"{self.db}-wal") and Path(log).stat().st_size:
             paths.append(Path(log))  # SQLite's latest changes
-        if not paths:
+        if not (paths := [*paths, *also]):
             return None
         return hashlib.sha256(" ".join(map(_digest, paths)).encode()).hexdigest()
 
@@ -165,7 +168,7 @@ def relocated(name: str, place: Path) -> str:
     The end of its old path is tried under each folder around `place`, the longest end first.
     """
     parts = name.replace("\\", "/").split("/")  # it may have been stored on another system
-    around = Path(_absolute(str(place)), "run").parents
+    around = Path(absolute(str(place)), "run").parents
     ends = (str(Path(folder, *parts[cut:])) for cut in range(1, len(parts)) for folder in around)
     return next((path for path in chain([name], ends) if os.path.exists(path)), name)
 
@@ -197,7 +200,7 @@ def _matching(name: str) -> list[str]:
     return [name] if os.path.exists(name) else sorted(glob.glob(name)) or [name]
 
 
-def _absolute(name: str) -> str:
+def absolute(name: str) -> str:
     return os.path.realpath(os.path.expanduser(_without_nul(name)))
 
 

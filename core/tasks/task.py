@@ -6,9 +6,7 @@ from dataclasses import asdict, dataclass
 from functools import cache, cached_property
 from typing import Any
 
-from core.data.spacing import SpacingTokenizer
-from core.data.tokenizers import CharacterTokenizer, Record, Tokenizer
-from core.data.words import WordTokenizer
+from core.data.tokenizers import Record, Tokenizer
 from core.tasks.grammar import Grammar, Truth
 from core.tasks.rule_grammar import RuleGrammar
 from core.tasks.source import Source
@@ -16,10 +14,6 @@ from core.tasks.sql.database import BUILTIN, Database
 from core.tasks.sql.grammar import SQLGrammar
 from core.tasks.sql.schema import Schema, builtin_schema
 from core.tasks.sql.tokenizer import SQLTokenizer
-
-TOKENIZERS: dict[str, type[Tokenizer]] = {
-    kind.kind: kind for kind in (SQLTokenizer, CharacterTokenizer, WordTokenizer, SpacingTokenizer)
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +27,7 @@ class Task:
     source: Source | None = None  # the corpus, where it is known
     sha256: str | None = None
     specimens: Sequence[Record] = ()  # where there is no grammar to draw fresh records from
+    adapted: bool = False  # whether its tokens are a first model's, and then any new ones
 
     @property
     def truth(self) -> Truth | None:
@@ -41,9 +36,7 @@ class Task:
     @property
     def mark(self) -> str | None:
         """The token that ends a question. Where there is one, only answers are taught."""
-        return (
-            None if self.tokenizer.mark is None else self.tokenizer.vocabulary[self.tokenizer.mark]
-        )
+        return "".join(self.tokenizer.vocabulary[index] for index in self.tokenizer.mark) or None
 
     def is_unseen(self, record: Record) -> bool:
         """Whether a record of the grammar has a question that is kept from training."""
@@ -83,7 +76,8 @@ class Task:
         def form(some: Sequence[int]) -> list[str]:
             words = (tokenizer.vocabulary[index] for index in some)
             return [
-                word if kinds[word] in ("keywords", "symbols") else kinds[word] for word in words
+                word if kinds.get(word, "symbols") in ("keywords", "symbols") else kinds[word]
+                for word in words
             ]
 
         wanted = form([*ids[-2:], token])
@@ -127,16 +121,17 @@ class Task:
             "schema": None,
             **(self.grammar.to_json() if self.grammar else {}),
             **({"specimens": self.specimens} if self.specimens else {}),
+            **({"adapted": True} if self.adapted else {}),
             "database": self.database and self.database.location,
             "source": self.source and asdict(self.source),
             "sha256": self.sha256,
         }
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Task":
-        tokenizer, rules = dict(stored["tokenizer"]), stored.get("grammar")
+    def from_json(cls, stored: dict[str, Any], tokenizer: Tokenizer) -> "Task":
+        rules = stored.get("grammar")
         return cls(
-            TOKENIZERS[tokenizer.pop("kind")](**tokenizer),
+            tokenizer,
             stored["examples"],
             RuleGrammar(**rules)
             if rules
@@ -145,6 +140,7 @@ class Task:
             stored["source"] and Source.from_json(stored["source"]),
             stored["sha256"],
             [tuple(record) for record in stored.get("specimens", ())],
+            stored.get("adapted", False),
         )
 
     @classmethod

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from core.data.batches import Batch, CountedRecords, answers, random_windows
-from core.data.corpus import Ids, Stream
+from core.data.batches import Batch, CountedRecords, answers, pack_examples, random_windows
+from core.data.corpus import Corpus, Example, Stream
 from core.data.counted_text import CountedText
+from core.data.tokenizers import Ids
 from core.model.sites import Sites
 from core.model.transformer import Transformer
 
@@ -20,6 +21,8 @@ class Drawn(NamedTuple):
 
 
 class Objective(ABC):
+    spares_logits = False  # whether they may be worked out only where there is a target
+
     @abstractmethod
     def draw(self, step: int, rng: random.Random) -> Drawn: ...
 
@@ -27,8 +30,14 @@ class Objective(ABC):
         """The number to lessen, and the one to report: the surprise at what really came."""
         device = model.token_embedding.device
         targets = drawn.targets.to(device)
+        only = targets.wanted if self.spares_logits and model.config.spares_logits else None
         logits = model(
-            targets.ids, targets.positions, targets.visible, site=sites, last=targets.last
+            targets.ids,
+            targets.positions,
+            targets.visible,
+            site=sites,
+            last=targets.last,
+            only=only,
         )
         loss = targets.cross_entropy(logits)
         if drawn.targets is drawn.batch:
@@ -78,7 +87,7 @@ class AnswerOnly(Objective):
 
     SHORT_RECORD, LENGTH_BANDS = 64, 8
 
-    def __init__(self, records: Sequence[Ids], count: int, mark: int, longest: int) -> None:
+    def __init__(self, records: Sequence[Ids], count: int, mark: Ids, longest: int) -> None:
         self.records, self.count, self.mark = records, count, mark
         self._banded = longest > self.SHORT_RECORD
 
@@ -89,4 +98,22 @@ class AnswerOnly(Objective):
             first = rng.randrange(self.LENGTH_BANDS) * self.count
             drawn = sorted(drawn, key=len)[first : first + self.count]
         batch = answers(drawn, self.mark)
+        return Drawn(batch, batch)
+
+
+class NewAndOld(Objective):
+    """For training further: examples of the new data, with a share of the first model's own."""
+
+    spares_logits = True
+
+    def __init__(
+        self, corpus: Corpus, count: int, window: int, old: Sequence[Example], replay: float
+    ) -> None:
+        self.corpus, self.count, self.window, self.old = corpus, count, window, old
+        self._replayed = replay * count  # a step, on average
+
+    def draw(self, step: int, rng: random.Random) -> Drawn:
+        old = round(step * self._replayed) - round((step - 1) * self._replayed)
+        new = [self.corpus.example(rng.random(), self.window) for _ in range(self.count - old)]
+        batch = pack_examples(new + rng.choices(self.old, k=old))
         return Drawn(batch, batch)

@@ -18,3 +18,4 @@ class Plan:
     seed: int
     decay: float | None = None  # of the weights; by default the recipe's own
     tuning: int = TUNING
+    replay: float = 0.0  # the share of each batch that is a first model's own data

@@ -36,7 +36,7 @@ class Recipe(ABC):
 
     def objective(self) -> Objective:
         corpus, plan = self.corpus, self.plan
-        if isinstance(corpus, RecordCorpus) and corpus.mark is not None:
+        if isinstance(corpus, RecordCorpus) and corpus.mark:
             return AnswerOnly(corpus.train, plan.batch, corpus.mark, corpus.longest)
         return NextToken(corpus.streams[0], plan.batch, plan.config.context)
 
@@ -118,11 +118,7 @@ class Fast(Recipe):
 
     def optimizers(self, model: Transformer) -> list[Optimizer]:
         tuning, dtype = self.tuning, quickest_dtype(model.token_embedding.device)
-        for module in model.blocks.modules():
-            if isinstance(module, Linear):
-                module.training_dtype = (
-                    dtype if model.config.width >= self.NARROWEST else torch.float32
-                )
+        multiply_in(model, dtype if model.config.width >= self.NARROWEST else torch.float32)
         embeddings = model.embeddings
         output: list[Tensor] = [] if model.output_weight is None else [model.output_weight]
         matrices = [weight for weight in model.blocks.parameters() if weight.ndim == 2]
@@ -228,6 +224,12 @@ class FastOnText(Fast):
         return NextCharacter(corpus.streams[0], plan.batch, plan.config.context, corpus.vocab_size)
 
 
+def multiply_in(model: Transformer, dtype: torch.dtype) -> None:
+    for module in model.blocks.modules():
+        if isinstance(module, Linear):
+            module.training_dtype = dtype
+
+
 def quickest_dtype(device: torch.device) -> torch.dtype:
     """bfloat16 halves a product's time on a chip built for it, and is far slower on the rest."""
     if device.type == "cuda":
@@ -241,7 +243,7 @@ def quickest_dtype(device: torch.device) -> torch.dtype:
 def recipe_for(plan: Plan, corpus: Corpus) -> Recipe:
     if plan.recipe == "classic":
         return Classic(plan, corpus)
-    if corpus.mark is not None:
+    if corpus.mark:
         return FastOnAnswers(plan, corpus)
     if isinstance(corpus, RecordCorpus):
         return FastOnRecords(plan, corpus)

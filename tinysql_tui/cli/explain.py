@@ -33,7 +33,7 @@ def explain(
         raise TinySQLError("there is no run yet, so --step has no snapshot to name")
     else:
         import_torch()
-        from core.runs.loading import untrained
+        from core.runs.start import untrained
 
         lm = untrained()
         for part in off or ():

@@ -67,7 +67,7 @@ def generate(
     samples = lm.sample(prompt, count, tokens, sampling, seed)
     if lm.task.mark and not prompt.strip():  # it was never taught to write the questions
         records = encode_records(tokenizer, lm.task.unseen_records(count, seed))
-        questions = (record[: record.index(tokenizer.mark) + 1] for record in records)
+        questions = (record[: tokenizer.answer_at(record)] for record in records)
         samples = (next(lm.sample(asked, 1, tokens, sampling, seed)) for asked in questions)
     for ids in samples:
         say(tokenizer.decode(ids))

@@ -93,6 +93,7 @@ _DATA = {
     "db": _option(
         str | None, "A SQLite database to learn, or to run queries against.", metavar="FILE"
     ),
+    "records": _option(int | None, "Train on only this many of its examples.", metavar="N"),
     "encoding": _option(str, "Of the files that are read."),
     "dialect": _option(str, f"Of the .sql files, where it matters: {', '.join(DIALECTS)}."),
 }
@@ -130,8 +131,25 @@ _RECIPE = {
     "eval_batches": _option(int, "Validation batches in each score."),
     "snapshots": _option(int | None, "How many to keep. [default: up to 14]"),
 }
+_FURTHER = {
+    "start": _option(
+        str | None,
+        "Start from this run, model file or hf:NAME, which is left as it is.",
+        "--from",
+        metavar="MODEL",
+    ),
+    "lora": _option(int | None, "Train only a thin adapter on each matrix. Try 8.", metavar="RANK"),
+    "replay": _option(
+        float, "This share of each batch is the first model's own data. Try 0.25.", metavar="SHARE"
+    ),
+}
 # Each is a field of `Settings` or of `Source`. They are listed in --help under these headings.
-TRAINING_GROUPS = {"What it learns": _DATA, "The model's shape": _MODEL, "How it trains": _RECIPE}
+TRAINING_GROUPS = {
+    "What it learns": _DATA,
+    "The model's shape": _MODEL,
+    "Training a model further": _FURTHER,
+    "How it trains": _RECIPE,
+}
 _TRAINING = {name: kind for group in TRAINING_GROUPS.values() for name, kind in group.items()}
 
 

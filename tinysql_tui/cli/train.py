@@ -84,5 +84,5 @@ def _check_unchanged(names: set[str], given: Settings, stored: Settings) -> None
     ours, theirs = (asdict(settings) | asdict(settings.source) for settings in (given, stored))
     for name in sorted(names):
         if ours[name] != theirs[name]:
-            flag = name.replace("_", "-")
+            flag = "from" if name == "start" else name.replace("_", "-")
             raise TinySQLError(f"a resumed run keeps its settings, so --{flag} cannot change")

@@ -43,6 +43,8 @@ class TrainingLog:
                 f"val loss {score['val_loss']:.4f} on {score['val_tokens']:,} tokens"
                 f" (bigram {record.bigram_loss:.4f}{floor})"
             )
+        if "old_loss" in score:
+            parts.append(f"loss on the first model's data {score['old_loss']:.4f}")
         if "kl" in score:
             parts.append(f"KL {score['kl']:.4f}")
         parts += [

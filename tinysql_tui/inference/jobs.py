@@ -12,7 +12,6 @@ from core.errors import TinySQLError, explained
 from core.progress import AT_A_PAUSE, Progress
 
 Answer = TypeVar("Answer")
-LARGE = 10_000_000  # parameters
 # A frame waits this long in all, so that a quick answer needs no second frame. A large model has
 # no quick answers, but a frame drawn in the meantime would only take a core from it.
 PATIENCE, PATIENCE_WHEN_LARGE = 0.015, 0.15

@@ -17,17 +17,19 @@ from core.errors import TinySQLError
 from core.evaluation.answers import score_model
 from core.evaluation.scores import Scores
 from core.language_model import LanguageModel
+from core.model.config import LARGE
 from core.model.parts import Knockout
 from core.model.sampling import distribution
 from core.progress import Progress
 from core.tasks.task import Task
-from tinysql_tui.inference.jobs import LARGE
 from tinysql_tui.inference.request import ModelRef, Request
 
 ALL_THREADS = torch.get_num_threads()
 ANSWERS_WRITTEN = 50
 
-for _name in core.__all__:  # load them all here, so that no view does on the screen's thread
+for _name in set(core.__all__) - {
+    "train"
+}:  # load them all here, so that no view does on the screen's thread
     getattr(core, _name)
 
 
@@ -62,23 +64,24 @@ class Prediction:
     @property
     def surprises(self) -> list[float | None]:
         """In bits, at each token. None at the first, and in a question, which is not predicted."""
-        ids, mark = self.reading.ids, self.lm.task.tokenizer.mark
-        given = 1 if mark is None else ids.index(mark) + 1 if mark in ids else len(ids)
+        ids, tokenizer = self.reading.ids, self.lm.task.tokenizer
+        given = (tokenizer.answer_at(ids) or len(ids)) if tokenizer.mark else 1
         return [*[None] * given, *self.reading.surprise[given - 1 :]]
 
     @property
     def asking(self) -> bool:
         """Whether the cursor is in a question that has yet to end."""
-        mark = self.lm.task.tokenizer.mark
-        return mark is not None and mark not in self.prompt
+        tokenizer = self.lm.task.tokenizer
+        return bool(tokenizer.mark) and tokenizer.answer_at(self.prompt) is None
 
     @property
     def just_asked(self) -> bool:
-        return self.prompt[-1] == self.lm.task.tokenizer.mark
+        return self.lm.task.tokenizer.answer_at(self.prompt) == len(self.prompt)
 
     @property
     def finished(self) -> bool:
-        return self.prompt[-1] == self.lm.task.tokenizer.stop
+        tokenizer = self.lm.task.tokenizer
+        return self.prompt[-1] == tokenizer.stop and tokenizer.is_finished(self.prompt)
 
 
 def predict(

@@ -19,7 +19,11 @@ SHIPPED = ("basics", "forward", "attention", "grokking", "induction", "text-to-s
 END, TWIN = "end", "twin"
 MOST_STOPS = 200
 _LESSON_KEYS = dict.fromkeys(("title", "about", "recap", "next"), str)
-_SOURCE_KEYS = {one.name: str for one in fields(Source)} | {"data": list[str], "pairs_reader": int}
+_SOURCE_KEYS = {one.name: str for one in fields(Source)} | {
+    "data": list[str],
+    "pairs_reader": int,
+    "records": int,
+}
 _STOP_KEYS: dict[str, Any] = {
     **dict.fromkeys(
         ("title", "text", "run", "pin", "pick", "question", "answer", "goal", "done"), str

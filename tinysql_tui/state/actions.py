@@ -48,10 +48,11 @@ def next_example(state: ViewState) -> Subject:
 def sample(state: ViewState) -> Subject:
     if state.prediction.finished:
         return clear(state)
-    if state.prediction.asking and (mark := state.lm.task.tokenizer.mark) is not None:
-        if state.prediction.at == 0:  # it was never taught to write a question
+    if state.prediction.asking:
+        if list(state.prediction.prompt) == state.lm.encode(""):  # it was not taught to ask
             return next_example(state)
-        return _write(state, mark)
+        asked = state.lm.task.tokenizer.asked(state.prediction.prompt)
+        return state.subject.with_tokens(state.lm.encode(asked))
     subject = state.subject
     seed = random.Random(f"{subject.seed}/{subject.draws}").getrandbits(63)
     return _write(state, state.prediction.choices.draw(seed)).but(draws=subject.draws + 1)

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from core.errors import TinySQLError
+from core.model.config import LARGE
 from core.progress import Progress
 from core.startup import import_torch
-from tinysql_tui.inference.jobs import LARGE, PATIENCE, PATIENCE_WHEN_LARGE, Jobs, Pending
+from tinysql_tui.inference.jobs import PATIENCE, PATIENCE_WHEN_LARGE, Jobs, Pending
 from tinysql_tui.inference.request import ModelRef, Request
 from tinysql_tui.state.runs import Runs
 from tinysql_tui.state.view_state import LOADING

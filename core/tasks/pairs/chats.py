@@ -41,3 +41,10 @@ def _text(content: Any) -> str | None:
         return content if isinstance(content, str) else None
     parts: list[Any] = [part.get("text") if isinstance(part, dict) else part for part in content]
     return "".join(parts) if all(isinstance(part, str) for part in parts) else None
+
+
+def usual_role(role: str) -> str:
+    """As chat templates name it."""
+    if role in ASKERS:
+        return "user"
+    return "assistant" if role in ANSWERERS else role

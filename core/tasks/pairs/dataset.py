@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from core.data.corpus import check_vocabulary, encode_records
 from core.data.spacing import UNSPACED, Spacing, SpacingTokenizer, is_gap
@@ -19,6 +20,7 @@ from core.tasks.task import Task, hashed_fraction
 SPECIMENS = 200  # unseen pairs kept in the checkpoint, for the analyses to measure on
 MOST_UNSEEN = 2000
 EXAMPLES = 4
+Item = TypeVar("Item")
 
 
 def pairs_dataset(source: Source, context: int) -> Dataset:
@@ -67,13 +69,19 @@ def _as_1_1_read_it(source: Source, context: int) -> Dataset:
 def _split(
     source: Source, records: list[Record], context: int, notes: list[str]
 ) -> tuple[list[Record], list[Record]]:
-    """Seen and unseen. Every record with one question, however it is spaced, goes to one side."""
     by_question: dict[str, list[Record]] = {}
     for record in records:
         if len(record) < context:  # `<s>` takes one place
             first = record.index(QUESTION) + 1 if QUESTION in record else 0
             words = [word for word in record[first : record.index(ANSWER)] if not is_gap(word)]
             by_question.setdefault(" ".join(words).casefold(), []).append(record)
+    return seen_and_unseen(source, by_question, notes)
+
+
+def seen_and_unseen(
+    source: Source, by_question: dict[str, list[Item]], notes: list[str]
+) -> tuple[list[Item], list[Item]]:
+    """Everything with one question, however it is spaced, goes to one side."""
     if len(by_question) < 2:
         raise TinySQLError(
             f"{source.pairs} is too short: training needs at least 2 different questions"

@@ -27,7 +27,8 @@ def read_pairs(source: Source) -> list[Pair]:
     try:
         rows = list(_json_rows(text) if text.lstrip()[0] in "[{" else _table_rows(text))
         fields = _fields(source, list(dict.fromkeys(name for row in rows for name in row)))
-        pairs = [Pair(0, *(_text(row.get(name)) for name in fields)) for row in rows]
+        texts = ([_text(row.get(name)) for name in fields] for row in rows)
+        pairs = [Pair(0, question, answer, context) for question, answer, context in texts]
     except (ValueError, TypeError, AttributeError, IndexError, RecursionError, csv.Error):
         raise source.changed() from None  # it was read once, so it is not the file that it was
     return [pair for pair in pairs if pair.question and pair.answer]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from core.data.files import read_text
 from core.errors import TinySQLError
-from core.tasks.pairs.chats import ANSWERERS, ASKERS, holds_chat, turns_of
+from core.tasks.pairs.chats import ANSWERERS, ASKERS, holds_chat, turns_of, usual_role
 from core.tasks.pairs.fields import choose_fields
 from core.tasks.pairs.json_rows import OPENING, json_rows
 from core.tasks.pairs.rows import Row, Rows, places
@@ -26,6 +26,7 @@ class Pair(NamedTuple):
     question: str
     answer: str
     context: str
+    turns: tuple[tuple[str, str], ...] = ()  # in a chat, the context as (role, text)
 
 
 class Pairs(NamedTuple):
@@ -95,7 +96,9 @@ def _pair(row: Row, fields: dict[str, str]) -> Pair | _LeftOut:
     for role, value in values.items():
         if isinstance(value, list | dict):
             return _LeftOut(row.place, f"a “{fields[role]}” that is not text")
-    return _checked(row.place, *(_text(values.get(role)) for role in Pair._fields[1:]))
+    return _checked(
+        row.place, *(_text(values.get(role)) for role in ("question", "answer", "context"))
+    )
 
 
 def _exchanges(row: Row) -> Iterator[Pair | _LeftOut]:
@@ -109,7 +112,9 @@ def _exchanges(row: Row) -> Iterator[Pair | _LeftOut]:
         elif at == 0 or turns[at - 1].role not in ASKERS:
             yield _LeftOut(row.place, "no question")
         else:
-            yield _checked(row.place, said[at - 1], said[at], "\n".join(said[: at - 1]))
+            pair = _checked(row.place, said[at - 1], said[at], "\n".join(said[: at - 1]))
+            earlier = tuple((usual_role(role), text or "") for role, text in turns[: at - 1])
+            yield pair._replace(turns=earlier) if isinstance(pair, Pair) else pair
     if not turns or turns[-1].role not in ANSWERERS:
         yield _LeftOut(row.place, "no answer")
 
@@ -120,7 +125,8 @@ def _checked(place: int, question: str, answer: str, context: str) -> Pair | _Le
     if _HALF_A_CHARACTER.search(question + answer + context):
         return _LeftOut(place, "half of a \\u escape")
     texts = question.strip(), answer, context.strip()
-    return Pair(place, *(unicodedata.normalize("NFC", text) for text in texts))
+    question, answer, context = (unicodedata.normalize("NFC", text) for text in texts)
+    return Pair(place, question, answer, context)
 
 
 def _text(value: Any) -> str:

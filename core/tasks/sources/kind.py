@@ -10,8 +10,11 @@ from core.tasks.source import Source
 
 if TYPE_CHECKING:
     from core.tasks.dataset import Dataset
+    from core.tasks.pairs.reading import Pair
+    from core.tasks.sql.database import Database
 
 Fits = Callable[[int, int], bool]  # whether a model of this context and vocabulary can be trained
+LONGEST_WRITTEN = 256  # of its own tokens, in a record that another tokenizer is to cut
 QUERY_STEPS = {"nano": 500, "micro": 250, "flat": 350, "tiny": 110, "small": 110}
 
 
@@ -19,6 +22,16 @@ class Pace(NamedTuple):
     steps: int
     batch: int
     lr: float
+
+
+class Written(NamedTuple):
+    """Records as text, for a tokenizer that is not their own. Some have no question."""
+
+    seen: list[Pair]
+    unseen: list[Pair]
+    notes: list[str]
+    database: Database | None
+    unit: str = "record"  # what a pair's place counts
 
 
 class DataKind(ABC):
@@ -37,6 +50,25 @@ class DataKind(ABC):
 
     @abstractmethod
     def dataset(self, context: int, fits: Fits) -> Dataset: ...
+
+    def written(self) -> Written:
+        from core.data.corpus import RecordCorpus
+        from core.tasks.pairs.reading import Pair
+
+        dataset = self.dataset(LONGEST_WRITTEN, lambda *_: True)
+        corpus, tokenizer = dataset.corpus, dataset.task.tokenizer
+        assert isinstance(corpus, RecordCorpus)
+        texts = {}
+        for ids in corpus.distinct:
+            question = tokenizer.question_in(ids).replace(" ?", "?") if corpus.mark else ""
+            texts[ids] = question, tokenizer.answer_in(ids)
+        records = enumerate([*corpus.train, *corpus.val], 1)
+        pairs, cut = [Pair(place, *texts[ids], "") for place, ids in records], len(corpus.train)
+        return Written(pairs[:cut], pairs[cut:], dataset.notes, dataset.task.database)
+
+    def text(self) -> str:
+        """All of it, if it is read in windows."""
+        raise NotImplementedError
 
     def suggested(self) -> dict[str, Any]:
         """Settings that suit it. They stand in for any flag that is not typed."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from core.tasks.source import Source
-from core.tasks.sources.kind import DataKind, Fits, Pace
+from core.tasks.sources.kind import DataKind, Fits, Pace, Written
 
 if TYPE_CHECKING:
     from core.tasks.dataset import Dataset
@@ -23,6 +23,19 @@ class Pairs(DataKind):
         from core.tasks.pairs.dataset import pairs_dataset
 
         return pairs_dataset(self.source, context)
+
+    def written(self) -> Written:
+        from core.tasks.pairs.dataset import seen_and_unseen
+        from core.tasks.pairs.reading import Pair, read_pairs
+        from core.tasks.sql.database import Database
+
+        pairs, notes, unit = read_pairs(self.source)
+        by_question: dict[str, list[Pair]] = {}
+        for pair in pairs:
+            by_question.setdefault("".join(pair.question.casefold().split()), []).append(pair)
+        seen, unseen = seen_and_unseen(self.source, by_question, notes)
+        database = Database(self.source.db) if self.source.db else None
+        return Written(seen, unseen, notes, database, unit)
 
     def suggested(self) -> dict[str, Any]:
         # With a copy head it learns to copy sooner, but then never learns a synonym.

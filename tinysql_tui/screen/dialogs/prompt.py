@@ -45,7 +45,9 @@ class PromptDialog(Dialog):
     def _answer(self, state: ViewState) -> Subject:
         """A question that has just been typed is answered without being told to."""
         prediction = state.prediction
-        if prediction.at and (prediction.asking or prediction.just_asked):
+        if list(prediction.prompt) != state.lm.encode("") and (
+            prediction.asking or prediction.just_asked
+        ):
             self.controller.playing = actions.sample_until_the_end
             if state.subject.pane == TRAINING:  # where the answer's rows are out of sight
                 return state.subject.focused(NEXT_TOKEN)

@@ -1,0 +1,61 @@
+"""The open model that an adapter belongs to. It is named exactly, and checked when it is opened."""
+
+import os
+import zlib
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+from core.checkpoints import hub
+from core.checkpoints.header import HUB_PREFIX
+from core.checkpoints.hugging_face import CONFIG, read_hugging_face
+from core.errors import TinySQLError
+from core.language_model import Base, LanguageModel
+from core.progress import Progress
+from core.tasks.source import relocated
+
+
+def read_open_model(name: str, progress: Progress | None = None) -> LanguageModel:
+    """`hf:NAME`, or a folder in that layout."""
+    if not name.startswith(HUB_PREFIX):
+        folder = Path(os.path.realpath(os.path.expanduser(name)))  # noqa: PTH111
+        return replace(read_hugging_face(folder), origin=str(folder))
+    folder, notes = hub.download(name.removeprefix(HUB_PREFIX), progress)
+    lm = read_hugging_face(folder)
+    commit = f"{name.partition('@')[0]}@{folder.name}"
+    return replace(lm, notes=(*lm.notes, *notes), origin=commit)
+
+
+def base_of(lm: LanguageModel) -> Base | None:
+    """None unless it can be fetched again, as an open model can."""
+    if not lm.origin:
+        return None
+    crc = zlib.crc32(repr(lm.vocabulary).encode())
+    for tensor in lm.model.state_dict().values():
+        crc = zlib.crc32(tensor.numpy().data, crc)
+    return Base(lm.origin, f"{crc:08x}")
+
+
+def open_base(base: Base, adapter: Path) -> LanguageModel:
+    name, stamp = base.name, None
+    if not name.startswith(HUB_PREFIX):
+        name = relocated(name, adapter.parent)
+        if not Path(name, CONFIG).is_file():
+            raise TinySQLError(f"{adapter} holds only an adapter, and its base, {name}, is gone")
+        stamp = tuple(path.stat().st_mtime_ns for path in sorted(Path(name).iterdir()))
+    try:
+        lm, checksum = _checked(name, stamp)
+    except TinySQLError as error:
+        raise TinySQLError(
+            f"{adapter} holds only an adapter, and needs its base: {error}"
+        ) from None
+    if checksum != base.checksum:
+        raise TinySQLError(f"{adapter} is an adapter for {name}, which has changed since")
+    return lm
+
+
+@lru_cache(maxsize=1)
+def _checked(name: str, stamp: object) -> tuple[LanguageModel, str | None]:
+    """A run's snapshots all share it."""
+    base = base_of(lm := read_open_model(name))
+    return lm, base and base.checksum

@@ -1,0 +1,59 @@
+"""Training from Python, with a progress bar that suits a terminal or a notebook."""
+
+import os
+import sys
+import threading
+from dataclasses import fields
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from core.errors import TinySQLError
+from core.kinds import misfit
+from core.language_model import LanguageModel
+from core.runs import runner
+from core.runs.folder import Control, Record, RunFolder, Status
+from core.runs.loading import load
+from core.runs.metrics import Point
+from core.runs.settings import Settings, choices_in
+from core.tasks.source import Source
+
+
+def train(
+    folder: str | os.PathLike[str], *, resume: bool = False, **settings: Any
+) -> LanguageModel:
+    """The flags of `tinysql-tui train` as keywords, with `start=` for `--from`.
+
+    After an interruption, `resume=True` carries on from the last place that was saved.
+    """
+    run, chosen = RunFolder.named(folder), _settings(settings)
+    if resume and settings and not run.read_record().is_run_of(chosen):
+        raise TinySQLError("a resumed run keeps its settings: give the same ones, or none")
+    with tqdm(unit="step", delay=0.001) as bar:
+
+        def show(news: Record | Status | Point) -> None:
+            if isinstance(news, Record):
+                bar.reset(news.steps)
+                for note in news.notes:
+                    bar.write(f"note: {note if note.isprintable() else repr(note)}", sys.stderr)
+            elif isinstance(news, dict) and news["kind"] == "step":
+                bar.set_postfix(loss=f"{news['loss']:.3f}", refresh=False)
+                bar.update(news["step"] - bar.n)
+
+        runner.train(run, None if resume else chosen, threading.Event(), show, Control())
+    return load(run.path)
+
+
+def _settings(given: dict[str, Any]) -> Settings:
+    given = {name: _as_text(value) for name, value in given.items() if value is not None}
+    own = {one.name: given.pop(one.name) for one in fields(Source) if one.name in given}
+    data = own.get("data", ())
+    own["data"] = tuple(map(_as_text, data)) if isinstance(data, list | tuple) else (data,)
+    unchecked = {name: given.pop(name) for name in ("start", "device", "threads") if name in given}
+    if wrong := misfit(source := Source(**own)) or misfit(Settings(**unchecked)):
+        raise TinySQLError(f"the setting {wrong} cannot be {(own | unchecked)[wrong]!r:.60}")
+    return Settings.suited_to(source, **choices_in(given), **unchecked).absolute()
+
+
+def _as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
