@@ -101,7 +101,7 @@ def describe_neuron(
             break
     typical = lm.intact.read(inputs[0], lm.stream_sites[-1])[lm.stream_sites[-1]][-1]
     pushes = model.unembedding @ model.final_norm.passes_on(
-        model.block(layer).mlp_down.weight[:, neuron], typical
+        model.block(layer).mlp_down.matrix[:, neuron], typical
     )
     pushes -= pushes.mean()
     ends = (

@@ -14,7 +14,7 @@ from core.analysis.reading import last_rows
 from core.analysis.stages import Stage
 from core.language_model import LanguageModel
 from core.model.copy_head import LEAST
-from core.model.layers import ACTIVATIONS, Norm
+from core.model.layers import ACTIVATIONS, Linear, Norm
 from core.model.variants import frequencies
 
 Axis = Literal["channel", "neuron", "position", "token"]
@@ -187,7 +187,7 @@ class Walk:
                 vector(names[stage.kind], stage.output.removeprefix("attn.")),
                 _count(qkv) * attention.counts[which] // sum(attention.counts),
                 lambda i: linear(
-                    x.values, qkv.weight, qkv.bias, own * config.head_size + i, "channel"
+                    x.values, qkv.matrix, qkv.bias, own * config.head_size + i, "channel"
                 ),
             )
         if stage.kind.startswith("turn"):
@@ -261,8 +261,8 @@ def _norm(x: Vector, norm: Norm, output: Vector) -> Working:
     return Working([x], output, _count(norm), lambda i: normed(x.values, norm, i))
 
 
-def _linear(x: Vector, layer: nn.Linear, output: Vector) -> Working:
-    arithmetic = partial(linear, x.values, layer.weight, layer.bias, noun=x.axis)
+def _linear(x: Vector, layer: Linear, output: Vector) -> Working:
+    arithmetic = partial(linear, x.values, layer.matrix, layer.bias, noun=x.axis)
     return Working([x], output, _count(layer), arithmetic)
 
 

@@ -33,6 +33,7 @@ class Batch:
     weights: Tensor
     records: Sequence[Ids] = ()  # those that were packed into it; windows have none
     last: int = 0  # if not 0, every target is in so many columns at the end
+    first_taught: Sequence[int] = ()  # for each record, if not every token of it is a target
 
     @property
     def tokens(self) -> int:
@@ -131,7 +132,9 @@ def answers(records: Sequence[Ids], mark: Ids, next_tokens: NextTokens | None = 
         torch.from_numpy(np.array(column)) for column in zip(*rows, strict=True)
     )
     last = ids.shape[1] - min(firsts)
-    return Batch(ids, None, None, places, targets, weights.float(), records, last)
+    return Batch(
+        ids, None, None, places, targets, weights.float(), records, last, [at + 1 for at in firsts]
+    )
 
 
 def random_windows(stream: Stream, count: int, length: int, rng: random.Random) -> Batch:
@@ -182,7 +185,9 @@ def pack_examples(examples: Sequence[Example]) -> Batch:
     """No place is spent on padding or on a shared opening, and only what is taught is a target."""
     records = [example.ids for example in examples]
     long = max(map(len, records)) > min(ROW_WIDTHS)
-    return pack(records, None, dict(examples), LONG_ROW_WIDTHS if long else ROW_WIDTHS)
+    firsts = dict(examples)
+    batch = pack(records, None, firsts, LONG_ROW_WIDTHS if long else ROW_WIDTHS)
+    return replace(batch, first_taught=[firsts[ids] for ids in records])
 
 
 def pack(

@@ -8,19 +8,19 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from core.checkpoints.snapshot import read_tensors
 from core.data.batches import Batch, answers
 from core.errors import TinySQLError
+from core.evaluation.losses import model_logits
 from core.language_model import LanguageModel
 from core.model.sites import Sites
 from core.progress import Progress
 from core.runs.folder import RunFolder
+from core.runs.start import going_on
 from core.tasks.loading import reload_dataset
-from core.runs.start import new_trainer
-from core.training.objectives import Drawn, NextInRecord, Objective
 from core.training.loop import StepReport, Trainer
+from core.training.objectives import Drawn, NextInRecord, Objective
 from core.training.optimizers import GradientDescent, gradient_of
 
 PLAIN_RATE = 0.1  # a usual one for plain gradient descent; at AdamW's, hardly anything would move
@@ -33,6 +33,7 @@ class Example(NamedTuple):
     ids: tuple[int, ...]
     places: list[int]  # of its inputs, in the batch
     losses: list[float]  # in nats. Their mean over the whole batch is the loss that is logged
+    given: tuple[int, ...] = ()  # read before those, and not in the loss
 
 
 class WeightChange(NamedTuple):
@@ -64,7 +65,8 @@ class NextStep:
 
     @property
     def nbytes(self) -> int:
-        return self.probs.nbytes + 2 * self.after.nbytes
+        weights = self.after.model.parameters()  # a frozen one is shared, and not ours to count
+        return self.probs.nbytes + 2 * sum(one.nbytes for one in weights if one.requires_grad)
 
     def target(self, place: int) -> Tensor:
         """[V]: what the model should have predicted there."""
@@ -89,7 +91,7 @@ class _Textbook(Objective):
     def draw(self, step: int, rng: random.Random) -> Drawn:
         batch, _ = self._real.draw(step, rng)
         if isinstance(self._real, NextInRecord):  # records that begin alike share their targets
-            batch = answers(batch.records, mark=batch.records[0][0])
+            batch = answers(batch.records, mark=())
         return Drawn(batch, batch)
 
 
@@ -105,43 +107,40 @@ class _Gradients(Sites):
     def found(self, name: str, value: Tensor) -> None:
         if name == "logits":
             self.seen[name] = value.detach()
-        value.register_hook(lambda grad: self.norms.update({name: grad.float().norm().item()}))  # type: ignore[no-untyped-call]
+        if value.requires_grad:  # or else nothing before it is trained
+            value.register_hook(lambda grad: self.norms.update({name: grad.float().norm().item()}))  # type: ignore[no-untyped-call]
 
 
 def next_step(
     lm: LanguageModel, run: RunFolder, progress: Progress | None = None, textbook: bool = False
 ) -> NextStep:
     """`lm` is one of the run's models. Nothing in the run's folder is changed."""
-    lm, settings = lm.intact, run.read_record().settings
-    corpus = _dataset(lm.task, lm.config.context).corpus
+    lm = lm.intact
+    dataset = _dataset(lm.task, lm.config.context)
     if progress:
         progress(0.5)
-    plan = settings.plan(corpus.vocab_size, corpus.longest)
-    trainer = new_trainer(plan, corpus, torch.device("cpu"))
-    exact = _restore(trainer, lm, run) and trainer.step < plan.steps and not textbook
+    trainer = going_on(run, lm, dataset).trainer(torch.device("cpu"))
+    steps = run.read_record().steps
+    exact = _restore(trainer, lm, run) and trainer.step < steps and not textbook
     real = trainer.next_batch()
     counted = isinstance(trainer.objective, NextInRecord) or real.targets is not real.batch
     if textbook:
         trainer.objective = _Textbook(trainer.objective)
         trainer.schedule = replace(trainer.schedule, clip=0)
     if not exact:
-        trainer.optimizers = [GradientDescent(list(trainer.model.parameters()), PLAIN_RATE)]
+        moving = [weight for weight in trainer.model.parameters() if weight.requires_grad]
+        trainer.optimizers = [GradientDescent(moving, PLAIN_RATE)]
     batch, lesson = trainer.next_batch()
     sites = _Gradients()
     report = trainer.advance(sites)
     after = replace(lm, model=trainer.model.eval(), step=trainer.step)
-    logits = sites.seen["logits"].float()  # with no rows for the tokens before any answer
-    logits = F.pad(logits, (0, 0, batch.ids.shape[1] - logits.shape[1], 0))
-    log_probs = logits.flatten(0, 1).log_softmax(-1)
-    losses = [
-        batch.cross_entropy(model.run(batch.ids, positions=batch.positions, visible=batch.visible))
-        for model in (lm, after)
-    ]
+    log_probs = lesson.spread(sites.seen["logits"].float()).log_softmax(-1)
+    losses = [batch.cross_entropy(model_logits(model)(batch)) for model in (lm, after)]
     clip = trainer.schedule.clip
     return NextStep(
         trainer.step,
         exact,
-        trainer.step > plan.steps,
+        trainer.step > steps,
         counted,
         report,
         report.lr if exact else PLAIN_RATE,
@@ -174,18 +173,22 @@ def _examples(batch: Batch, log_probs: Tensor) -> list[Example]:
     nats = -log_probs[batch.places, batch.targets] * batch.weights
     totals = [torch.bincount(batch.places, values) for values in (nats, batch.weights)]
     losses = (totals[0] / totals[1]).tolist()
-    taught = set(batch.places.tolist())  # of a question and its answer, only the answer is
-    records = [(ids, [at for at in places if at in taught]) for ids, places in batch.unpacked()]
-    return [
-        Example(ids[-len(places) - 1 :], places, [losses[at] for at in places])
-        for ids, places in records
-    ]
+    examples = []
+    for row, (ids, places) in enumerate(batch.unpacked()):
+        skipped = batch.first_taught[row] - 1 if batch.first_taught else 0
+        taught = places[skipped:]
+        examples.append(
+            Example(ids[skipped:], taught, [losses[at] for at in taught], ids[:skipped])
+        )
+    return examples
 
 
 def _weight_changes(trainer: Trainer, lm: LanguageModel) -> list[WeightChange]:
     rules = {id(w): type(one).__name__ for one in trainer.optimizers for w in one.weights}
     old, changes = lm.model.state_dict(), []
     for name, weights in trainer.model.named_parameters():
+        if not weights.requires_grad:
+            continue
         gradient = gradient_of(weights)
         where = tuple(map(int, torch.unravel_index(gradient.abs().argmax(), gradient.shape)))
         numbers = (tensor[where].item() for tensor in (old[name], gradient, weights))

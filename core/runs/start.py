@@ -79,17 +79,22 @@ def begin(settings: Settings) -> Start:
     )
 
 
-def again(folder: RunFolder, lm: LanguageModel | None = None) -> Start:
-    """As the run began. `lm` is any of its models, to take the place of the first snapshot."""
+def again(folder: RunFolder) -> Start:
+    """As the run began."""
     record, steps = folder.read_record(), folder.snapshot_steps()
     settings = record.settings
-    if not lm and not steps:  # it was stopped before it had stored anything
+    if not steps:  # it was stopped before it had stored anything
         start = begin(settings)
         if start.dataset.task.sha256 != record.sha256:
             raise settings.source.changed()
         return start
-    lm = lm or read_snapshot(folder.snapshot(steps[0]))
-    dataset = reload_dataset(lm.task, lm.config.context)
+    lm = read_snapshot(folder.snapshot(steps[0]))
+    return going_on(folder, lm, reload_dataset(lm.task, lm.config.context))
+
+
+def going_on(folder: RunFolder, lm: LanguageModel, dataset: Dataset) -> Start:
+    """From one of the run's own models."""
+    settings = folder.read_record().settings
     if not settings.start:
         return Start(settings, dataset)
     return Start(settings, dataset, lm, _old_data_in(folder) if settings.replay else ())
