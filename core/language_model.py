@@ -247,7 +247,7 @@ class LanguageModel:
 
         return generate(
             predict,
-            ids,
+            [ids],
             count=count,
             length=self._room(ids, tokens),
             context=self.config.context,
@@ -255,6 +255,20 @@ class LanguageModel:
             sampling=sampling,
             generator=generator,
         )
+
+    def likeliest(self, prompts: Sequence[Sequence[int]], tokens: int) -> list[list[int]]:
+        """What it writes after each of some prompts of one length, with no chance in it."""
+        steps = generate(
+            lambda rows, cache: self.run(rows, cache=cache, last=1)[:, 0],
+            prompts,
+            count=len(prompts),
+            length=self._room(list(prompts[0]), tokens),
+            context=self.config.context,
+            ends=self.task.tokenizer.ends,
+            sampling=Sampling(temperature=0),
+            generator=torch.Generator(),
+        )
+        return collect(steps, len(prompts))
 
     def next_probs(self, prompt: Prompt) -> Tensor:
         """[V]: the distribution of the token after the prompt."""

@@ -9,7 +9,6 @@ from core.errors import TinySQLError
 from core.evaluation.losses import by_length, model_logits
 from core.evaluation.scores import SAMPLES, Sample, Scores, Share, score_samples
 from core.language_model import LanguageModel
-from core.model.sampling_options import Sampling
 from core.tasks.sql.checks import rows_match
 
 SECONDS_AN_ANSWER, ROWS_COMPARED = 0.2, 1000
@@ -45,7 +44,8 @@ def score_model(
         seen = records.train[:: max(1, len(records.train) // count)][:count]
         shares["exact_seen"] = Share.of(map(_exact(lm, seen).get, seen))
     unseen = unseen[: written if task.database else min(SHOWN, written or SHOWN)]
-    replies = [record if same_tokens[record] else _reply(lm, record) for record in unseen]
+    others = _replies(lm, [record for record in unseen if not same_tokens[record]])
+    replies = [others.get(record, record) for record in unseen]
     matches, not_run = _rows_match(lm, [wanted[record] for record in unseen], replies)
     samples = [
         Sample(_brief(lm, reply), {"exact": right[record], "rows_match": match})
@@ -71,11 +71,19 @@ def _exact(lm: LanguageModel, records: Sequence[Ids]) -> dict[Ids, bool]:
     return verdicts
 
 
-def _reply(lm: LanguageModel, record: Ids) -> Ids:
-    """One that is far longer than the right answer has gone astray."""
-    asked = lm.task.tokenizer.answer_at(record) or 0
-    room = (len(record) - asked) * 3 // 2 + 2
-    return tuple(next(lm.sample(record[:asked], 1, room, Sampling(temperature=0), 0)))
+def _replies(lm: LanguageModel, records: Sequence[Ids]) -> dict[Ids, Ids]:
+    """Each question, with the model's answer. Those of one length are answered together."""
+    alike: dict[int, list[Ids]] = {}
+    for record in records:
+        alike.setdefault(lm.task.tokenizer.answer_at(record) or 0, []).append(record)
+    replies = {}
+    for asked, some in alike.items():
+        # One that is far longer than the right answer has gone astray.
+        rooms = [(len(record) - asked) * 3 // 2 + 2 for record in some]
+        written = lm.likeliest([record[:asked] for record in some], max(rooms))
+        for record, room, answer in zip(some, rooms, written, strict=True):
+            replies[record] = (*record[:asked], *answer[:room])
+    return replies
 
 
 def _rows_match(

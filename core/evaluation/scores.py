@@ -97,7 +97,7 @@ def score_bigram(
     start, context = lm.encode(""), lm.config.context
     steps = generate(
         lambda ids, _: bigram(ids[:, -1]),
-        start,
+        [start],
         count=count,
         length=_length(lm, known),
         context=context,

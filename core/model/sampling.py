@@ -44,7 +44,7 @@ def draw(probs: Tensor, generator: torch.Generator) -> Tensor:
 
 def generate(
     predict: Predict,
-    prompt: Sequence[int],
+    prompts: Sequence[Sequence[int]],
     *,
     count: int,
     length: int,
@@ -53,12 +53,12 @@ def generate(
     sampling: Sampling,
     generator: torch.Generator,
 ) -> Iterator[Step]:
-    """Continue `prompt` `count` times at once, for at most `length` tokens each.
+    """Continue prompts of one length, in turn, `count` times at once, for at most `length` tokens.
 
     Samples that are still identical share one row of the batch, and a finished one leaves it.
     """
-    rows = torch.tensor([prompt])  # [B, T]: the distinct sequences so far
-    samples, row_of = torch.arange(count), torch.zeros(count, dtype=torch.long)
+    rows = torch.tensor(prompts)  # [B, T]: the distinct sequences so far
+    samples, row_of = torch.arange(count), torch.arange(count) % len(prompts)
     cache = KVCache()
     for _ in with_pauses(range(length)):
         if rows.shape[1] > context:  # the window slides: every position moves, so no key is valid

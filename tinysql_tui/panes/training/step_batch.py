@@ -31,7 +31,7 @@ class Picked(NamedTuple):
 def picked(state: ViewState, step: NextStep) -> Picked:
     example, at = state.subject.in_batch or _telling_place(state, step)
     example %= len(step.examples)
-    ids, places, _ = step.examples[example]
+    ids, places, *_ = step.examples[example]
     at = min(at, len(places) - 1)
     return Picked(example, at, places[at], ids[at], ids[at + 1])
 
@@ -116,7 +116,7 @@ def draw_examples(canvas: Canvas, state: ViewState, step: NextStep) -> None:
 
 
 def _draw_example(canvas: Canvas, state: ViewState, step: NextStep, example: int) -> None:
-    palette, (ids, _, nats) = canvas.palette, step.examples[example]
+    palette, (ids, _, nats, _) = canvas.palette, step.examples[example]
     chosen, at, *_ = picked(state, step)
     labels = [state.label(token) for token in ids]
     sizes = [min(WIDEST, width_of(label)) for label in labels]
