@@ -24,7 +24,7 @@ def sweeps() -> None:
         print("  skipped: run `make lens` to install TransformerLens")
         return
     import core
-    from core.analysis.contrast import Contrast, settle
+    from core.analysis.circuits.contrast import Contrast, settle
 
     lm, script = core.load(f"hf:{GPT2}"), Path(__file__).with_name("lens_patching.py")
     scores: list[float] = []

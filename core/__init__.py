@@ -7,13 +7,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from core.analysis.attribution import attribute
-    from core.analysis.circuits import circuit
-    from core.analysis.heads import name_heads
-    from core.analysis.lens import logit_lens
-    from core.analysis.neurons import describe_neuron, neuron_effects
-    from core.analysis.patching import patch, sweep_heads
-    from core.analysis.vectors import neighbours, query_key
+    from core.analysis.circuits.attribution import attribute
+    from core.analysis.circuits.patching import patch, sweep_heads
+    from core.analysis.circuits.search import circuit
+    from core.analysis.concepts.heads import name_heads
+    from core.analysis.concepts.neurons import describe_neuron, neuron_effects
+    from core.analysis.walk.lens import logit_lens
+    from core.analysis.walk.vectors import neighbours, query_key
     from core.errors import TinySQLError
     from core.evaluation.report import evaluate
     from core.language_model import LanguageModel
@@ -56,13 +56,13 @@ _HOMES = (
     "language_model",
     "runs.loading",
     "runs.timeline",
-    "analysis.heads",
-    "analysis.lens",
-    "analysis.attribution",
-    "analysis.vectors",
-    "analysis.patching",
-    "analysis.circuits",
-    "analysis.neurons",
+    "analysis.concepts.heads",
+    "analysis.walk.lens",
+    "analysis.circuits.attribution",
+    "analysis.walk.vectors",
+    "analysis.circuits.patching",
+    "analysis.circuits.search",
+    "analysis.concepts.neurons",
     "evaluation.report",
     "runs.notebook",
 )

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import core
-from core.analysis import neurons
+from core.analysis.concepts import neurons
 from core.runs.metrics import MetricsReader
 from tests.helpers import PROMPT, controller_on, inside, screen_of, showing, wait_for
 from tinysql_tui.inference.jobs import Jobs, Pending

@@ -7,8 +7,8 @@ import torch
 
 import core
 from core.analysis.choices import choices
-from core.analysis.contrast import Contrast
-from core.analysis.patching import patch_stream
+from core.analysis.circuits.contrast import Contrast
+from core.analysis.circuits.patching import patch_stream
 from core.errors import TinySQLError
 from core.evaluation.losses import Divergence, model_logits
 from core.tasks.sql.checks import groupby_agrees

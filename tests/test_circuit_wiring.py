@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import core
-from core.analysis import circuits
-from core.analysis.contrast import other_prompt
+from core.analysis.circuits import search as circuits
+from core.analysis.circuits.contrast import other_prompt
 from tests.helpers import PROMPT
 from tests.plain_model import lead, one_hot_model, plain_pass, random_model, task_of
 

@@ -8,8 +8,8 @@ import pytest
 import torch
 
 import core
-from core.analysis import circuits
-from core.analysis.contrast import other_prompt
+from core.analysis.circuits import search as circuits
+from core.analysis.circuits.contrast import other_prompt
 from core.model.transformer import Transformer
 from tests.helpers import PROMPT, controller_on, downloaded, driving, inside, screen_of, showing
 from tinysql_tui.inference.jobs import Pending

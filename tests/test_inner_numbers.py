@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 import core
 from core.analysis.choices import choices
-from core.analysis.heads import best_at
+from core.analysis.concepts.heads import best_at
 from core.analysis.reading import read_on
 from core.tasks.grammar import Standing
 from core.tasks.habits import GENERAL_HABITS

@@ -8,10 +8,10 @@ import pytest
 import torch
 
 import core
-from core.analysis.arithmetic import Arithmetic
-from core.analysis.source_lines import source_lines
-from core.analysis.stages import find_stage, stages_of, stream_after
-from core.analysis.walk import Walk
+from core.analysis.walk.arithmetic import Arithmetic
+from core.analysis.walk.source_lines import source_lines
+from core.analysis.walk.stages import find_stage, stages_of, stream_after
+from core.analysis.walk.working import Walk
 from core.runs.folder import RunFolder
 from core.runs.next_step import next_step
 from tests.helpers import PROMPT, train

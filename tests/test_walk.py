@@ -9,11 +9,11 @@ import pytest
 import torch
 
 import core
-from core.analysis.lens import guesses_from
-from core.analysis.neurons import Context, NeuronProfile
-from core.analysis.source_lines import source_lines
-from core.analysis.stages import stages_of, stream_after
-from core.analysis.walk import Walk
+from core.analysis.concepts.neurons import Context, NeuronProfile
+from core.analysis.walk.lens import guesses_from
+from core.analysis.walk.source_lines import source_lines
+from core.analysis.walk.stages import stages_of, stream_after
+from core.analysis.walk.working import Walk
 from tests.helpers import PROMPT, controller_on, driving, inside, screen_of, showing
 from tinysql_tui.drawing.palette import NO_COLOR
 from tinysql_tui.panes.diagram import at_stage

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 import core
-from core.analysis import circuits
+from core.analysis.circuits import search as circuits
 from tests.helpers import PROMPT, controller_on, inside, screen_of, showing, wait_for
 from tinysql_tui.screen.commands import COMMANDS
 

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from core.analysis.heads import best_at
+from core.analysis.concepts.heads import best_at
 from core.data.corpus import RecordCorpus
 from core.errors import TinySQLError
 from core.evaluation.answers import score_model

@@ -39,7 +39,7 @@ def explain(
         for part in off or ():
             lm = lm.without(part)
         (warn if as_json else say)(UNTRAINED)
-    from core.analysis.contrast import changes
+    from core.analysis.circuits.contrast import changes
     from tinysql_tui.cli import explanation_json, explanation_text
 
     prompts = (

@@ -5,7 +5,7 @@ from typing import Any
 
 import core
 from core.analysis.choices import choices
-from core.analysis.contrast import other_prompt
+from core.analysis.circuits.contrast import other_prompt
 from core.language_model import LanguageModel
 from core.model.sampling_options import Sampling
 from core.progress import Progress, part

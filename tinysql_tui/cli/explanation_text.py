@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from torch import Tensor
 
 from core.analysis.choices import choices
-from core.analysis.lens import guesses_from
-from core.analysis.stages import stages_of, stream_after
-from core.analysis.walk import Walk
+from core.analysis.walk.lens import guesses_from
+from core.analysis.walk.stages import stages_of, stream_after
+from core.analysis.walk.working import Walk
 from core.language_model import LanguageModel
 from core.model.sampling_options import Sampling
 from core.tasks.grammar import Standing

@@ -101,7 +101,7 @@ def export(
     if pin and not state.prediction.pinned:
         raise TinySQLError(f"--pin: {state.prediction.pin_problem or f'{pin} has no snapshot yet'}")
     if view == "patching" and not state.other:
-        from core.analysis.contrast import other_prompt
+        from core.analysis.circuits.contrast import other_prompt
 
         nearest = other_prompt(lm, state.prediction.prompt, state.highlight, insist=True)
         controller.subject = controller.subject.but(other=tuple(nearest or ()))

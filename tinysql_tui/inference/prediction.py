@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 import core
-import core.analysis.source_lines
-import core.analysis.walk
+import core.analysis.walk.source_lines
+import core.analysis.walk.working
 from core.analysis.choices import Choices, choices
 from core.analysis.reading import Reading, read_on
 from core.errors import TinySQLError

@@ -17,7 +17,7 @@ from tinysql_tui.state.view_state import Unavailable, ViewState
 from tinysql_tui.text.wording import SCORE_NAMES, head_name
 
 if TYPE_CHECKING:
-    from core.analysis.patching import HeadEffect
+    from core.analysis.circuits.patching import HeadEffect
 
 COMPARISONS = {
     "<=": operator.le,

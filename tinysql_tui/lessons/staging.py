@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from core.analysis.stages import KINDS
+from core.analysis.walk.stages import KINDS
 from core.errors import TinySQLError
 from core.model.parts import MODES, Knockout
 from core.model.sampling_options import Sampling
@@ -86,7 +86,7 @@ def staged(state: ViewState, subject: Subject, wanted: Mapping[str, Any]) -> Sub
 
 
 def _other(state: ViewState, subject: Subject, prompt: str | list[int]) -> tuple[int, ...]:
-    from core.analysis.contrast import changes
+    from core.analysis.circuits.contrast import changes
 
     other = state.lm.window(prompt)
     changes(state.lm.window(list(subject.tokens[: subject.cursor + 1])), other)

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import groupby, pairwise, product
 from typing import NamedTuple
 
-from core.analysis.stages import Stage
+from core.analysis.walk.stages import Stage
 from tinysql_tui.drawing.canvas import Canvas, Span, window
 from tinysql_tui.state.subject import Subject
 

@@ -150,7 +150,7 @@ def toggle_pin(state: ViewState) -> Subject:
 
 
 def set_other_prompt(state: ViewState, text: str) -> Subject:
-    from core.analysis.contrast import changes
+    from core.analysis.circuits.contrast import changes
 
     if not text.strip():
         return state.subject.but(other=None)

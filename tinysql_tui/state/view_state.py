@@ -144,7 +144,7 @@ class ViewState:
     @cached_property
     def other(self) -> tuple[int, ...] | None:
         """The user's other prompt, or else a telling one, if there is one."""
-        from core.analysis.contrast import other_prompt
+        from core.analysis.circuits.contrast import other_prompt
 
         prompt, other = self.prediction.prompt, self.subject.other
         if other and len(other) != len(prompt):
@@ -163,7 +163,7 @@ class ViewState:
 
     @cached_property
     def rival(self) -> int:
-        from core.analysis.contrast import rival_for
+        from core.analysis.circuits.contrast import rival_for
 
         if (rival := self.subject.rival) is not None and rival != self.highlight:
             return rival

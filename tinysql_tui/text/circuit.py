@@ -11,8 +11,8 @@ from tinysql_tui.text.printable import token_label
 from tinysql_tui.text.wording import head_name, in_prose
 
 if TYPE_CHECKING:
-    from core.analysis.circuits import Circuit
-    from core.analysis.heads import HeadRole
+    from core.analysis.circuits.search import Circuit
+    from core.analysis.concepts.heads import HeadRole
     from core.language_model import LanguageModel
     from core.model.config import ModelConfig
 

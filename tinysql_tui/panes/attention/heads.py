@@ -19,7 +19,7 @@ from tinysql_tui.state.view_state import ViewState
 from tinysql_tui.text.wording import SHORT_HABITS, fit, head_name, in_prose, weight
 
 if TYPE_CHECKING:
-    from core.analysis.heads import HeadRole
+    from core.analysis.concepts.heads import HeadRole
 
 NARROWEST, SHORTEST, THUMBNAIL = 18, 3, 16
 

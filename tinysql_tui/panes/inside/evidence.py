@@ -20,7 +20,7 @@ from tinysql_tui.text.circuit import swapped
 from tinysql_tui.text.wording import MODE_NAMES, layer_names
 
 if TYPE_CHECKING:
-    from core.analysis import attribution, patching
+    from core.analysis.circuits import attribution, patching
 
 NAMES, WIDEST = 10, 10  # columns for a layer's name, and at most for a token
 PAGES = {

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import core
-from core.analysis.stages import Stage, find_stage, stages_of, stream_after
+from core.analysis.walk.stages import Stage, find_stage, stages_of, stream_after
 from core.model.parts import MLP, Part
 from tinysql_tui.drawing.canvas import Canvas, wrap
 from tinysql_tui.panes import diagram
@@ -31,7 +31,7 @@ from tinysql_tui.text.wording import head_name, weight
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from core.analysis.walk import Walk, Working
+    from core.analysis.walk.working import Walk, Working
 
 ROOM_FOR_SOURCE = 14  # rows
 
@@ -89,7 +89,7 @@ class Forward(View):
             draw_arithmetic(body, pick, arithmetic)
 
     def numbers(self, state: ViewState) -> Numbers:
-        from core.analysis.source_lines import source_lines
+        from core.analysis.walk.source_lines import source_lines
 
         walk, stage, working, index = _place(state)
         arithmetic, vocabulary = working.arithmetic(index), state.lm.vocabulary
@@ -161,7 +161,7 @@ def _stage(state: ViewState) -> Stage:
 
 
 def _place(state: ViewState) -> _Place:
-    from core.analysis.walk import Walk
+    from core.analysis.walk.working import Walk
 
     subject, prediction, stage = state.subject, state.prediction, _stage(state)
     ids = tuple(prediction.reading.ids)
@@ -206,7 +206,7 @@ def _draw_heading(canvas: Canvas, state: ViewState, place: _Place) -> int:
 
 
 def _above_the_source(canvas: Canvas, state: ViewState, stage: Stage) -> Canvas:
-    from core.analysis.source_lines import source_lines
+    from core.analysis.walk.source_lines import source_lines
 
     lines = source_lines(stage.kind, state.lm.config)
     code = [row for line in lines for row in wrap(line.text.partition("  #")[0], canvas.width - 2)]
@@ -232,7 +232,7 @@ def _above_the_guess(canvas: Canvas, state: ViewState, stage: Stage) -> Canvas:
 
 def _guesses(state: ViewState) -> dict[str, Tensor]:
     """For every stage outside the folded layers, so that going from one to the next is free."""
-    from core.analysis.lens import guesses_from
+    from core.analysis.walk.lens import guesses_from
 
     config = state.lm.config
     near = (stage for stage in stages_of(config) if stage.layer in (None, _layer(state)))

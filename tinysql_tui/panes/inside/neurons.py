@@ -19,7 +19,7 @@ from tinysql_tui.text.printable import printable, token_label
 from tinysql_tui.text.wording import in_prose
 
 if TYPE_CHECKING:
-    from core.analysis.neurons import NeuronEffect, NeuronProfile
+    from core.analysis.concepts.neurons import NeuronEffect, NeuronProfile
 
 
 class Neurons(Listing):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from core.analysis.stages import Stage, find_stage, stages_of, stream_after
+from core.analysis.walk.stages import Stage, find_stage, stages_of, stream_after
 from tinysql_tui.panes.inside.working import nearest
 from tinysql_tui.state.view_state import ViewState
 from tinysql_tui.text.printable import token_label
@@ -13,7 +13,7 @@ from tinysql_tui.text.wording import in_prose
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from core.analysis.walk import Walk, Working
+    from core.analysis.walk.working import Walk, Working
 
 # `most` is the largest of the stage's `count` numbers, and `top` is what it belongs to.
 SENTENCES = {

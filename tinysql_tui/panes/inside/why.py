@@ -18,7 +18,7 @@ from tinysql_tui.state.view_state import Unavailable, ViewState
 from tinysql_tui.text import circuit as words
 
 if TYPE_CHECKING:
-    from core.analysis.circuits import Circuit
+    from core.analysis.circuits.search import Circuit
 
 EVIDENCE: dict[str, View] = {"sweep": Sweep(), "patching": Patching(), "attribution": Attribution()}
 ESTIMATE = "A first estimate: the parts that add the most to its logit."
@@ -86,7 +86,7 @@ class Why(Page, Listing):
 
 
 def found_circuit(state: ViewState) -> Circuit:
-    from core.analysis.circuits import find_circuit
+    from core.analysis.circuits.search import find_circuit
 
     arguments = state.prediction.prompt, state.highlight, state.rival, state.other
     last_draft = state.ask("Looking for the circuit", find_circuit, *arguments, slow=True)

@@ -17,8 +17,8 @@ from tinysql_tui.text.printable import token_label
 from tinysql_tui.text.wording import fit, signed
 
 if TYPE_CHECKING:
-    from core.analysis.arithmetic import Arithmetic
-    from core.analysis.walk import Vector, Working
+    from core.analysis.walk.arithmetic import Arithmetic
+    from core.analysis.walk.working import Vector, Working
 
 NAMES, SCALE = 9, 6  # the widths left and right of a strip
 TERM, FACTORS, VALUE = 28, 8, 9

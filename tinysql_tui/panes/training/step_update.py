@@ -6,7 +6,7 @@ import re
 from functools import partial
 from typing import TYPE_CHECKING
 
-from core.analysis.stages import stages_of
+from core.analysis.walk.stages import stages_of
 from tinysql_tui.drawing.bars import bar
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.panes import diagram

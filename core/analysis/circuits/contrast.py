@@ -6,8 +6,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from core.analysis.rerun import OUTPUTS, Rerun
-from core.analysis.vectors import neighbours
+from core.analysis.circuits.rerun import OUTPUTS, Rerun
+from core.analysis.walk.vectors import neighbours
 from core.errors import TinySQLError
 from core.language_model import LanguageModel, Prompt, Token
 from core.model.parts import Part, parts_of

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
-from core.analysis.contrast import Contrast, other_prompt, rival_for, settle
-from core.analysis.paths import Edge, Gaze, Wiring
+from core.analysis.circuits.contrast import Contrast, other_prompt, rival_for, settle
+from core.analysis.circuits.paths import Edge, Gaze, Wiring
 from core.errors import TinySQLError
 from core.language_model import LanguageModel, Prompt, Token
 from core.model.parts import Part

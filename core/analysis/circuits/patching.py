@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from core.analysis.contrast import Contrast, changes, settle
-from core.analysis.rerun import Rerun
+from core.analysis.circuits.contrast import Contrast, changes, settle
+from core.analysis.circuits.rerun import Rerun
 from core.errors import TinySQLError
 from core.language_model import LanguageModel, Prompt, Token
 from core.model.parts import MLP, MODES, Mode, parts_of

@@ -9,9 +9,17 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from core.analysis.arithmetic import Arithmetic, added, linear, normed, scored, softmaxed, turned
 from core.analysis.reading import last_rows
-from core.analysis.stages import Stage
+from core.analysis.walk.arithmetic import (
+    Arithmetic,
+    added,
+    linear,
+    normed,
+    scored,
+    softmaxed,
+    turned,
+)
+from core.analysis.walk.stages import Stage
 from core.language_model import LanguageModel
 from core.model.copy_head import LEAST
 from core.model.layers import ACTIVATIONS, Linear, Norm

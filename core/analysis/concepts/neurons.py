@@ -8,9 +8,9 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from core.analysis.contrast import settle
-from core.analysis.rerun import Rerun
-from core.analysis.slopes import slopes_at
+from core.analysis.circuits.contrast import settle
+from core.analysis.circuits.rerun import Rerun
+from core.analysis.circuits.slopes import slopes_at
 from core.data.batches import padded
 from core.language_model import LanguageModel, Prompt, Token
 from core.model.parts import MLP, Part

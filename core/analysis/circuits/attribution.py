@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from core.analysis.lens import copy_head_note
 from core.analysis.reading import last_rows
+from core.analysis.walk.lens import copy_head_note
 from core.language_model import LanguageModel, Prompt, Token
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from core.analysis.attribution import written_by_heads
-from core.analysis.contrast import Contrast
-from core.analysis.slopes import slopes_at
+from core.analysis.circuits.attribution import written_by_heads
+from core.analysis.circuits.contrast import Contrast
+from core.analysis.circuits.slopes import slopes_at
 from core.model.config import ModelConfig
 from core.model.parts import MLP, Part
 from core.model.sites import Edit

@@ -1,0 +1,1 @@
+"""What a head or a neuron does over many prompts."""
