@@ -16,6 +16,7 @@ class Frame(NamedTuple):
 
 PLAIN = Frame("Question: ", "\nAnswer:")
 NO_QUESTIONS = Frame("", "")
+_LAST_CHARACTERS = "a?.1"
 
 
 class FramedTokenizer(Tokenizer):
@@ -29,9 +30,10 @@ class FramedTokenizer(Tokenizer):
         self._gap = " " if self.frame == PLAIN else ""  # before an answer
         # A question's last character may join the frame's first in a token, so the mark is what
         # all prompts end in.
-        endings = zip(*(self.prompt(last)[::-1] for last in "a?.1"), strict=False)
         if self.frame != NO_QUESTIONS:
-            for tokens in endings:
+            cut = inner.knowing(set(_LAST_CHARACTERS)).cut
+            backwards = [cut(last.join(self.frame))[::-1] for last in _LAST_CHARACTERS]
+            for tokens in zip(*backwards, strict=False):
                 if len(set(tokens)) > 1:
                     break
                 self.mark = (tokens[0], *self.mark)

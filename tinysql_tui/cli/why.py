@@ -36,7 +36,7 @@ def why(
     step: Step = None,
     off: Off = None,
 ) -> None:
-    """Find the few parts that explain a choice, and prove that they do."""
+    """Find the few parts that explain a choice, with proof."""
     lm = open_model(checkpoint, step, off)
     prompt = lm.task.examples[0] if prompt is None else prompt
     if chat:

@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 FAINTEST_GAP = 0.5  # in logits: below this, shares of it are mostly noise
 FAINTEST_EDGE, CARRIERS = 0.02, 3
-HEADING = "The parts that carried it, each with its share of the effect:"
+HEADING = (
+    "That difference is the effect. These parts carried it, and each alone makes this much of it"
+    " (they feed one another, so the shares overlap):"
+)
 ENDS = {"tokens": "the changed word", "logit": "the answer"}
 
 
@@ -26,7 +29,7 @@ def no_choice(lm: LanguageModel, ids: Sequence[int]) -> str | None:
     tokenizer = lm.task.tokenizer
     if ids[-1] == tokenizer.stop:
         return "The query is finished, so there is no next token to explain."
-    if tokenizer.mark is not None and tokenizer.mark not in ids:
+    if tokenizer.mark and tokenizer.answer_at(ids) is None:
         return "The question has not ended, so the model has nothing to choose yet."
     return "This model is untrained, so its choices are only chance." if lm.step == 0 else None
 

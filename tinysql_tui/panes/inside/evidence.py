@@ -25,10 +25,16 @@ if TYPE_CHECKING:
 NAMES, WIDEST = 10, 10  # columns for a layer's name, and at most for a token
 PAGES = {
     "": "story",
-    "sweep": "sweep: what's needed?",
+    "sweep": "sweep: needed?",
     "patching": "patching: where?",
     "attribution": "attribution: who adds?",
 }
+
+BLUNTER = (
+    "This ranks parts otherwise than the story. Switching one off also breaks its other jobs, and"
+    " changes nothing if the rest can do without it."
+)
+DIRECT = "Only what goes straight to the answer: a part that works through later ones adds little."
 
 
 class Row(NamedTuple):
@@ -50,7 +56,7 @@ class Page(View):
     def draw(self, canvas: Canvas, state: ViewState) -> None:
         palette, y = canvas.palette, canvas.height - 1
         self.draw_page(canvas.part(0, 0, height=y), state)
-        x = canvas.put(0, y, "[ ] " if palette.key_hints else "", palette.dim)
+        x = canvas.put(0, y, "pages " if palette.key_hints else "", palette.dim)
         for page, label in PAGES.items() if palette.key_hints else ():
             canvas.on_click(x, y, len(label) + 2, 1, partial(self.turned, page=page))
             is_open = page == state.subject.evidence
@@ -106,6 +112,7 @@ class Sweep(Page, Listing):
             change = "off" if state.is_part_off(part) else f"{after - before:+z.3f}"
             figures = f"{after:z7.3f} {change:>7}"
             rows.append(Row(part.name(state.lm.config), figures, after - before))
+        canvas = canvas.part(0, canvas.paragraph(0, BLUNTER, canvas.palette.dim))
         canvas.line(0, ("  without       left  change", canvas.palette.dim))
         shown = window(len(rows), canvas.height - 1, chosen)
         self.draw_rows(canvas.part(0, 1), rows, shown, chosen)
@@ -141,14 +148,14 @@ class Patching(Page):
             return f"{change}, {name} carries the most: {share:z.0%} of the effect."
         for layer, row in enumerate(self._places(state)):
             if self._cell(state, found, row[-1])[1] > 0.5:
-                when = f"after L{layer - 1}" if layer else "from the start"
-                return f"{change}, most of the effect is at the last token, {state.here}, {when}."
+                when = f"by the end of L{layer - 1}" if layer else "from the start"
+                return f"{change}, the change has reached the last token, {state.here}, {when}."
         return f"{change}, most of the effect never passes through the last token, {state.here}."
 
     def draw_page(self, canvas: Canvas, state: ViewState) -> None:
-        what = "The probability" if self.rescaled(state) else "The share of the effect"
-        one = "part" if state.subject.unfolded else "cell"
-        note = f"{what} when only that {one} gets the changed word:"
+        what = "the probability then" if self.rescaled(state) else "how far the answer follows"
+        one = "part's output" if state.subject.unfolded else "token's stream, at one layer,"
+        note = f"One {one} is copied in from the other prompt. This is {what}:"
         canvas = canvas.part(0, canvas.paragraph(0, note, canvas.palette.dim))
         if state.subject.unfolded:  # those that matter most, for or against
             rows = sorted(self._rows(state), key=lambda row: -abs(row.size))[: canvas.height]
@@ -232,6 +239,7 @@ class Attribution(Page):
     def draw_page(self, canvas: Canvas, state: ViewState) -> None:
         found = self._attribution(state)
         canvas = canvas.above(found.note, canvas.palette.warning)
+        canvas = canvas.part(0, canvas.paragraph(0, DIRECT, canvas.palette.dim))
         parts = sorted(found.parts.items(), key=lambda part: -abs(part[1]))
         if len(parts) > canvas.height:  # what is shown must still add up
             rest = [value for _, value in parts[max(0, canvas.height - 1) :]]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 import core
 from core.errors import TinySQLError
 from core.model.parts import MLP, Part, parts_of
-from tinysql_tui.drawing.canvas import Canvas, window, wrap
+from tinysql_tui.drawing.canvas import Canvas, width_of, window, wrap
 from tinysql_tui.inference.jobs import Cancelled, Pending
 from tinysql_tui.panes.inside.evidence import Attribution, Page, Patching, Sweep
 from tinysql_tui.panes.view import Listing, Numbers, View
@@ -16,6 +16,7 @@ from tinysql_tui.state import actions
 from tinysql_tui.state.subject import ATTENTION, INSIDE, Subject
 from tinysql_tui.state.view_state import Unavailable, ViewState
 from tinysql_tui.text import circuit as words
+from tinysql_tui.text.printable import token_label
 
 if TYPE_CHECKING:
     from core.analysis.circuits.search import Circuit
@@ -59,11 +60,16 @@ class Why(Page, Listing):
             ink = palette.truth if words.convinces(found) else palette.warning
             route = words.route(found) if canvas.height > 11 else ""
             ending = [(route, palette.model), (words.proof(found), ink), *ending]
-        room = canvas.height - 2 - sum(len(wrap(text, canvas.width)) for text, _ in ending)
+        heading = words.HEADING if found else ESTIMATE
+        prose = [heading, *(text for text, _ in ending)]
+        room = canvas.height - 1 - sum(len(wrap(text, canvas.width)) for text in prose)
         tall = 2 if canvas.width < 130 or room > 2 * len(names) else 1
         gap = int(room - 2 >= tall * words.CARRIERS)
         shown = window(len(names), (room - 2 * gap) // tall, chosen)
-        y = canvas.paragraph(gap, words.HEADING if found else ESTIMATE, palette.dim)
+        y = gap
+        if found and room - tall * len(names) >= 5:
+            y += _draw_prompts(canvas.part(0, y), found)
+        y = canvas.paragraph(y, heading, palette.dim)
         for at in shown:
             row, name = canvas.part(0, y, height=tall), names[at]
             ink = palette.page if at < words.CARRIERS or at == chosen else palette.dim
@@ -83,6 +89,25 @@ class Why(Page, Listing):
         found = found_circuit(state)
         roles = state.ask("Naming the heads", core.name_heads, slow=True)
         return words.with_habits(found, state.lm.config, roles)
+
+
+def _draw_prompts(canvas: Canvas, found: Circuit) -> int:
+    """One above the other, if they fit. Returns the rows they took."""
+    if not found.other:
+        return 0
+    palette, x = canvas.palette, 8
+    pairs = [tuple(map(token_label, pair)) for pair in zip(found.tokens, found.other, strict=True)]
+    widths = [max(map(width_of, pair)) + 1 for pair in pairs]
+    if x + sum(widths) + 20 > canvas.width:
+        return 0
+    for pair, width in zip(pairs, widths, strict=True):
+        for y, word in enumerate(pair):
+            canvas.put(x, y, word, palette.page if pair[0] == pair[1] else palette.warning.strong)
+        x += width
+    for y, (name, choice) in enumerate((("yours", found.token), ("other", found.other_choice))):
+        canvas.put(0, y, name, palette.dim)
+        canvas.put(x, y, f"→ {token_label(choice)}", palette.model)
+    return 3
 
 
 def found_circuit(state: ViewState) -> Circuit:

@@ -28,7 +28,7 @@ PAGES = {  # phase: (what it says, what it draws)
 
 
 class Step(Phase):
-    hint = "↑↓ phase · a textbook or real · ←→ pick · S next step · [ ] example · ,/. snapshot"
+    hint = "↑↓ phase · a textbook on/off · ←→ pick · S next step · [ ] example · ,/. snapshot"
 
     def page(self, subject: Subject) -> View:
         return History() if subject.phase == "history" else self
@@ -117,4 +117,4 @@ def _difference(state: ViewState, step: NextStep) -> str:
     if step.exact:
         return "The trainer's own step. A textbook one would be just old − rate × gradient."
     why = "The run has ended" if step.ended else "Past gradients are gone"
-    return f"{why}, so this is plain gradient descent, not the real rule."
+    return f"{why}, so plain gradient descent stands in for the trainer's own rule."

@@ -48,10 +48,13 @@ def say_update(state: ViewState, step: NextStep) -> str:
 
 def say_result(state: ViewState, step: NextStep) -> str:
     before, after = (probs[state.highlight].item() for probs in probabilities(state, step))
+    token, way = state.word(state.highlight), "up" if after > before else "down"
+    change = f"takes {token} from {before:.5f} {way} to {after:.5f}"
+    if f"{before:.5f}" == f"{after:.5f}":
+        change = f"leaves {token} at {after:.5f}"
     return (
-        f"After {state.here}, step {step.number:,} takes {state.word(state.highlight)} from"
-        f" {before:.5f} {'up' if after > before else 'down'} to {after:.5f}. The loss on the batch"
-        f" goes from {step.losses[0]:.3f} to {step.losses[1]:.3f}."
+        f"After {state.here}, step {step.number:,} {change}. The loss on the batch goes from"
+        f" {step.losses[0]:.3f} to {step.losses[1]:.3f}."
     )
 
 
@@ -102,7 +105,7 @@ def draw_result(canvas: Canvas, state: ViewState, step: NextStep) -> None:
         f" the model expected {expected:.1f}. "
     )
     if abs(came - expected) >= 0.05 and (came > expected) == (changes[token] > 0):
-        text += "A step moves its guesses towards what came."
+        text += "So it moves that way. Other tokens move too, as they share its weights."
     else:
         text += "It was moved by the rest of the batch, which uses the same weights."
     largest = changes.abs().topk(min(canvas.height, len(changes))).indices.tolist()
