@@ -75,7 +75,7 @@ async def test_time_travel_moves_every_pane_and_a_pin_pairs_the_bars(run):
     async with driving(run, (140, 42)) as app:
         await app.press(*[","] * 13)
         untrained = core.load(run, 0)
-        assert "untrained model, at step 0" in app.text and "▼ step 0" in app.text
+        assert "untrained model, at step 0" in app.text and "┊ step 0" in app.text
         assert f"{untrained.next_probs(PROMPT)[untrained.token_id('region')]:.3f}" in app.text
         await app.press("b", "0")
         assert (

@@ -175,7 +175,7 @@ def test_a_pt_file_never_runs_its_code():
 def test_a_pt_files_history_is_drawn_with_no_floor():
     tiny_sql_gpt("model.pt")
     screen = screen_of(controller_on("model.pt"), (140, 42))
-    assert "window loss" in screen and "val 0.712" in screen and "floor 0" not in screen
+    assert "Window loss" in screen and "validation 0.712" in screen and "floor 0" not in screen
 
 
 def test_tater_tots_tokens_are_bytes():

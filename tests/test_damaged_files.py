@@ -15,6 +15,7 @@ import torch
 import core
 from core.errors import TinySQLError
 from core.runs.settings import Settings
+from core.tasks.dataset import Dataset
 from core.tasks.loading import load_dataset
 from core.tasks.source import Source
 from tests.helpers import PAIRS, controller_on, lines, screen_of, showing, table, train
@@ -80,7 +81,9 @@ def trainable(**source):
 
 @pytest.mark.parametrize("name", ["pets", "nested"])
 def test_a_grammar(name, monkeypatch):
-    monkeypatch.setattr("core.tasks.dataset.Dataset.drawn", lambda task, *_: task.records(5, 0))
+    monkeypatch.setattr(
+        Dataset, "drawn", lambda task, *_: task.records(5, 0) and Dataset(None, task, [])
+    )
     shipped = ROOT / f"core/tasks/builtin/{name}.toml"
     pets = f'answer = "SELECT"\nunseen = 0.2\nexamples = ["SELECT"]\n[settings]\nsteps = 9\n{PETS}'
     Path("task.toml").write_bytes(pets.encode() if name == "pets" else shipped.read_bytes())

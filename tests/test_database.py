@@ -126,7 +126,7 @@ def test_a_large_table_is_sampled_from_end_to_end_without_a_scan(monkeypatch):
 
 def test_a_run_opens_when_its_database_has_moved(database, refused):
     run = train("run", source=Source(db=database.location))
-    assert "Runs in SQLite: 3 rows" in _finished_query(run)
+    assert "runs in SQLite: 3 rows" in _finished_query(run)
     Path(database.location).rename("moved.db")
     assert "not there any more" in _finished_query(run)
     report = core.evaluate(core.load(run), 10).to_json()

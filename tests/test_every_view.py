@@ -90,7 +90,8 @@ class Expected:
         return [f"{max(self.row):.2f} of its attention to “{key}”", f"be {1 / len(self.row):.2f}"]
 
     def matrix(self):
-        return [*self.tokens(), f"[{weight(max(self.row))}]"]
+        in_sight = len(self.row) < 15 or max(self.row) in self.row[-12:]
+        return [*self.tokens(), f"[{weight(max(self.row))}]" if in_sight else "masked"]
 
     def heads(self):
         earlier = [self.trace.head(*head)[-1, 1:-1] for head in self.lm.heads]
@@ -141,7 +142,7 @@ class Expected:
     def patching(self):
         if not self.circuit.other:
             return ["No one word was found"]
-        return ["most of the effect", "100%"]
+        return ["the last token", "100%"]
 
     def neighbours(self):
         return [f"{core.neighbours(self.lm, self.token)[0][1]:+z.2f}"]
@@ -184,7 +185,7 @@ def test_every_view_follows_a_cursor_short_of_the_end(request, model, cursor):
 def test_every_view_exports_its_numbers_without_a_terminal(cli, run, lm, view):
     cli("export", "--checkpoint", run, "--view", view, "--out", "a.b/picture.svg")
     pieces = ElementTree.parse("a.b/picture.svg").getroot().itertext()
-    picture = "".join("".join(pieces).split())
+    picture = "".join("".join(pieces).replace("┃", "").split())
     for text in Expected(run, lm.encode(PROMPT), 11).of(view):
         assert "".join(text.split()) in picture
     exported = json.loads(Path("a.b/picture.json").read_text())

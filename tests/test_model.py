@@ -179,7 +179,7 @@ def test_samples_that_fork_and_end_keep_their_own_past(lm):
         with torch.no_grad():
             return list(
                 generate(
-                    predict, lm.encode(""), **options, sampling=Sampling(), generator=generator
+                    predict, [lm.encode("")], **options, sampling=Sampling(), generator=generator
                 )
             )
 

@@ -30,7 +30,9 @@ def test_the_story_is_true_of_the_model_and_the_command_tells_the_same(run, lm, 
     edges = core.circuit(lm, PROMPT).edges
     last = max((edge for edge in edges if edge.target == "logit"), key=lambda edge: edge.effect)
     assert f"→ {last.source} → the answer" in story
-    assert " ".join(cli("why", "--checkpoint", run).split()) in story.replace("▸ ", "")
+    for paragraph in cli("why", "--checkpoint", run).split("\n\n"):
+        assert " ".join(paragraph.split()) in story.replace("▸ ", "")
+    assert f"other <s> {PROMPT.replace('region', 'segment')} → segment" in story
 
 
 def test_it_does_not_claim_a_change_that_the_model_would_not_make(run, lm, cli):
@@ -54,7 +56,7 @@ def test_with_nothing_to_explain_enter_leads_to_something(run, lm, prompt, chang
     controller.subject = change(controller.subject, lm)
     assert reason in story_of(controller) and "carried" not in story_of(controller)
     COMMANDS["open-part"].action(controller)
-    assert "The parts that carried it" in story_of(controller)
+    assert "These parts carried it" in story_of(controller)
 
 
 def test_an_open_question_is_ended_by_enter(asked):

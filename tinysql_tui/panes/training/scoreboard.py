@@ -23,8 +23,9 @@ def draw_scoreboard(canvas: Canvas, scores: Sequence[Point]) -> int:
     last = scores[-1]
     entries: list[tuple[str, str, list[float | None]]] = []
     for name in telling(scores):
-        series = [p[name][0] / p[name][1] if p[name][1] else None for p in scores]
-        entries.append((SCORE_NAMES[name], f"{percent(last[name])} of {last[name][1]}", series))
+        shares = [point.get(name, (0, 0)) for point in scores]
+        series = [passed / total if total else None for passed, total in shares]
+        entries.append((SCORE_NAMES[name], f"{percent(shares[-1])} of {shares[-1][1]}", series))
     if "kl" in last and len(entries) < 3:  # from 10 nats down to 0.001, on a log scale
         heights: list[float | None] = [(math.log10(max(p["kl"], 1e-9)) + 3) / 4 for p in scores]
         entries.append(("gap to perfect (KL)", f"{last['kl']:.4f}", heights))
