@@ -24,13 +24,13 @@ def sweeps() -> None:
         print("  skipped: run `make lens` to install TransformerLens")
         return
     import core
-    from core.analysis.circuits.contrast import Contrast, settle
+    from core.analysis.circuits.contrast import Contrast, with_defaults
 
     lm, script = core.load(f"hf:{GPT2}"), Path(__file__).with_name("lens_patching.py")
     scores: list[float] = []
 
     def effects() -> None:
-        contrast = Contrast(lm, *settle(lm, SENTENCE, " Mary", " John", OTHER))
+        contrast = Contrast(lm, *with_defaults(lm, SENTENCE, " Mary", " John", OTHER))
         found = contrast.score(contrast.replaced([[part] for part in contrast.parts])).tolist()
         scores[:] = [s for s, part in zip(found, contrast.parts, strict=True) if part.head != "mlp"]
 

@@ -62,7 +62,7 @@ def test_the_gradients_are_autograds_and_start_as_predicted_minus_target(few_que
     monkeypatch.setattr("core.training.recipes.quickest_dtype", lambda _: torch.float32)
     run = train("run", source=few_queries)
     shown, model, sites = step_of(run), core.load(run).model.requires_grad_(), Sites(["*"])
-    batch = shown.lesson
+    batch = shown.taught
     loss = batch.cross_entropy(model(batch.ids, batch.positions, batch.visible, site=sites))
     gradients = dict(
         zip(sites.seen, torch.autograd.grad(loss, [*sites.seen.values()]), strict=True)

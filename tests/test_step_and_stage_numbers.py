@@ -79,7 +79,7 @@ def test_a_step_on_questions_shows_the_loss_of_each_answers_tokens(asked):
     lm = core.load(asked)
     shown, mark = next_step(lm, RunFolder(asked)), lm.task.tokenizer.mark
     # A record's places are in its own row of the batch, which holds its question too.
-    rows, width = shown.lesson.ids.tolist(), shown.lesson.ids.shape[1]
+    rows, width = shown.taught.ids.tolist(), shown.taught.ids.shape[1]
     for row, example in list(zip(rows, shown.examples, strict=True))[:5]:
         assert (example.ids[0], example.ids[-1]) == (mark, lm.task.tokenizer.stop)
         assert [row[place % width] for place in example.places] == list(example.ids[:-1])

@@ -55,7 +55,7 @@ class NextStep:
     rate: float
     clipped_by: float
     examples: list[Example]
-    lesson: Batch  # the targets that the gradient is taken against
+    taught: Batch  # the targets that the gradient is taken against
     probs: Tensor  # [places, V]
     gradients: dict[str, float]  # site -> the norm of the loss's gradient there
     weights: list[WeightChange]
@@ -70,16 +70,16 @@ class NextStep:
 
     def target(self, place: int) -> Tensor:
         """[V]: what the model should have predicted there."""
-        mine = self.lesson.places == place
-        shares = self.lesson.weights[mine] / self.lesson.weights[mine].sum()
-        return torch.zeros_like(self.probs[0]).index_add(0, self.lesson.targets[mine], shares)
+        mine = self.taught.places == place
+        shares = self.taught.weights[mine] / self.taught.weights[mine].sum()
+        return torch.zeros_like(self.probs[0]).index_add(0, self.taught.targets[mine], shares)
 
     def came_and_expected(self, last: int, token: int) -> tuple[float, float]:
         """How often `token` was the target after `last`, and how often the model guessed it."""
-        lesson = self.lesson
-        weights = lesson.weights * (lesson.ids.flatten()[lesson.places] == last)
-        came = weights[lesson.targets == token].sum()
-        return came.item(), (weights @ self.probs[lesson.places, token]).item()
+        taught = self.taught
+        weights = taught.weights * (taught.ids.flatten()[taught.places] == last)
+        came = weights[taught.targets == token].sum()
+        return came.item(), (weights @ self.probs[taught.places, token]).item()
 
 
 class _Textbook(Objective):
@@ -130,11 +130,11 @@ def next_step(
     if not exact:
         moving = [weight for weight in trainer.model.parameters() if weight.requires_grad]
         trainer.optimizers = [GradientDescent(moving, PLAIN_RATE)]
-    batch, lesson = trainer.next_batch()
+    batch, taught = trainer.next_batch()
     sites = _Gradients()
     report = trainer.advance(sites)
     after = replace(lm, model=trainer.model.eval(), step=trainer.step)
-    log_probs = lesson.spread(sites.seen["logits"].float()).log_softmax(-1)
+    log_probs = taught.spread(sites.seen["logits"].float()).log_softmax(-1)
     losses = [batch.cross_entropy(model_logits(model)(batch)) for model in (lm, after)]
     clip = trainer.schedule.clip
     return NextStep(
@@ -146,7 +146,7 @@ def next_step(
         report.lr if exact else PLAIN_RATE,
         min(1.0, clip / report.grad_norm) if clip and report.grad_norm else 1.0,
         _examples(batch, log_probs),
-        lesson,
+        taught,
         log_probs.exp(),
         sites.norms,
         _weight_changes(trainer, lm),

@@ -132,7 +132,7 @@ class RuleGrammar(Grammar):
             if self.longest < MOST_TOKENS
             else f"the limit of {MOST_TOKENS}"
         )
-        advice = ", or raise --context" * (self.longest < MOST_TOKENS)
+        advice = ", or raise --context" if self.longest < MOST_TOKENS else ""
         return mistake(
             rule,
             f"records outgrow {limit} tokens. Give its shorter alternatives more weight{advice}.",

@@ -95,7 +95,7 @@ def rival_for(
     return int(lm.next_probs(ids).index_fill(0, torch.tensor(token), -1).argmax())
 
 
-def settle(
+def with_defaults(
     lm: LanguageModel,
     prompt: Prompt,
     token: Token | None,

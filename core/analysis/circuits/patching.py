@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from core.analysis.circuits.contrast import Contrast, changes, settle
+from core.analysis.circuits.contrast import Contrast, changes, with_defaults
 from core.analysis.circuits.rerun import Rerun
 from core.errors import TinySQLError
 from core.language_model import LanguageModel, Prompt, Token
@@ -81,7 +81,7 @@ def patch(
     progress: Progress | None = None,
 ) -> Patching:
     """Patch each (layer, position) in turn, and each part, between two prompts of one length."""
-    ids, index, rival, theirs = settle(lm, prompt, token, against, other)
+    ids, index, rival, theirs = with_defaults(lm, prompt, token, against, other)
     contrast = Contrast(lm, ids, index, rival, theirs)
     rerun, parts = contrast.rerun, parts_of(lm.config)
     names = [one.name(lm.config) for one in parts]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
-from core.analysis.circuits.contrast import Contrast, other_prompt, rival_for, settle
+from core.analysis.circuits.contrast import Contrast, other_prompt, rival_for, with_defaults
 from core.analysis.circuits.paths import Edge, Gaze, Wiring
 from core.errors import TinySQLError
 from core.language_model import LanguageModel, Prompt, Token
@@ -61,7 +61,7 @@ def circuit(
     progress: Progress | None = None,
 ) -> Circuit:
     """Why the model prefers `token`, by default its likeliest, to its rival after the prompt."""
-    question = settle(lm, prompt, token, against, other, part(progress, 0, 0.2))
+    question = with_defaults(lm, prompt, token, against, other, part(progress, 0, 0.2))
     return list(find_circuit(lm, *question, progress=part(progress, 0.2, 1)))[-1]
 
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from core.analysis.circuits.contrast import settle
+from core.analysis.circuits.contrast import with_defaults
 from core.analysis.circuits.rerun import Rerun
 from core.analysis.circuits.slopes import slopes_at
 from core.data.batches import padded
@@ -62,7 +62,9 @@ def neuron_effects(
     ids, index, hidden = lm.window(prompt), lm.token_id(token), lm.config.neurons
     if not hidden:
         return []
-    rival = settle(lm, ids, index, None, None)[2] if against is None else lm.token_id(against)
+    rival = (
+        with_defaults(lm, ids, index, None, None)[2] if against is None else lm.token_id(against)
+    )
     sites = [f"L{at}.mlp.neurons" for at in range(lm.config.layers)]
     slopes, seen = slopes_at(lm, ids, lambda logits: logits[index] - logits[rival], sites)
     activations = torch.cat(list(seen.values()))  # [layers, T, hidden]

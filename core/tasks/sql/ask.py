@@ -66,10 +66,12 @@ def _table_rules(table: Table, columns: Counter[str]) -> dict[str, list[Any]]:
         "group": _named(table.groupable),
         "equal": conditions,
         "compared": comparisons,
-        "filter": ["", "", ""]
-        + ["{where} {c=@equal} => WHERE $c"] * 2 * bool(conditions)
-        + ["{where} {c=@compared} => WHERE $c"] * bool(comparisons),
+        "filter": ["", "", ""],
     }
+    if conditions:
+        rules["filter"] += ["{where} {c=@equal} => WHERE $c"] * 2
+    if comparisons:
+        rules["filter"].append("{where} {c=@compared} => WHERE $c")
     rules |= {f"limits{at}": [[[n]] for n in ns] for at, ns in enumerate(table.thresholds.values())}
     named = "{what} {a=agg} {n=@amount} {in} {t=@table}"
     measures = {named: "$a ( $n ) FROM $t", "{count} {t=@table}": "COUNT ( * ) FROM $t"}
@@ -123,7 +125,7 @@ def _examples(schema: Schema, columns: Counter[str]) -> list[str]:
     if groups := list(map(unquote, filter(_sayable, table.groupable))):
         if amounts:
             amount = unquote(amounts[0])
-            where = f" in {name}" * (columns[amount.casefold()] > 1)
+            where = f" in {name}" if columns[amount.casefold()] > 1 else ""
             examples.append(f"average {amount}{where} by {groups[0]} ? SELECT")
         examples.append(f"how many {name} per {groups[-1]} ? SELECT")
     if amounts:

@@ -26,7 +26,7 @@ class SQLTokenizer(Tokenizer):
     def _encode(self, text: str) -> list[int]:
         """The vocabulary may come from files in any dialect, so a prompt may be in any too."""
         faults = []
-        subscripts = ["postgres"] * ("[" in self.ids)  # elsewhere, [this] is a name
+        subscripts = ["postgres"] if "[" in self.ids else []  # elsewhere, [this] is a name
         for dialect in (*subscripts, *DIALECTS, FIRST_RELEASE):
             try:
                 return self._look_up(lex(unicodedata.normalize("NFC", text), dialect))
