@@ -1,4 +1,4 @@
-"""Llama, Qwen2, GPT-NeoX and nanoGPT, against `transformers`."""
+"""Llama, Qwen2, Qwen3, GPT-NeoX and nanoGPT, against `transformers`."""
 
 import json
 import os
@@ -30,6 +30,8 @@ MODELS = {
     ),
     "llama 3": ("llama", {"rope_scaling": LLAMA3 | {"original_max_position_embeddings": 16}}),
     "qwen2": ("qwen2", {"num_key_value_heads": 1}),
+    "qwen3": ("qwen3", {"num_key_value_heads": 2, "head_dim": 12, "rms_norm_eps": 0.1}),
+    "qwen3, biased": ("qwen3", {"num_key_value_heads": 4, "head_dim": 4, "attention_bias": True}),
     "neox": ("gpt_neox", {"rotary_pct": 0.5, "rotary_emb_base": 70, "layer_norm_eps": 0.1}),
     "neox, serial": ("gpt_neox", {"use_parallel_residual": False, "attention_bias": False}),
 }
@@ -53,12 +55,14 @@ def saved(name, tokenizer_from, dtype=torch.float32, shard="1GB", **changes):
 def check_matches(folder, tolerance=1e-4):
     import transformers
 
-    trace = core.load(folder).trace(TEXT)
+    lm = core.load(folder)
+    trace = lm.trace(TEXT)
     theirs = transformers.AutoModelForCausalLM.from_pretrained(
         folder, attn_implementation="eager", dtype=torch.float32
     )
     with torch.no_grad():
         output = theirs(torch.tensor([trace.ids]), output_attentions=True)
+    assert lm.config.parameters == theirs.num_parameters()
     torch.testing.assert_close(trace.probs, output.logits[0].softmax(-1), atol=tolerance, rtol=0)
     torch.testing.assert_close(
         trace.attention, torch.cat(output.attentions), atol=tolerance, rtol=0
@@ -128,7 +132,14 @@ def test_what_is_not_honoured_is_refused_by_name(field, value):
         core.load(".")
 
 
-@pytest.mark.parametrize("name", ["llama", "neox"])
+@pytest.mark.parametrize("kind", ["qwen3_moe", "mistral", "gemma"])
+def test_another_family_is_refused_by_name(kind):
+    Path("config.json").write_text(json.dumps({"model_type": kind, **SHAPE}))
+    with pytest.raises(TinySQLError, match=f"is a {kind} model; only .*Qwen3"):
+        core.load(".")
+
+
+@pytest.mark.parametrize("name", ["llama", "qwen3", "neox"])
 def test_every_view_is_true_of_it(name, gpt2_folder):
     controller = controller_on(saved(name, gpt2_folder), "the cat sat on the")
     subject = controller.update().subject

@@ -5,6 +5,7 @@ A field that changes the arithmetic is either honoured here or refused by name.
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -55,6 +56,8 @@ _LLAMA_NAMES = _LAYER_NAMES | {
     "model.": "",
     "embed_tokens.weight": "token_embedding",
     "norm.": "final_norm.",
+    "self_attn.q_norm.": "attention.q_norm.",
+    "self_attn.k_norm.": "attention.k_norm.",
     "self_attn.o_proj.": "attention.out.",
     "mlp.gate_proj.": "mlp_up.",
     "mlp.up_proj.": "mlp_linear.",
@@ -87,8 +90,8 @@ def read_architecture(path: Path, name: str) -> Architecture:
         fields = json.loads(path.read_bytes())
         if (kind := fields.get("model_type")) not in _FAMILIES:
             raise TinySQLError(
-                f"{name} is a {kind or 'nameless'} model; only GPT-2, Llama, Qwen2 and"
-                " GPT-NeoX models open"
+                f"{name} is a {kind or 'nameless'} model; only GPT-2, Llama, Qwen2, Qwen3"
+                " and GPT-NeoX models open"
             )
         for field, usual in ASSUMED.items():
             if fields.get(field, usual) not in (usual, None):
@@ -141,6 +144,13 @@ def _llama(fields: Fields) -> ModelConfig:
     if config.rotary_share != 1:
         raise _Unsupported("partial_rotary_factor")
     return config
+
+
+def _qwen3(fields: Fields) -> ModelConfig:
+    """Its heads have a size of their own, whatever its width."""
+    config = _llama({"head_dim": 128} | fields)
+    biases = ("qkv", "out") if fields.get("attention_bias") else ()
+    return replace(config, qk_norm=True, biases=biases)
 
 
 def _neox(fields: Fields) -> ModelConfig:
@@ -222,5 +232,6 @@ _FAMILIES = {
     "gpt2": (_gpt2, _gpt2_weights),
     "llama": (_llama, _llama_weights),
     "qwen2": (_llama, _llama_weights),
+    "qwen3": (_qwen3, _llama_weights),
     "gpt_neox": (_neox, _neox_weights),
 }

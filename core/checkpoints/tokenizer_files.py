@@ -123,7 +123,9 @@ def _family(stored: Any, settings: Mapping[str, Any], config: Mapping[str, Any])
 
     kind = config.get("model_type", "")
     family = settings.get("tokenizer_class") or config.get("tokenizer_class")
-    family = (family or {"gpt2": GPT2, "gpt_neox": NEOX}.get(kind, "")).removesuffix("Fast")
+    family = (
+        family or {"gpt2": GPT2, "gpt_neox": NEOX, "qwen3": QWEN2}.get(kind, "")
+    ).removesuffix("Fast")
     if kind == "qwen2":  # whatever it says, since many name the wrong class
         family = QWEN2
     if not isinstance(stored.model, BPE):

@@ -69,6 +69,7 @@ class ModelConfig:
     rotary_stretch: tuple[float, ...] = ()  # see `variants.frequencies`
     norm_eps: float = 1e-5
     biases: tuple[str, ...] = ("qkv", "out", "mlp", "norm")
+    qk_norm: bool = False  # each head's queries and keys pass through an RMSNorm
 
     def __post_init__(self) -> None:
         for name in ("rotary_stretch", "biases"):  # JSON has only lists
@@ -134,6 +135,8 @@ class ModelConfig:
             norm += width
         block = norm + linear(width, (self.heads + 2 * self.key_heads) * self.head_size, "qkv")
         block += linear(self.heads * self.head_size, width, "out")
+        if self.qk_norm:
+            block += 2 * self.head_size
         if self.mlp != "none":
             block += norm + linear(width, self.hidden, "mlp") + linear(self.hidden, width, "mlp")
         if self.mlp == "gated":

@@ -16,7 +16,7 @@ from core.model.config import ModelConfig
 from core.model.copy_head import CopyHead
 from core.model.layers import ACTIVATIONS, Linear, attention_weights, fused_attention
 from core.model.sites import UNTOUCHED, Sites
-from core.model.variants import norm_for, repeat_kv, rotated
+from core.model.variants import head_norm, norm_for, repeat_kv, rotated
 
 
 class Layout(NamedTuple):
@@ -131,12 +131,16 @@ class Attention(nn.Module):
         self.counts = [config.heads, config.key_heads, config.key_heads]  # of q, k and v
         self.qkv = Linear(config.width, sum(self.counts) * config.head_size, "qkv" in config.biases)
         self.out = Linear(config.heads * config.head_size, config.width, "out" in config.biases)
+        if config.qk_norm:  # variant
+            self.q_norm, self.k_norm = head_norm(config), head_norm(config)
 
     def forward(self, x: Tensor, layout: Layout, site: Sites) -> Tensor:
         config, dropout = self.config, self.config.dropout if self.training else 0.0
         qkv = self.qkv(x).to(x.dtype).unflatten(-1, (-1, config.head_size))
         q, k, v = (part.transpose(1, 2) for part in qkv.split(self.counts, 2))
         k, v = repeat_kv(k, config), repeat_kv(v, config)  # variant
+        if config.qk_norm:  # variant
+            q, k = self.q_norm(site("raw_q", q)), self.k_norm(site("raw_k", k))
         if config.positions == "rotary":  # variant
             q = rotated(site("plain_q", q), layout.positions, config)
             k = rotated(site("plain_k", k), layout.positions, config)

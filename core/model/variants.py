@@ -1,6 +1,7 @@
 """What newer models put in place of the plain GPT's pieces, and what it is to go without one."""
 
 import math
+from dataclasses import replace
 from functools import lru_cache
 
 import torch
@@ -35,6 +36,11 @@ class NoNorm(Norm):
 
 def norm_for(config: ModelConfig) -> Norm:
     return {"layer": LayerNorm, "rms": RMSNorm, "none": NoNorm}[config.norm](config)
+
+
+def head_norm(config: ModelConfig) -> Norm:
+    """For queries or for keys, so that no score can grow huge. A layer's heads share its gains."""
+    return RMSNorm(replace(config, norm="rms", width=config.head_size, head_width=config.head_size))
 
 
 def rotated(x: Tensor, positions: Tensor, config: ModelConfig) -> Tensor:

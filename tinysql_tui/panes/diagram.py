@@ -14,6 +14,7 @@ WIDTH = 22
 _ROWS = (
     "id embed",
     "q k v",
+    "norm-q norm-k",
     "turn-q turn-k",
     "scores mask",
     "softmax values",

@@ -23,6 +23,7 @@ _WHERE: dict[str, tuple[Callable[..., Any], tuple[str, ...]]] = {
     "position": (Transformer.forward, ('"embed.position"',)),
     "attn-norm": (Block.forward, ("self.attention_norm(",)),
     **dict.fromkeys("qkv", _QKV),
+    **dict.fromkeys(("norm-q", "norm-k"), (Attention.forward, ("self.q_norm(",))),
     **dict.fromkeys(("turn-q", "turn-k"), (rotated, ("torch.cat",))),
     "mlp-linear": (Block.mlp, ('"linear"',)),
     "gated-neurons": (Block.mlp, ("neurons = ",)),

@@ -36,6 +36,8 @@ _KINDS = {
     "q": ("q", "attn.q", "A query is what a token is looking for."),
     "k": ("k", "attn.k", "A key is what a token can be found by."),
     "v": ("v", "attn.v", "A value is what a token has to tell."),
+    "norm-q": ("norm q", "attn.q", "Keeps a query's size from swamping the scores."),
+    "norm-k": ("norm k", "attn.k", "Keys are rescaled too, with gains of their own."),
     "turn-q": ("turn q", "attn.q", "Lets a score depend on how far apart two tokens are."),
     "turn-k": ("turn k", "attn.k", "Keys are turned just as queries are."),
     "scores": ("scores", "attn.scores", "The higher a token scores, the more it is looked at."),
@@ -81,6 +83,7 @@ def _changes(config: ModelConfig) -> dict[str, dict[str, Any] | None]:
     changes: dict[str, dict[str, Any] | None] = {}
     lacking = {
         "position": config.positions != "learned",
+        "norm-q norm-k": not config.qk_norm,
         "turn-q turn-k": config.positions != "rotary",
         "attn-norm mlp-norm final-norm": config.norm == "none",
         "mlp-norm mlp-up neurons mlp-down mlp-add": config.mlp == "none",
@@ -92,6 +95,9 @@ def _changes(config: ModelConfig) -> dict[str, dict[str, Any] | None]:
         changes["embed"] = {"output": "L0.in"}
     if config.positions == "rotary":
         changes |= {kind: {"output": f"attn.plain_{kind}"} for kind in "qk"}
+        changes |= {f"norm-{kind}": changes[kind] for kind in "qk"}
+    if config.qk_norm:
+        changes |= {kind: {"output": f"attn.raw_{kind}"} for kind in "qk"}
     if config.mlp == "gated":
         changes["neurons"] = {"purpose": "Each match is a gate on the neuron's second measure."}
     if config.parallel:

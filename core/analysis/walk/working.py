@@ -198,6 +198,11 @@ class Walk:
                     x.values, qkv.matrix, qkv.bias, own * config.head_size + i, "channel"
                 ),
             )
+        if stage.kind in ("norm-q", "norm-k"):
+            attention, letter = model.block(stage.layer or 0).attention, stage.kind[-1]
+            norm = attention.q_norm if letter == "q" else attention.k_norm
+            output = vector("normed", stage.output.removeprefix("attn."))
+            return _norm(vector(names[letter], f"raw_{letter}"), norm, output)
         if stage.kind.startswith("turn"):
             x = vector(names[stage.kind[-1]], f"plain_{stage.kind[-1]}")
             angles = self.at * frequencies(config)

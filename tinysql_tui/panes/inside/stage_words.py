@@ -29,6 +29,10 @@ SENTENCES = {
     "k": "Every token gets a key of {count} numbers, as {here} does here. Its query is about to be"
     " matched against {seen} of them.",
     "v": "{here} gets a value too: the {count} numbers it hands to any token that looks at it.",
+    "norm-q": "The query of {here} has a typical size of {size_in:.2g}. It is rescaled to"
+    " {size:.2g}, so its direction counts and its length does not.",
+    "norm-k": "The key of {here} has a typical size of {size_in:.2g}. Like every token's, it is"
+    " rescaled: here, to {size:.2g}.",
     "turn": "{here} is at position {at}, so each pair of these numbers is turned, like a clock's"
     " hand, by {at} ticks.",
     "scores": "The query of {here} (what it looks for) best matches the key of {top} (what that"
