@@ -10,7 +10,6 @@ import torch
 
 import core
 from core.errors import TinySQLError
-from tests.helpers import controller_on, screen_of, showing
 
 TEXT = "the café cat, 日本 and Zebras"
 
@@ -110,20 +109,6 @@ def test_weights_from_before_torch_used_zip_open_and_run_no_code(gpt2_folder, fo
     with pytest.raises(TinySQLError, match="could run its code"):
         core.load(path)
     assert not Path("ran").exists()
-
-
-def test_an_adapter_that_is_not_applied_is_named_wherever_the_model_is_shown(folder, cli):
-    assert core.load(folder).notes == ()
-    (folder / "adapter_config.json").write_text('{"peft_type": "LORA"}')
-    words = "(adapter_config.json) is not applied"
-    cli("generate", "--checkpoint", folder, "--tokens", 1)
-    assert words in cli.err
-    controller = controller_on(folder, "the cat")
-    assert screen_of(showing(controller, "lens")).count(words) == 1
-    assert screen_of(showing(controller, "about")).count(words) == 2
-    (folder / "config.json").unlink()
-    with pytest.raises(TinySQLError, match="is an adapter"):
-        core.load(folder)
 
 
 def test_generation_ends_at_the_end_of_text(gpt2_folder):

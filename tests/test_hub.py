@@ -127,12 +127,32 @@ def test_what_a_partial_download_lacks_is_fetched_when_it_can_be(
         assert lm.task.tokenizer.chat and lm.task.tokenizer.ends == (8, 9) and not lm.notes
 
 
-def test_an_adapter_is_named_with_its_base_or_without(hub):
-    hub.commits[FIRST]["adapter_config.json"] = b"{}"
-    hub.commits[SECOND], hub.branches["lora"] = {"adapter_config.json": b"{}"}, SECOND
-    assert "adapter" in core.load(NAME).notes[0]
-    with pytest.raises(core.TinySQLError, match="is an adapter"):
-        core.load(f"{NAME}@lora")
+@pytest.mark.parametrize("mirror", [None, 403])
+@pytest.mark.parametrize("beside", [False, True])
+def test_an_adapter_opens_on_its_base_and_again_offline(hub, beside, mirror, monkeypatch):
+    a, b = torch.randn(2, 32), torch.randn(96, 2)
+    module = "base_model.model.transformer.h.1.attn.c_attn"
+    tensors = {f"{module}.lora_A.weight": a, f"{module}.lora_B.weight": b}
+    config = {"peft_type": "LORA", "r": 2, "lora_alpha": 6}
+    config |= {"base_model_name_or_path": REPOSITORY, "revision": FIRST}
+    files = {"adapter_config.json": json.dumps(config).encode()}
+    files["adapter_model.safetensors"] = safetensors.torch.save(tensors)
+    hub.commits[SECOND] = hub.commits[FIRST] | files if beside else files
+    hub.branches["main"], hub.bare_refusal = SECOND, mirror
+    for offline in (False, True):
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
+        lm = core.load(NAME)
+        qkv = lm.model.block(1).attention.qkv
+        torch.testing.assert_close(qkv.matrix, qkv.weight + 3 * b @ a)
+        assert lm.base.name == f"{NAME}@{SECOND if beside else FIRST}"
+
+
+def test_an_exported_adapter_names_its_bases_commit(hub, verse, cli):
+    core.train("run", start=NAME, lora=2, data=verse.data, steps=1, batch=2, threads=1)
+    hub.branches["main"] = SECOND
+    cli("export", "--checkpoint", "run", "--adapter", "out")
+    config = json.loads(Path("out/adapter_config.json").read_text())
+    assert (config["base_model_name_or_path"], config["revision"]) == (REPOSITORY, FIRST)
 
 
 def test_progress_never_runs_backwards_between_two_bars():

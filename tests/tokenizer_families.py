@@ -129,6 +129,10 @@ FAMILIES = {
         "qwen2",
         lambda: whole(byte_level(CHATML, _split(""), nfc=True), eos_token=IM_END) | STOPS,
     ),
+    "qwen3, with no class named": (
+        "qwen3",
+        lambda: older(byte_level(CHATML), True) | NAMES | STOPS,
+    ),
     "qwen2, older": (
         "qwen2",
         lambda: older(byte_level(CHATML), True, tokenizer_class="Qwen2Tokenizer") | NAMES | STOPS,

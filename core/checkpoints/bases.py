@@ -5,6 +5,7 @@ import zlib
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from core.checkpoints import hub
 from core.checkpoints.header import HUB_PREFIX
@@ -15,15 +16,26 @@ from core.progress import Progress
 from core.tasks.source import relocated
 
 
-def read_open_model(name: str, progress: Progress | None = None) -> LanguageModel:
-    """`hf:NAME`, or a folder in that layout."""
+class Place(NamedTuple):
+    folder: Path
+    name: str  # by which it can be had again: hf:NAME@COMMIT, or the folder
+    notes: tuple[str, ...] = ()
+
+
+def locate(name: str, progress: Progress | None = None) -> Place:
+    """`hf:NAME`, which is fetched if need be, or a folder in that layout."""
     if not name.startswith(HUB_PREFIX):
         folder = Path(os.path.realpath(os.path.expanduser(name)))  # noqa: PTH111
-        return replace(read_hugging_face(folder), origin=str(folder))
+        return Place(folder, str(folder))
     folder, notes = hub.download(name.removeprefix(HUB_PREFIX), progress)
-    lm = read_hugging_face(folder)
-    commit = f"{name.partition('@')[0]}@{folder.name}"
-    return replace(lm, notes=(*lm.notes, *notes), origin=commit)
+    return Place(folder, f"{name.partition('@')[0]}@{folder.name}", notes)
+
+
+def read_base(place: Place) -> LanguageModel:
+    """The whole model that is there, without any adapter that lies beside it."""
+    if not (place.folder / CONFIG).is_file():
+        raise TinySQLError(f"{place.name} is not a whole model: it has no {CONFIG}")
+    return replace(read_hugging_face(place.folder), notes=place.notes, origin=place.name)
 
 
 def base_of(lm: LanguageModel) -> Base | None:
@@ -57,5 +69,5 @@ def open_base(base: Base, adapter: Path) -> LanguageModel:
 @lru_cache(maxsize=1)
 def _checked(name: str, stamp: object) -> tuple[LanguageModel, str | None]:
     """A run's snapshots all share it."""
-    base = base_of(lm := read_open_model(name))
+    base = base_of(lm := read_base(locate(name)))
     return lm, base and base.checksum

@@ -11,15 +11,8 @@ import filelock
 
 from core.checkpoints import tokenizer_files
 from core.checkpoints.architectures import read_architecture
-from core.checkpoints.hugging_face import (
-    ADAPTER,
-    CONFIG,
-    INDEX,
-    WEIGHTS,
-    check_memory,
-    only_an_adapter,
-    shards,
-)
+from core.checkpoints.hugging_face import CONFIG, INDEX, WEIGHTS, check_memory, shards
+from core.checkpoints.peft_config import ADAPTER, ADAPTER_WEIGHTS, read_lora_config
 from core.checkpoints.subwords import GENERATION
 from core.errors import TinySQLError
 from core.progress import Progress, part
@@ -96,12 +89,38 @@ def download(address: str, progress: Progress | None, weights: bool = True) -> D
             raise TinySQLError(f"{name} was not found, or lacks {what}")
         return found
 
+    def find_config() -> Path:
+        """The model's or, in a repository that holds only an adapter, the adapter's."""
+        at = revision or None
+        for file in (CONFIG, ADAPTER):  # which is also the order in which they are fetched
+            if isinstance(cached := hub.try_to_load_from_cache(repository, file, revision=at), str):
+                return Path(cached)
+        try:
+            return need(fetch(CONFIG, at) or fetch_optional(ADAPTER, at), CONFIG)
+        except errors.HfHubHTTPError as error:
+            if _means_absent(error) and (found := fetch_optional(ADAPTER, at)):
+                return found
+            raise
+
+    def fetch_adapter(folder: Path) -> None:
+        """If it has one. Its weights come last, so that with them all of it is here."""
+        if not (folder / ADAPTER).is_file():
+            return
+        read_lora_config(folder / ADAPTER, name)  # another kind is refused before its weights
+        if not weights or any((folder / file).is_file() for file in ADAPTER_WEIGHTS):
+            return
+        for file in (tokenizer_files.TOKENIZER, *OPTIONAL):
+            fetch_optional(file, folder.name)
+        found = (fetch_optional(file, folder.name) for file in ADAPTER_WEIGHTS)
+        need(next(filter(None, found), None), ADAPTER_WEIGHTS[0])
+
     logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)  # or it writes over the screen
     try:
-        config = fetch(CONFIG, revision or None)
-        if not config and fetch_optional(ADAPTER, revision or None):
-            raise only_an_adapter(name)
-        folder = need(config, CONFIG).parent
+        config = find_config()
+        folder = config.parent
+        if config.name == ADAPTER:
+            fetch_adapter(folder)
+            return Download(folder)
         commit = folder.name  # every other file must be of the same one
         check_memory(read_architecture(folder / CONFIG, name).config, name)  # before any weights
         if not fetch(tokenizer_files.TOKENIZER, commit):
@@ -112,9 +131,12 @@ def download(address: str, progress: Progress | None, weights: bool = True) -> D
         if not weights:
             return Download(folder)
         if _is_whole(folder):
-            return Download(folder, top_up(commit))
+            notes = top_up(commit)
+            fetch_adapter(folder)
+            return Download(folder, notes)
         for file in OPTIONAL:
             fetch_optional(file, commit)
+        fetch_adapter(folder)
         _sweep(folder.parents[1])
         found = (
             fetch(file, commit, None if file.endswith(INDEX) else progress) for file in WEIGHTS

@@ -19,7 +19,6 @@ from core.tasks.sql.checks import EXAMPLE
 from core.tasks.task import Task
 
 CONFIG, INDEX = "config.json", ".index.json"
-ADAPTER = "adapter_config.json"
 # Where the weights may be, in order of preference. An index names the files that they are cut into.
 WEIGHTS = [name + end for name in ("model.safetensors", "pytorch_model.bin") for end in ("", INDEX)]
 BYTES_TO_LOAD = 6  # for each weight: four as a float32, and two in the file that it is read from
@@ -42,24 +41,13 @@ def read_hugging_face(folder: Path) -> LanguageModel:
     files = [folder / name for name in shards(first)]
     check_fits(first, config, bytes_a_weight=2, files=files)
     try:
-        weights = convert({name: w for file in files for name, w in _read(file).items()}, config)
+        weights = convert(
+            {name: w for file in files for name, w in read_weights(file).items()}, config
+        )
     except (KeyError, RuntimeError):
         raise damaged(first, "a tensor is missing or misshapen") from None
-    notes = []
-    if (folder / ADAPTER).is_file():
-        notes.append(
-            f"The adapter ({ADAPTER}) is not applied, so this is the base model alone."
-            " Merge the two with peft's merge_and_unload to see the tuned one."
-        )
     model = assemble(first, tied_as_stored(config, weights), weights, task)
-    return LanguageModel(model, task, notes=tuple(notes))
-
-
-def only_an_adapter(name: str) -> TinySQLError:
-    return TinySQLError(
-        f"{name} is an adapter, such as a LoRA, and not a whole model."
-        " Merge it into its base with peft's merge_and_unload, and open what that saves."
-    )
+    return LanguageModel(model, task)
 
 
 def shards(path: Path) -> list[str]:
@@ -94,7 +82,7 @@ def machine_memory() -> float:
     return min(sizes, default=16e9)
 
 
-def _read(path: Path) -> Weights:
+def read_weights(path: Path) -> Weights:
     if path.suffix != ".safetensors":
         return read_torch_file(path)
     try:

@@ -3,9 +3,11 @@
 from pathlib import Path
 
 from core.checkpoints import nanogpt, tater_tot
-from core.checkpoints.bases import read_open_model
+from core.checkpoints.bases import locate, read_base
 from core.checkpoints.header import HUB_PREFIX
-from core.checkpoints.hugging_face import ADAPTER, CONFIG, only_an_adapter
+from core.checkpoints.hugging_face import CONFIG
+from core.checkpoints.peft_config import ADAPTER
+from core.checkpoints.peft_folders import read_adapter
 from core.checkpoints.pickles import TORCH_MAGIC, read_torch_file
 from core.checkpoints.snapshot import read_snapshot
 from core.checkpoints.tiny_sql_gpt import read_tiny_sql_gpt
@@ -17,12 +19,13 @@ MAX_FILE_BYTES = 8_000_000_000
 
 
 def load_model(name: str, path: Path, progress: Progress | None) -> LanguageModel:
-    if name.startswith(HUB_PREFIX) or (path / CONFIG).is_file():
-        return read_open_model(name, progress)
+    if name.startswith(HUB_PREFIX) or (path / CONFIG).is_file() or (path / ADAPTER).is_file():
+        place = locate(name, progress)
+        if (place.folder / ADAPTER).is_file():
+            return read_adapter(place, name, progress)
+        return read_base(place)
     if (path / nanogpt.CHECKPOINT).is_file():
         return _load_file(path / nanogpt.CHECKPOINT)
-    if (path / ADAPTER).is_file():
-        raise only_an_adapter(name)
     if path.is_dir():
         raise TinySQLError(f"{name} holds neither a run (run.json) nor a model (config.json)")
     if not path.is_file():

@@ -101,7 +101,8 @@ class _Gradients(Sites):
     def __init__(self) -> None:
         # Asking for the attention weights would change which kernel runs, and so the last digits.
         kept = "embed.token", "*.in", "*.mid", "*.out", "*.norm", "*.[qkv]", "*.heads", "*.pre"
-        super().__init__([*kept, "*.neurons", "*.linear", "*.plain_?", "copy.*", "logits"])
+        variants = "*.linear", "*.raw_?", "*.plain_?", "copy.*"
+        super().__init__([*kept, "*.neurons", *variants, "logits"])
         self.norms: dict[str, float] = {}
 
     def found(self, name: str, value: Tensor) -> None:

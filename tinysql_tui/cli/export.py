@@ -51,8 +51,17 @@ def export(
         bool, Option("--bare", help="For a slide: no tabs, borders or key hints.")
     ] = False,
     no_braille: options.NoBraille = False,
+    adapter: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Write a LoRA run's adapter for PEFT, in place of a view."),
+    ] = None,
 ) -> None:
-    """Save one of the app's views as SVG, and its numbers as JSON."""
+    """Save one of the app's views as SVG, and its numbers as JSON. Or save a LoRA adapter."""
+    if adapter:
+        if out or off:
+            raise TinySQLError(f"--{'out' if out else 'off'} is for a view, and not for --adapter")
+        _export_adapter(options.checkpoint_or_newest(checkpoint), step, adapter)
+        return
     from tinysql_tui.drawing.canvas import Canvas
     from tinysql_tui.drawing.palette import DARK, LIGHT, plainer
     from tinysql_tui.inference.jobs import Jobs
@@ -108,6 +117,17 @@ def export(
         warn("No prompt one word away has another answer, so this one is only the nearest.")
     canvas = Canvas(width, height, plainer(LIGHT if light else DARK, not no_braille, not bare))
     for path in save(controller.update(), canvas, out, wanted["view"]):
+        say(str(path))
+
+
+def _export_adapter(checkpoint: str, step: int | None, folder: Path) -> None:
+    if not (run := RunFolder.named(checkpoint)).exists:
+        raise TinySQLError(f"{checkpoint} is not a run, and --adapter needs a LoRA run")
+
+    from core.checkpoints.peft_folders import write_adapter
+    from core.runs.loading import load
+
+    for path in write_adapter(folder.expanduser(), load(run.path, step), run.path):
         say(str(path))
 
 
