@@ -7,7 +7,7 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
-from benchmarks import app, generation, open_models, scale, training
+from benchmarks import app, fine_tuning, generation, open_models, scale, training
 
 BENCHMARKS = {
     "train": training.sql,
@@ -28,6 +28,9 @@ BENCHMARKS = {
     "sweeps": open_models.sweeps,
     "why": open_models.why,
     "next-token": open_models.next_token,
+    "fine-tune": fine_tuning.fine_tune,
+    "lora": fine_tuning.lora,
+    "lora-keys": fine_tuning.lora_keys,
 }
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
