@@ -79,7 +79,7 @@ def lora_keys(rounds: int = 8) -> None:
         Terminal([COMMAND, "--new", *LORA, "--steps", 1000], LARGE) as terminal,
     ):
         until(empty, "ready", time.perf_counter())
-        terminal.until("surprise at", 300)
+        terminal.until("head L0 H0", 300)
         while '"kind": "step"' not in next(Path().glob("checkpoints/*/metrics.jsonl")).read_text():
             pause(terminal, 1)
         for _ in range(rounds):
