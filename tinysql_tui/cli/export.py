@@ -96,6 +96,7 @@ def export(
     controller = Controller(subject, Jobs(background=False))
     if controller.run.is_run and not controller.run.snapshots:
         raise TinySQLError(f"{checkpoint} has no snapshot yet")
+    controller.subject = subject = subject.but(pinned=subject.pinned or controller.run.first_model)
     controller.poll()
     lm = controller.update().lm
     wanted.setdefault("prompt", lm.task.examples[wanted.pop("example") % len(lm.task.examples)])

@@ -46,6 +46,7 @@ class Prediction:
     kinds: dict[str, NDArray[np.int64]]  # the vocabulary's ids, by kind
     pinned: LanguageModel | None
     pin_problem: str | None
+    pinned_reading: Reading | None  # if its heads and tokens are those of `lm`
 
     @property
     def at(self) -> int:
@@ -96,12 +97,15 @@ def predict(
     window, at = request.tokens[start : start + context], request.cursor - start
     lm = _altered(intact, request.knockouts)
     reading = read_on(lm, window)
-    others, pinned, problem = {}, None, None
+    others, pinned, problem, theirs = {}, None, None, None
     if request.knockouts:
         others["before"] = read_on(intact, window).logits[at]
     if isinstance(other, TinySQLError):
         problem = str(other)
-    elif pinned := other:
+    elif (pinned := other) and _shape(pinned) == _shape(lm):
+        theirs = read_on(pinned, window)
+        others["pinned"] = theirs.logits[at]
+    elif pinned:
         try:
             others["pinned"] = _in_our_vocabulary(pinned, lm, window[: at + 1])
         except TinySQLError as error:
@@ -110,7 +114,13 @@ def predict(
     drawn = {
         name: distribution(logits, request.sampling).tolist() for name, logits in others.items()
     }
-    return Prediction(request, lm, start, reading, chosen, drawn, _kinds(lm.task), pinned, problem)
+    kinds = _kinds(lm.task)
+    return Prediction(request, lm, start, reading, chosen, drawn, kinds, pinned, problem, theirs)
+
+
+def _shape(lm: LanguageModel) -> tuple[object, ...]:
+    config = lm.config
+    return config.layers, config.heads, config.context, config.copy_head, lm.vocabulary
 
 
 def use_threads_for(lm: LanguageModel) -> None:

@@ -21,7 +21,9 @@ def draw_banners(canvas: Canvas, state: ViewState) -> int:
     for note in state.lm.notes if state.ready else ():
         y = canvas.paragraph(y, note, palette.warning)
     if not (changes := " · ".join(_alterations(state))):
-        return y
+        return _draw_first_model(canvas, state, y) if state.first_is_pinned else y
+    if state.first_is_pinned:
+        changes += " · first model pinned"
     canvas.put(0, y, LABEL, (palette.bad if state.subject.knockouts else palette.warning).marked)
     beside = canvas.part(len(LABEL) + 1, 0)
     if palette.key_hints:
@@ -29,13 +31,25 @@ def draw_banners(canvas: Canvas, state: ViewState) -> int:
     return beside.paragraph(y, changes)
 
 
+def _draw_first_model(canvas: Canvas, state: ViewState, y: int) -> int:
+    """It is pinned unasked, so it is no alteration."""
+    palette, text = canvas.palette, f" is the first model: {state.run.first_name}"
+    if state.ready and state.prediction.pin_problem:
+        text += f": {state.prediction.pin_problem}"
+    end = canvas.line(y, (" BEFORE ", palette.other.marked), text)
+    if palette.key_hints:
+        canvas.right(y, ("b unpins it", palette.dim), after=end + 2)
+    return y + 1
+
+
 def _alterations(state: ViewState) -> Iterator[str]:
     subject, sampling = state.subject, state.subject.sampling
     if subject.knockouts and state.ready:
         yield _parts_off(state)
     if (step := subject.model.step) is not None:
-        yield f"the model at step {step:,}" if step else "the untrained model, at step 0"
-    if subject.pinned and state.pinned:
+        at_first = "the first model" if state.run.first_model else "the untrained model"
+        yield f"the model at step {step:,}" if step else f"{at_first}, at step 0"
+    if subject.pinned and state.pinned and not state.first_is_pinned:
         text = f"pinned beside it: {state.pinned.name}"
         if subject.pinned.step is not None:
             text += f" at step {subject.pinned.step:,}"

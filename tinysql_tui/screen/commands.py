@@ -164,6 +164,7 @@ QUESTIONS = [
     _asks("What happens if I switch a part off?", "sweep"),
     _asks("When did it learn this?", "timeline"),
     Command("share", "", "How do I share this screen? Save it as a lesson", _share),
+    Command("fine-tune", "", "Can it learn something new? Train this model further", "fine_tune"),
 ]
 GROUPS: dict[str, list[Command]] = {
     "Questions": QUESTIONS,

@@ -17,7 +17,8 @@ def draw_header(canvas: Canvas, state: ViewState) -> None:
         x = canvas.put(x, 0, f" · {parameters:,} parameters", palette.dim)
     if record:
         x = canvas.put(x, 0, f" · step {run.history.step:,}/{record.steps:,} ")
-        x = canvas.put(x, 0, "(untrained) " * (run.history.step == 0), palette.dim)
+        if run.history.step == 0 and not run.first_model:
+            x = canvas.put(x, 0, "(untrained) ", palette.dim)
         left = run.seconds_left if run.status.state == "running" else None
         remaining = "" if left is None else f" {duration(left)} left"
         if (width := min(40, canvas.width - x - 12)) > 2 and run.status.state != "finished":

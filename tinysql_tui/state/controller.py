@@ -71,10 +71,14 @@ class Controller:
         """The prompt on screen is kept, if the new model has the same vocabulary."""
         last, self._predictor.last = self._predictor.last, None
         carried = {last.lm.vocabulary: self.subject.tokens} if last else {}
+        pinned = self.subject.pinned
+        if pinned and pinned == self.run.first_model:  # it belongs to the run that is being left
+            pinned = None
         self.subject = self.subject.on_model(checkpoint)
         self.playing = self.guide = None
         self._actions.clear()
         self.run.poll()
+        self.subject = self.subject.but(pinned=self.run.first_model or pinned)
         self._focus_what_there_is()
         self.act(partial(actions.opening_prompt, carried=carried))
         if prompt is not None:
@@ -118,7 +122,8 @@ class Controller:
         """The newest weights, the first example, and nothing altered."""
         if self.guide:
             self.guide.leave()
-        self.go_back_to(Subject(ModelRef(self.subject.model.checkpoint), seed=self.subject.seed))
+        model = ModelRef(self.subject.model.checkpoint)
+        self.go_back_to(Subject(model, seed=self.subject.seed, pinned=self.run.first_model))
 
     def go_back_to(self, subject: Subject) -> None:
         self._actions.clear()

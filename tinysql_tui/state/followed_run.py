@@ -1,5 +1,6 @@
 """Following a run folder, whoever is training it."""
 
+import re
 import time
 from collections.abc import Hashable
 from pathlib import Path
@@ -10,6 +11,7 @@ from core.errors import TinySQLError
 from core.runs.folder import Control, Record, RunFolder, Status
 from core.runs.metrics import History, MetricsReader
 from core.runs.settings import Settings
+from tinysql_tui.inference.request import ModelRef
 
 
 class OwnTrainer(Protocol):
@@ -61,6 +63,25 @@ class FollowedRun:
     @property
     def is_run(self) -> bool:
         return bool(self.record or self.trainer)
+
+    @property
+    def settings(self) -> Settings | None:
+        return self.record.settings if self.record else self.starting
+
+    @property
+    def first_model(self) -> ModelRef | None:
+        """Of a run that trains a model further: its own step 0 predicts as that model does."""
+        return ModelRef(self.checkpoint, 0) if self.settings and self.settings.start else None
+
+    @property
+    def first_name(self) -> str:
+        start = (self.settings and self.settings.start) or ""
+        if start.startswith(HUB_PREFIX):
+            return start
+        path = Path(start)
+        if path.parent.name == "snapshots" and (step := re.fullmatch(r"step-(\d+)", path.stem)):
+            return f"{path.parents[1].name} at step {int(step[1]):,}"
+        return path.name
 
     @property
     def seconds_left(self) -> float | None:

@@ -183,6 +183,26 @@ class ViewState:
         rows = self.prediction.reading.attention[at][layer]
         return (rows.mean(0) if index is None else rows[index]).tolist()
 
+    @property
+    def first_is_pinned(self) -> bool:
+        """Whether the pinned model is the one that this run started from."""
+        return bool(self.subject.pinned) and self.subject.pinned == self.run.first_model
+
+    @property
+    def pin_label(self) -> str:
+        """With a part switched off, "before" is taken: it means with that part on."""
+        if not self.first_is_pinned:
+            return "pinned"
+        return "first model" if self.subject.knockouts else "before"
+
+    def pinned_attention(self, at: int) -> list[float] | None:
+        """As `attention`, in the pinned model, if that has the same heads and tokens."""
+        if not (reading := self.prediction.pinned_reading):
+            return None
+        layer, index = self.head
+        rows = reading.attention[at][layer]
+        return (rows.mean(0) if index is None else rows[index]).tolist()
+
     @cached_property
     def weights(self) -> list[float]:
         """What the cursor's token attends to."""

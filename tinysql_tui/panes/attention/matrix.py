@@ -25,7 +25,10 @@ class Matrix(AttentionView):
         count, canvas = len(labels), canvas.above(remarks(state), palette.warning)
         left = min(WIDEST_LABEL, max(8, *map(width_of, labels))) + 2
         top, focus = 1, cursor if state.subject.key is None else key
-        rows = window(count, canvas.height - top - 1, cursor)
+        room, paired = canvas.height - top - 1, list[int]()  # rows with the pinned model's beneath
+        if state.prediction.pinned_reading:
+            paired = list(range(count)) if 2 * count <= room else [cursor]
+        rows = window(count, room - len(paired), cursor)
         cells = _columns(labels, canvas.width - left, focus)
         columns = list(cells)
         starts = dict(zip(columns, accumulate([left, *cells.values()]), strict=False))
@@ -34,7 +37,8 @@ class Matrix(AttentionView):
         for at, cell in cells.items():
             ink = palette.warning.strong if at == key else palette.dim
             canvas.put(starts[at], 0, centred(fit(labels[at], cell - 1).rstrip(), cell - 1), ink)
-        for y, at in enumerate(rows, top):
+        y = top
+        for at in rows:
             canvas.put(
                 0,
                 y,
@@ -54,6 +58,13 @@ class Matrix(AttentionView):
             if at == cursor and key in cells:
                 text = f"[{weight(weights[key])}]".center(cells[key] + 1)
                 canvas.put(starts[key] - 1, y, text, palette.warning.marked)
+            y += 1
+            if at in paired and (theirs := state.pinned_attention(at)):
+                canvas.put(1, y, fit(state.pin_label, left - 2), palette.other)
+                for to in (to for to in cells if to <= at):
+                    text = weight(theirs[to]).center(cells[to] - 1)
+                    canvas.put(starts[to], y, text, palette.other)
+                y += 1
 
         legend = "Each row adds up to 1. ╱ is masked: no token may look ahead."
         if len(rows) < count or len(columns) < count:

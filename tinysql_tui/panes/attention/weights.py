@@ -21,10 +21,13 @@ class AttentionView(View):
         name = f"head {state.head_name}"
         if head is None or layer == state.lm.config.layers:
             name = "the copy head" if head is not None else f"the average head of layer {layer}"
+        beside = f"An even share would be {1 / len(state.weights):.2f}."
+        if theirs := state.pinned_attention(state.prediction.at):
+            whose = "first" if state.first_is_pinned else "pinned"
+            beside = f"In the {whose} model, {theirs[state.key]:.2f}."
         return (
             f"To guess what follows {state.here}, {name} gives {state.weights[state.key]:.2f} of"
-            f" its attention to {in_prose(state.labels[state.key])}. An even share would be"
-            f" {1 / len(state.weights):.2f}."
+            f" its attention to {in_prose(state.labels[state.key])}. {beside}"
         )
 
     def shades(self, state: ViewState, weights: Sequence[float]) -> Sequence[float]:

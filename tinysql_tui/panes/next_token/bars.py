@@ -36,6 +36,8 @@ class Bars(ChoiceView):
 
         left = 2 + min(canvas.width // 4, max(13, *(width_of(state.label(t)) for t in tokens))) + 1
         headings = ["picked", "model"] if reshaped else ["model"]
+        if state.pin_label == "before" and not reshaped:
+            headings = ["after"]
         headings += ["│truth"] * bool(choices.truth)
         flags = 11 if choices.truth or choices.held_out else 0
         right = max(left + 4, canvas.width - flags - 7 * len(headings))
@@ -71,7 +73,7 @@ class Bars(ChoiceView):
                 canvas.put(x + 1, y, FLAGS[standing], ink_of(palette, standing, drawn))
             for below, (name, probs) in enumerate(others.items(), y + 1):
                 ink = palette.other if name == "pinned" else palette.dim
-                canvas.put(4, below, name, ink)
+                canvas.put(4, below, state.pin_label if name == "pinned" else name, ink)
                 canvas.put(left, below, bar(self.scale(state)(probs[token]), right - left), ink)
                 canvas.put(right, below, probability(probs[token]).rjust(7), ink)
             canvas.on_click(0, y, canvas.width, each, partial(Subject.but, highlight=token))

@@ -38,12 +38,14 @@ class ChoiceView(View):
         prediction, token = state.prediction, state.highlight
         if prediction.finished:
             return _outcome(state)
-        if prediction.asking:
+        if prediction.asking and not state.lm.first:
             return "It was taught only answers, so these guesses mean nothing. g answers."
         choices, rank = prediction.choices, int(prediction.choices.ranks[token])
         place = f"its {ORDINALS[rank]} choice" if rank < 3 else f"its choice number {rank + 1:,}"
         p = probability(choices.probs[token]).strip()
         text = f"After {state.here}, {state.word(token)} is {place}, with probability {p}"
+        if prediction.asking:  # its first model may have learned something here
+            return f"{text}. Its new data teaches nothing until a question has ended."
         return text + _truth(state)
 
     def scale_note(self, state: ViewState) -> str:

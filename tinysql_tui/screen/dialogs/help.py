@@ -19,12 +19,12 @@ class HelpDialog(Dialog):
         Binding("question_mark,q", "cancel", priority=True),
         Binding("i", "command('lessons')", priority=True),
         *(
-            Binding(str(n), f"command({c.name!r})", priority=True)
+            Binding(str(n % 10), f"command({c.name!r})", priority=True)
             for n, c in enumerate(QUESTIONS, 1)
         ),
     ]
     heading = "Help"
-    keys = f"1-{len(QUESTIONS)} asks · ↓ for every key · i lessons · esc closes"
+    keys = "a number asks · ↓ for every key · i lessons · esc closes"
 
     def __init__(self, controller: Controller, run: Callable[[str], Awaitable[None]]) -> None:
         super().__init__(controller)
@@ -39,7 +39,7 @@ class HelpDialog(Dialog):
             for number, command in enumerate(commands, 1):
                 also = f"  Its key is {command.keys}" * bool(asking and command.keys)
                 table.add_row(
-                    Text(str(number) if asking else command.keys or ":"),
+                    Text(str(number % 10) if asking else command.keys or ":"),
                     Text.assemble(command.help, (also, "dim")),
                 )
             table.add_row()

@@ -13,7 +13,7 @@ from textual.widgets import Label, RadioButton, RadioSet
 
 from core.errors import TinySQLError
 from core.model.config import CHOICES, SIZES
-from core.runs.folder import Control
+from core.runs.folder import Control, check_checkpoint
 from core.runs.settings import RECIPES, Settings
 from core.tasks.source import PAIRS_READER, PAIRS_SUFFIXES, TASKS, Source
 from core.tasks.sources import kind_of
@@ -25,6 +25,7 @@ from tinysql_tui.state.controller import Controller
 Number = TypeVar("Number", int, float)
 SQL = "sql"
 PIECES = ("positions", "norm", "mlp")
+FURTHER_ONLY = ("LoRA rank", "replay")
 PACES = {"full speed": Control(), "slow motion": Control(pace=2.0), "paused": Control(paused=True)}
 
 
@@ -63,9 +64,14 @@ class NewRunDialog(Dialog):
     heading = "New run"
     keys = "↑↓ field · ←→ choose · enter starts · esc cancels"
 
-    def __init__(self, controller: Controller) -> None:
+    def __init__(self, controller: Controller, further: bool = False) -> None:
+        """With `further`, it starts from the model on screen."""
         super().__init__(controller)
         last = controller.run.record.settings if controller.run.record else Settings()
+        if further:
+            self.heading = "Train this model further"
+            source = Source(task="ask") if last.source == Source() else last.source
+            last = Settings(source, seed=last.seed, start=_on_screen(controller))
         self._source = last.source
         self._choices = {
             "task": Choice((SQL, *TASKS), last.source.task if last.source.task in TASKS else SQL),
@@ -82,26 +88,53 @@ class NewRunDialog(Dialog):
             "seed": Line(str(last.seed + bool(controller.run.record))),
             "data": Line(" + ".join(_data(last.source)), "text, .sql, a .toml grammar, or pairs"),
             "database": Line(last.source.db or "", "a SQLite file; empty for the built-in one"),
+            "from": Line(last.start or "", "a run, file or hf:NAME to train further"),
+            "LoRA rank": Line(str(last.lora or ""), "such as 8; empty trains every weight"),
+            "replay": Line(str(last.replay or ""), "a share of old data, such as 0.2"),
         }
+        self._rows: dict[str, Widget] = {}
         self._suited, self._offered = last.source, self._chosen()
         self._choices["task"].on_choice = self._suit
 
     def fields(self) -> Iterable[Widget]:
         for name, field in (*self._choices.items(), *self._lines.items(), *self._pieces.items()):
-            yield Horizontal(Label(name), field, classes="field")
+            self._rows[name] = Horizontal(Label(name), field, classes="field")
+        self.on_input_changed()
+        return self._rows.values()
+
+    def on_input_changed(self) -> None:
+        """A first model has its shape already, and only with one is there anything to replay."""
+        further = bool(self._lines["from"].text)
+        for name in ("size", "copy head", *self._pieces):
+            self._rows[name].display = not further
+        for name in FURTHER_ONLY:
+            self._rows[name].display = further
 
     def accept(self) -> None:
         source = self._chosen_source()
+        chosen = self._further() if self._lines["from"].text else self._shaped(source)
+        numbers = {"steps": self._number("steps", int), "lr": self._number("rate", float)}
+        chosen |= {name: number for name, number in numbers.items() if number is not None}
+        settings = Settings.suited_to(source, seed=self._number("seed", int) or 0, **chosen)
+        self.controller.new_run(settings.absolute(), PACES[self._choices["start"].chosen])
+
+    def _further(self) -> dict[str, Any]:
+        check_checkpoint(start := self._lines["from"].text)
+        return {
+            "start": start,
+            "recipe": self._choices["recipe"].chosen,
+            "lora": self._number("LoRA rank", int) or None,
+            "replay": self._number("replay", float) or 0.0,
+        }
+
+    def _shaped(self, source: Source) -> dict[str, Any]:
         chosen = self._chosen()
         suggested = kind_of(source.absolute()).suggested()
         if suggested and source != self._suited:  # what was left alone is a typed file's to suggest
             chosen = {name: value for name, value in chosen.items() if value != self._offered[name]}
         if chosen.get("size") == suggested.get("size", ""):
             del chosen["size"]  # so that the task's own shape stays
-        numbers = {"steps": self._number("steps", int), "lr": self._number("rate", float)}
-        chosen |= {name: number for name, number in numbers.items() if number is not None}
-        settings = Settings.suited_to(source, seed=self._number("seed", int) or 0, **chosen)
-        self.controller.new_run(settings.absolute(), PACES[self._choices["start"].chosen])
+        return chosen
 
     def _chosen(self) -> dict[str, Any]:
         pieces: dict[str, Any] = {name: choice.chosen for name, choice in self._pieces.items()}
@@ -147,6 +180,11 @@ class NewRunDialog(Dialog):
             raise TinySQLError(
                 f"{name} must be a {'whole ' * (kind is int)}number, not {text}"
             ) from None
+
+
+def _on_screen(controller: Controller) -> str:
+    run, step = controller.run, controller.subject.model.step
+    return run.checkpoint if step is None else str(run.folder.snapshot(step))
 
 
 def _data(source: Source) -> tuple[str, ...]:

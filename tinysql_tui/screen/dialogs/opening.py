@@ -33,6 +33,7 @@ def dialog_for(
         "choose_lesson": lambda: LessonDialog(controller),
         "choose_runs": lambda: CompareDialog(controller),
         "new_run": lambda: NewRunDialog(controller),
+        "fine_tune": lambda: NewRunDialog(controller, further=True),
         "open_model": lambda: OpenDialog(controller, pin=False),
         "pin_model": lambda: OpenDialog(controller, pin=True),
         "show_help": lambda: HelpDialog(controller, run),
