@@ -174,7 +174,7 @@ def _spelled(value: object) -> str:
 def _group(label: str, runs: Sequence[Run], differing: list[str], measure: str) -> Group:
     record, scored = runs[0][1], [history.scores for _, _, history in runs]
     finals = [
-        _figures(scores[-1]) for scores in scored if scores and scores[-1]["step"] == record.steps
+        _figures(scores) for scores in scored if scores and scores[-1]["step"] == record.steps
     ]
     names = [
         name for name in (finals[0] if finals else ()) if all(name in final for final in finals)
@@ -196,9 +196,13 @@ def _group(label: str, runs: Sequence[Run], differing: list[str], measure: str) 
     )
 
 
-def _figures(score: Point) -> dict[str, float]:
+def _figures(scores: Sequence[Point]) -> dict[str, float]:
     """Losses, and shares that had something to count."""
-    figures = {name: score[name] for name in ("kl", "val_loss", "old_loss") if name in score}
+    score = scores[-1]
+    losses: list[str] = ["kl", "val_loss", "old_loss"]
+    figures = {name: score[name] for name in losses if name in score}
+    if "old_loss" in scores[0]:
+        figures["old_loss_before"] = scores[0]["old_loss"]
     shares = {
         name: value
         for name, value in score.items()

@@ -34,6 +34,7 @@ class Example(NamedTuple):
     places: list[int]  # of its inputs, in the batch
     losses: list[float]  # in nats. Their mean over the whole batch is the loss that is logged
     given: tuple[int, ...] = ()  # read before those, and not in the loss
+    replayed: bool = False  # whether it is one of the first model's examples
 
 
 class WeightChange(NamedTuple):
@@ -120,7 +121,8 @@ def next_step(
     dataset = _dataset(lm.task, lm.config.context)
     if progress:
         progress(0.5)
-    trainer = going_on(run, lm, dataset).trainer(torch.device("cpu"))
+    start = going_on(run, lm, dataset)
+    trainer = start.trainer(torch.device("cpu"))
     steps = run.read_record().steps
     exact = _restore(trainer, lm, run) and trainer.step < steps and not textbook
     real = trainer.next_batch()
@@ -146,7 +148,7 @@ def next_step(
         report,
         report.lr if exact else PLAIN_RATE,
         min(1.0, clip / report.grad_norm) if clip and report.grad_norm else 1.0,
-        _examples(batch, log_probs),
+        _examples(batch, log_probs, {example.ids for example in start.replayed}),
         taught,
         log_probs.exp(),
         sites.norms,
@@ -170,7 +172,7 @@ def _restore(trainer: Trainer, lm: LanguageModel, run: RunFolder) -> bool:
     return step == 0
 
 
-def _examples(batch: Batch, log_probs: Tensor) -> list[Example]:
+def _examples(batch: Batch, log_probs: Tensor, old: set[tuple[int, ...]]) -> list[Example]:
     nats = -log_probs[batch.places, batch.targets] * batch.weights
     totals = [torch.bincount(batch.places, values) for values in (nats, batch.weights)]
     losses = (totals[0] / totals[1]).tolist()
@@ -179,7 +181,7 @@ def _examples(batch: Batch, log_probs: Tensor) -> list[Example]:
         skipped = batch.first_taught[row] - 1 if batch.first_taught else 0
         taught = places[skipped:]
         examples.append(
-            Example(ids[skipped:], taught, [losses[at] for at in taught], ids[:skipped])
+            Example(ids[skipped:], taught, [losses[at] for at in taught], ids[:skipped], ids in old)
         )
     return examples
 

@@ -11,6 +11,7 @@ from tinysql_tui.text.wording import SCORE_NAMES, aligned, figure, in_prose
 GLYPHS = "●▲■◆○△□◇"
 LOWEST = 1e-5  # a log scale has no zero
 LOSSES = {"kl": "gap to perfect (KL)", "val_loss": "validation loss", "window_loss": "window loss"}
+LOSSES["old_loss"] = "old loss"
 TITLES = LOSSES | SCORE_NAMES | {"held_out": "held out, right"}
 
 
@@ -32,6 +33,9 @@ def verdict(found: Comparison) -> str:
     else:
         how = "but by no more than seeds differ"
     text = f"{in_prose(_name(best))} has the lowest loss, {how}."
+    old = {_name(g): g.results["old_loss"].mean for g in ended if "old_loss" in g.results}
+    if len(old) > 1:
+        return f"{text} On the old data, {in_prose(min(old, key=old.__getitem__))} has."
     held = {_name(g): g.results["held_out"].mean for g in ended if "held_out" in g.results}
     if held and held[top := max(held, key=held.__getitem__)] > min(held.values()):
         text += f" {in_prose(top)} gets {held[top]:.0%} of what was held out."
@@ -61,10 +65,10 @@ def _table(found: Comparison, width: int) -> list[str]:
     """As many columns as fit, the most telling first."""
     groups = found.groups
     columns = {"": [_name(group) for group in groups], "seeds": [_seeds(group) for group in groups]}
-    first = found.measure, "held_out", "exact", "rows_match"
+    first = found.measure, "old_loss", "held_out", "exact", "rows_match"
     for name in (*first, *SCORE_NAMES, *LOSSES):
         if any(name in group.results for group in groups):
-            columns[TITLES[name]] = [_spread(name, group.results.get(name)) for group in groups]
+            columns[TITLES[name]] = [_cell(name, group) for group in groups]
     scores = list(columns)[4:]
     if len({group.steps for group in groups}) > 1:
         columns["steps"] = [f"{group.steps:,}" if group.steps else "–" for group in groups]
@@ -83,6 +87,13 @@ def _name(group: Group) -> str:
 def _seeds(group: Group) -> str:
     done = len(group.runs) - group.unfinished
     return f"{done}/{len(group.runs)}" if group.unfinished else str(done or "–")
+
+
+def _cell(name: str, group: Group) -> str:
+    text = _spread(name, group.results.get(name))
+    if name == "old_loss" and (before := group.results.get("old_loss_before")):
+        return f"{figure(before.mean)} → {text}"
+    return text
 
 
 def _spread(name: str, spread: Spread | None) -> str:

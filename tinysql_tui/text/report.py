@@ -29,6 +29,8 @@ def report_lines(report: Report, width: int) -> list[Line]:
         ["gap to perfect (KL)", *(figure(measures.kl, 4) for measures in both)],
         ["perfect loss (floor)", figure(report.floor, 4), "–"],
         ["window loss", figure(report.window_loss, 4), "–"],
+        ["old loss, before", figure(report.old_loss_before, 4), "–"],
+        ["old loss, after", figure(report.old_loss, 4), "–"],
     ]
     rows = [row for row in rows if row[1] != "–" or row[2] != "–"]
     lines = _table([["", "model", "bigram"], *rows]) if rows else []
@@ -41,6 +43,11 @@ def report_lines(report: Report, width: int) -> list[Line]:
             rows.append([p.table, p.column, p.predicted, probability(p.p), str(p.rank), lift])
         lines += [Line(""), Line(title), *_table(rows)]
     notes = [f"{note[0].upper()}{note[1:]}." for note in report.notes]
+    if report.old_loss is not None:
+        notes.append(
+            "Old loss is on the first model's data, or else on its own writing, before and after"
+            " fine-tuning. A rise is forgetting."
+        )
     if report.model.val_loss is not None:
         notes.append(
             "The bigram guesses from the last token alone. Loss is surprise at each next token,"

@@ -13,7 +13,7 @@ from core.model.parts import MLP, Part
 from tinysql_tui.drawing.canvas import Canvas, wrap
 from tinysql_tui.panes import diagram
 from tinysql_tui.panes.diagram import at_stage
-from tinysql_tui.panes.inside import stage_words
+from tinysql_tui.panes.inside import adapter, stage_words
 from tinysql_tui.panes.inside.working import (
     Pick,
     draw_arithmetic,
@@ -51,7 +51,9 @@ class Forward(View):
     on_enter = "unfold"
 
     def sentence(self, state: ViewState) -> str:
-        walk, stage, working, _ = _place(state)
+        walk, stage, working, index = place = _place(state)
+        if found := adapter.of(state, stage, working, index):
+            return adapter.say(found, _pick(state, place))
         if stage.kind.endswith("-add"):
             return stage_words.say_addition(state, stage, _guesses(state))
         return stage_words.say(state, walk, stage, working)
@@ -76,6 +78,9 @@ class Forward(View):
             body = _above_the_guess(body, state, place.stage)
         if place.stage.kind == "id":
             draw_ids(body, state)
+            return
+        if found := adapter.of(state, place.stage, place.working, place.picked):
+            adapter.draw(body, state, place.working, found, pick)
             return
         # The sum keeps room for one term and the rest, even if the inputs' strips must go.
         spare = body.height - 2 - len(arithmetic.then)
@@ -111,6 +116,8 @@ class Forward(View):
             "guess": {vocabulary[token]: guess[token].item() for token in _likeliest(guess, 10)},
             "source": [line._asdict() for line in source_lines(stage.kind, state.lm.config)],
         }
+        if parts := adapter.of(state, stage, working, index):
+            found |= {"frozen": parts.frozen_part, "adapter": parts.adapter_part}
         if stage.kind == "embed":
             tokens = state.highlight, state.prediction.prompt[-1]
             found["neighbours"] = {vocabulary[one]: dict(nearest(state, one)) for one in tokens}

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import core
+from core.errors import TinySQLError
 from tinysql_tui.drawing.canvas import Canvas, Span, wrap
+from tinysql_tui.inference.jobs import Pending
+from tinysql_tui.panes.training import moved
 from tinysql_tui.panes.view import Numbers, View
 from tinysql_tui.state import actions
 from tinysql_tui.state.subject import TRAINING, Subject
@@ -26,6 +30,15 @@ class About(View):
 
     def sentence(self, state: ViewState) -> str:
         lm, report = state.lm, self._report(state)
+        if report and report.old_loss is not None and report.model.val_loss is not None:
+            return (
+                f"On new examples set aside from training, its loss is {report.model.val_loss:.3f}."
+                f" On old ones it is {report.old_loss:.3f}, and the first model's was"
+                f" {report.old_loss_before:.3f}."
+            )
+        if not report and state.run.first_model:
+            with suppress(Pending, TinySQLError):
+                return moved.say(state)
         if report and (loss := report.model.val_loss) is not None:
             return (
                 f"On examples set aside from training, its loss is {loss:.3f}. Guessing from the"
@@ -50,7 +63,9 @@ class About(View):
 
     def numbers(self, state: ViewState) -> Numbers:
         record, report = state.run.record, self._report(state)
-        facts = {"config": asdict(state.lm.config), "run": record and asdict(record)}
+        facts: Numbers = {"config": asdict(state.lm.config), "run": record and asdict(record)}
+        if state.run.first_model:
+            facts["moved"] = moved.movement(state)
         return facts | report.to_json() if report else facts
 
     def down(self, state: ViewState, places: int) -> Subject:
@@ -70,6 +85,8 @@ class About(View):
                 *state.lm.notes,
             ]
         }
+        if state.lm.first:
+            sections["Model"].append(f"fine-tuned from {state.lm.first.name}")
         if source := task.source:
             files = source.files
             sections["Data"] = (files or ["queries drawn at random from the built-in grammar"]) + (
@@ -84,13 +101,15 @@ class About(View):
                 f" · peak rate {settings.lr:g} · seed {settings.seed}",
                 "snapshots at steps " + ", ".join(map(str, state.run.snapshots)),
             ]
+            if settings.replay:
+                sections["Training"].append(f"{settings.replay:.0%} of each batch is replayed")
             if speed := state.run.tokens_a_second:
                 last = state.run.history.steps[-1]
                 sections["Training"].append(
                     f"latest step: rate {last['lr']:.2g} · gradient norm"
                     f" {last['grad_norm']:.3g} · {speed:,.0f} tokens/s"
                 )
-        lines: list[Span] = []
+        lines = moved.rows(canvas, state) if state.run.first_model else []
         for heading, facts in sections.items():
             lines.append((heading, canvas.palette.model.strong))
             lines += [f"  {row}" for fact in facts for row in wrap(fact, canvas.width - 2)]

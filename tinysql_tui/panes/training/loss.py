@@ -18,6 +18,7 @@ from tinysql_tui.state.view_state import Unavailable, ViewState
 from tinysql_tui.text.wording import duration, figure
 
 NO_FLOOR = 1e-9
+FORGOTTEN = 0.2  # nats added to the old loss: a token is then a fifth less likely, on average
 INTACT = "All this was measured with nothing switched off."
 
 
@@ -36,6 +37,8 @@ class Loss(View):
         record, scores = state.run.record, _scores_so_far(state)
         if not record or not scores:
             return ""
+        if "old_loss" in scores[0]:
+            return _new_and_old(state, scores[0], scores[-1], record.settings.replay > 0)
         first, last = scores[0]["val_loss"], scores[-1]
         text = f"Untrained, its loss (how surprised it is by each next token) is {first:.2f}."
         if last["step"]:
@@ -61,7 +64,7 @@ class Loss(View):
             return
         if not run.history.scores:
             if run.status.alive:
-                draw_welcome(canvas, run.record.settings if run.record else run.starting)
+                draw_welcome(canvas, run)
                 return
             raise Unavailable(run.problem or "This run has not begun. Press s to start it.")
         scores = _scores_so_far(state)
@@ -101,6 +104,12 @@ class Loss(View):
             "train": Curve(losses.train, palette.model),
             "validation": Curve(losses.val, palette.warning, "•"),
         }
+        scores = state.run.history.scores
+        if old := tuple((p["step"], p["old_loss"]) for p in scores if "old_loss" in p):
+            curves["new data"] = curves.pop("validation")
+            curves["own writing" if _own_writing(state) else "old data"] = Curve(
+                old, palette.bad, "▲"
+            )
         last = state.run.horizon if record else losses.val[-1][0]
         if state.pinned and state.pinned is not state.run and state.pinned.record:
             curves["pinned"] = Curve(_losses(state.pinned.history).val, palette.other, "◦")
@@ -118,7 +127,8 @@ class Loss(View):
         if shown is not None:
             markers.append(Marker(shown, palette.warning, f"step {shown:,}"))
         pinned = state.subject.pinned
-        if pinned and pinned.step is not None and state.pinned is state.run:
+        elsewhere = state.pinned is not state.run or state.first_is_pinned
+        if pinned and pinned.step is not None and not elsewhere:
             markers.append(Marker(pinned.step, palette.other, "pinned"))
         if (best := state.run.overfitted_after) is not None:
             markers.append(Marker(best, palette.truth, "best snapshot"))
@@ -143,6 +153,27 @@ class Loss(View):
             markers=markers,
             log=self._log(state),
         )
+
+
+def _own_writing(state: ViewState) -> bool:
+    """Whether that stands in for the first model's data."""
+    return bool(state.ready and state.lm.first and state.lm.first.own_writing)
+
+
+def _new_and_old(state: ViewState, first: Point, last: Point, replays: bool) -> str:
+    old = "its own writing" if _own_writing(state) else "the old data"
+    if not last["step"]:
+        return (
+            f"Before fine-tuning, its loss (its surprise at each token) is {last['val_loss']:.2f}"
+            f" on the new data, and {last['old_loss']:.2f} on {old}."
+        )
+    verdict = "It has forgotten little or nothing."
+    if last["old_loss"] > first["old_loss"] + FORGOTTEN:
+        verdict = f"It forgets: n can add {'more replay' if replays else 'replay'}."
+    return (
+        f"Loss on the new data went from {first['val_loss']:.2f} to {last['val_loss']:.2f}, and on"
+        f" {old} from {first['old_loss']:.2f} to {last['old_loss']:.2f}. {verdict}"
+    )
 
 
 def _above_the_floor(canvas: Canvas, state: ViewState) -> dict[str, Curve]:

@@ -56,7 +56,12 @@ class Step(Phase):
             "loss": step.report.loss,
             "grad_norm": step.report.grad_norm,
             "batch": [
-                {"tokens": [vocabulary[token] for token in example.ids], "losses": example.losses}
+                {
+                    "tokens": [vocabulary[token] for token in example.ids],
+                    "losses": example.losses,
+                    "given": [vocabulary[token] for token in example.given],
+                    "replayed": example.replayed,
+                }
                 for example in step.examples
             ],
             "error": dict(zip(vocabulary, error.tolist(), strict=True)),

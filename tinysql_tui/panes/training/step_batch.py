@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from core.runs.next_step import NextStep
 
 NAMES, WIDEST = 7, 12
+UNTAUGHT = "╱"
 Row = tuple[str, float, float, float]
 
 
@@ -45,7 +46,13 @@ def _telling_place(state: ViewState, step: NextStep) -> tuple[int, int]:
 
 
 def say_batch(state: ViewState, step: NextStep) -> str:
-    *_, read, came = picked(state, step)
+    example, *_, read, came = picked(state, step)
+    if given := step.examples[example].given:
+        return (
+            f"Step {step.number:,}, tried on a copy, reads {len(step.examples)} examples. In this"
+            f" one, {len(step.examples[example].places)} tokens are in the loss. The"
+            f" {len(given) + 1} before them are only read."
+        )
     return (
         f"Step {step.number:,}, tried on a copy, reads {len(step.examples)} examples. At each token"
         f" it must guess the next, its target: after {state.word(read)} came {state.word(came)}."
@@ -105,36 +112,46 @@ def draw_examples(canvas: Canvas, state: ViewState, step: NextStep) -> None:
     text, tall, count = "The targets are just the inputs, shifted by one.", 3, len(step.examples)
     if state.subject.phase == "loss":
         text, tall = "Loss = −ln(guess): a guess of 1 costs 0, and 0.01 costs 4.6.", 4
-    elif state.lm.task.mark:
-        text = "It reads each question too, but is taught only the answer."
+    elif any(example.given for example in step.examples):
+        text = f"{UNTAUGHT} is no target: a question is read, but is not in the loss."
     canvas = canvas.part(0, canvas.paragraph(0, text) + 1)
     shown = window(count, canvas.height // tall, picked(state, step).example)
     for row, example in enumerate(shown):
         _draw_example(canvas.part(0, row * tall, height=tall - 1), state, step, example)
     where = f"{shown.start + 1}–{shown.stop} of {count} · [ ] for more"
+    if old := sum(example.replayed for example in step.examples):
+        where = f"{old} replayed, marked old · {where}"
     canvas.right(len(shown) * tall - 1, (where, canvas.palette.dim))
 
 
 def _draw_example(canvas: Canvas, state: ViewState, step: NextStep, example: int) -> None:
-    palette, (ids, _, nats, _) = canvas.palette, step.examples[example]
+    palette, (ids, _, nats, given, replayed) = canvas.palette, step.examples[example]
     chosen, at, *_ = picked(state, step)
-    labels = [state.label(token) for token in ids]
+    labels = [state.label(token) for token in (*given, *ids)]
     sizes = [min(WIDEST, width_of(label)) for label in labels]
     widths = [max(3 if canvas.height > 2 else 0, *pair) + 1 for pair in pairwise(sizes)]
-    first, focus = 0, at if example == chosen else 0
+    first, focus = 0, len(given) + (at if example == chosen else 0)
     while first < focus and sum(widths[first : focus + 2]) > canvas.width - NAMES:
         first += 1
-    for y, name in enumerate(("input", "target", "loss")):
+    for y, name in enumerate(("old" if replayed else "input", "target", "loss")):
         canvas.put(0, y, name, palette.page.strong if example == chosen else palette.dim)
     x = canvas.put(NAMES - 1, 0, "…" if first else " ", palette.dim)
     for index in range(first, len(widths)):
-        width, here = widths[index] - 1, (example, index) == (chosen, at)
+        width, taught = widths[index] - 1, index - len(given)
+        here = (example, taught) == (chosen, at)
         if x + width >= canvas.width:
             canvas.put(x, 0, "…", palette.dim)
             break
+        if taught < 0:
+            canvas.put(x, 0, fit(labels[index], width), palette.dim)
+            canvas.put(x, 1, UNTAUGHT * width, palette.faint)
+            x += widths[index]
+            continue
         canvas.put(x, 0, fit(labels[index], width), palette.page.marked if here else palette.page)
         ink = palette.truth.marked if here else palette.truth
         canvas.put(x, 1, fit(labels[index + 1], width), ink)
-        canvas.put(x, 2, f"{nats[index]:.1f}"[:width].ljust(width), palette.heat(nats[index] / 12))
-        canvas.on_click(x, 0, width, 3, partial(Subject.but, in_batch=(example, index)))
+        canvas.put(
+            x, 2, f"{nats[taught]:.1f}"[:width].ljust(width), palette.heat(nats[taught] / 12)
+        )
+        canvas.on_click(x, 0, width, 3, partial(Subject.but, in_batch=(example, taught)))
         x += widths[index]

@@ -2,27 +2,33 @@
 
 from functools import cache
 
-from core.runs.settings import Settings
 from core.tasks.source import Source
 from tinysql_tui.drawing.canvas import Canvas
+from tinysql_tui.state.followed_run import FollowedRun
 
 
-def draw_welcome(canvas: Canvas, settings: Settings | None) -> None:
-    palette, source = canvas.palette, settings and settings.source
+def draw_welcome(canvas: Canvas, run: FollowedRun) -> None:
+    palette, source = canvas.palette, run.settings and run.settings.source
     canvas = canvas.part(1, 0, min(canvas.width - 2, 76))
     if source == Source():
         what, examples = "write database queries like these:", _queries()
     else:
         what, examples = f"predict {(source and source.name) or 'its data'}, a token at a time.", []
-    y = canvas.paragraph(
-        0, f"A small GPT is about to start from random numbers, and learn to {what}"
-    )
+    opening = f"A small GPT is about to start from random numbers, and learn to {what}"
+    if run.first_model:
+        opening = f"A copy of {run.first_name} is about to be trained further, to {what}"
+    y = canvas.paragraph(0, opening)
     for row, query in enumerate(examples, y + 1):
         canvas.line(row, (f"  {query}", palette.model))
     text = (
         "Nobody tells it the rules. It guesses each next word, and is nudged when it is"
         " wrong. A curve here will show its error falling."
     )
+    if run.first_model:
+        text = (
+            "This is fine-tuning. One curve here will show its error on the new data, and another"
+            " its error on what it knew before. If that one rises, it is forgetting."
+        )
     y = canvas.paragraph(y + len(examples) + 1 + bool(examples), text)
     canvas.line(y + 1, ("Starting the trainer…", palette.dim))
 
