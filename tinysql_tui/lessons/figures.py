@@ -63,6 +63,10 @@ def _pinned(state: ViewState) -> float:
     return float(_known(state.prediction.others.get("pinned"), "pinned model yet")[state.highlight])
 
 
+def _old_loss_before(state: ViewState) -> float:
+    return float(_known(state.lm.first, "first model").loss)
+
+
 NUMBERS: dict[str, tuple[str, Callable[[ViewState], float]]] = {
     "step": ("training steps behind this model", lambda s: s.lm.step or 0),
     "steps": ("in the whole run", lambda s: _record(s).steps),
@@ -101,6 +105,11 @@ NUMBERS: dict[str, tuple[str, Callable[[ViewState], float]]] = {
     "even_weight": ("what an even share would be", lambda s: 1 / len(s.weights)),
     "parts_off": ("how many are switched off", lambda s: len(s.prediction.request.knockouts)),
     "val_loss": ("in nats", partial(logged, name="val_loss")),
+    "old_loss": ("on the first model's data", partial(logged, name="old_loss")),
+    "old_loss_before": ("the first model's own", _old_loss_before),
+    "forgotten": ("how far it has risen", lambda s: logged(s, "old_loss") - _old_loss_before(s)),
+    "replay": ("the share of a batch that is old data", lambda s: _record(s).settings.replay),
+    "lora_rank": ("of its adapter", lambda s: _known(_record(s).settings.lora, "adapter")),
     "val_bits": ("the same, in bits", lambda s: logged(s, "val_loss") / math.log(2)),
     "train_loss": ("of the last step", partial(logged, name="loss", kind="steps")),
     "gradient_norm": ("of the last step", partial(logged, name="grad_norm", kind="steps")),

@@ -1,7 +1,7 @@
 """Reading a lesson's file. It is data from end to end, and a mistake in it names its stop."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -15,7 +15,16 @@ from core.tasks.catalogue import read_toml
 from core.tasks.source import TASKS, Source
 from tinysql_tui.lessons import figures, staging
 
-SHIPPED = ("basics", "forward", "attention", "grokking", "induction", "text-to-sql", "tour")
+SHIPPED = (
+    "basics",
+    "forward",
+    "attention",
+    "grokking",
+    "induction",
+    "fine-tuning",
+    "text-to-sql",
+    "tour",
+)
 END, TWIN = "end", "twin"
 MOST_STOPS = 200
 _LESSON_KEYS = dict.fromkeys(("title", "about", "recap", "next"), str)
@@ -43,6 +52,7 @@ class Model:
     settings: Settings | None = None
     checkpoint: str = ""
     fresh: bool = False  # whether it is trained anew each time, to be watched
+    first: str = ""  # the lesson's run that it trains further, whose folder is found when playing
 
 
 @dataclass(frozen=True)
@@ -53,7 +63,7 @@ class Stop:
     run: str | None = None
     step: int | str | None = None
     pace: float | None = None
-    pin: str | None = None
+    pin: str | None = None  # None pins the first model, if there is one; "" pins nothing
     pin_step: int | None = None
     compare: list[str] = field(default_factory=list)
     pick: str | None = None
@@ -95,9 +105,11 @@ def read_lesson(name: str, seed: int | None = None) -> Lesson:
         if not 0 < len(written.get("stop", ())) <= MOST_STOPS:
             raise TinySQLError(f"it needs from 1 to {MOST_STOPS} stops, each under [[stop]]")
         runs, stops = {}, []
-        for run, keys in written.get("runs", {}).items():
+        for run, keys in (tables := written.get("runs", {})).items():
             with naming(f"run {run}"):
-                runs[run] = _model(keys, path.parent, seed)
+                runs[run] = _model(keys, path.parent, seed, tables)
+        for run in runs:
+            lineage(runs, run)
         for number, keys in enumerate(written["stop"], 1):
             with naming(stop_name(number, str(keys.get("title", "")))):
                 stops.append(_stop(keys, runs))
@@ -105,6 +117,16 @@ def read_lesson(name: str, seed: int | None = None) -> Lesson:
         k: written[k] for k in _LESSON_KEYS if k in written
     }
     return Lesson(name, runs=runs, stops=stops, **texts)
+
+
+def lineage(runs: Mapping[str, Model], name: str) -> list[str]:
+    """The run, the one that it starts from, the one that that starts from, and so on."""
+    names = [name]
+    while first := runs[names[-1]].first:
+        if first in names:
+            raise TinySQLError(f"run {first} starts from itself, so it could never begin")
+        names.append(first)
+    return names
 
 
 def stop_name(number: int, title: str) -> str:
@@ -119,22 +141,21 @@ def naming(where: str) -> Iterator[None]:
         raise TinySQLError(f"{where}: {error}") from None
 
 
-def _model(keys: Any, folder: Path, seed: int | None) -> Model:
+def _model(keys: Any, folder: Path, seed: int | None, runs: Collection[str]) -> Model:
     """Its files are found from the lesson's own folder."""
     if not isinstance(keys, dict):
         raise TinySQLError("it must be a table of settings, under [runs.NAME]")
     keys = {key.replace("-", "_"): value for key, value in keys.items()}
-    own = {key: keys.pop(key) for key in (*_SOURCE_KEYS, "checkpoint", "fresh") if key in keys}
+    kinds = _SOURCE_KEYS | {"checkpoint": str, "fresh": bool, "from": str}
+    own = {key: keys.pop(key) for key in kinds if key in keys}
     if isinstance(own.get("data"), str):
         own["data"] = [own["data"]]
-    _check_keys(own, _SOURCE_KEYS | {"checkpoint": str, "fresh": bool})
+    _check_keys(own, kinds)
     if checkpoint := own.pop("checkpoint", ""):
         if own or keys:
             raise TinySQLError("a checkpoint is already trained, so it takes no settings")
-        return Model(
-            checkpoint=checkpoint if checkpoint.startswith(HUB_PREFIX) else str(folder / checkpoint)
-        )
-    fresh = own.pop("fresh", False)
+        return Model(checkpoint=_located(checkpoint, folder))
+    fresh, start = own.pop("fresh", False), own.pop("from", "")
     own |= {
         key: str(folder / own[key])
         for key in ("db", "pairs", "task")
@@ -142,11 +163,19 @@ def _model(keys: Any, folder: Path, seed: int | None) -> Model:
     }
     own["data"] = tuple(str(folder / name) for name in own.get("data", ()))
     keys = choices_in(keys)
+    if start:
+        keys["start"] = _located(start, folder)
+    elif keys.get("lora") or keys.get("replay"):
+        raise TinySQLError('lora and replay are for training a model further: add from = "NAME"')
     settings = Settings.suited_to(
         Source(**own), **keys | ({} if seed is None else {"seed": seed})
     ).absolute()
     settings.check()
-    return Model(settings, fresh=fresh)
+    return Model(settings, fresh=fresh, first=start if start in runs else "")
+
+
+def _located(name: str, folder: Path) -> str:
+    return name if name.startswith(HUB_PREFIX) else str(folder / name)
 
 
 def _stop(keys: dict[str, Any], runs: dict[str, Model]) -> Stop:
@@ -162,7 +191,7 @@ def _stop(keys: dict[str, Any], runs: dict[str, Model]) -> Stop:
         figures.check_text(text)
     for claim in (*stop.claims, *stop.needs, *stop.also, *filter(None, [stop.goal])):
         figures.check_claim(claim)
-    named = (stop.run, None if stop.pin == TWIN else stop.pin, *stop.compare)
+    named = (stop.run, None if stop.pin in (TWIN, "") else stop.pin, *stop.compare)
     mistakes = {
         f"there is no [runs.{name}]": name is not None and name not in runs for name in named
     } | {

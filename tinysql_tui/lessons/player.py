@@ -11,7 +11,16 @@ from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.inference.request import ModelRef
 from tinysql_tui.lessons import figures, staging
 from tinysql_tui.lessons.finding import can_show, control_for, is_a_lessons, new_run_for, run_for
-from tinysql_tui.lessons.lesson import END, TWIN, Lesson, Stop, naming, read_lesson, stop_name
+from tinysql_tui.lessons.lesson import (
+    END,
+    TWIN,
+    Lesson,
+    Stop,
+    lineage,
+    naming,
+    read_lesson,
+    stop_name,
+)
 from tinysql_tui.panes import showing
 from tinysql_tui.state.controller import Controller
 from tinysql_tui.state.followed_run import FollowedRun
@@ -27,6 +36,7 @@ class Player:
         self.problem: str | None = None
         self._before = controller.subject, controller.earlier
         self._found: dict[str, str] = {}  # a run's name in the lesson -> its checkpoint
+        self._awaited: FollowedRun | None = None  # a first model that is still in training
 
     @property
     def stop(self) -> Stop:
@@ -35,9 +45,16 @@ class Player:
     @property
     def downloads(self) -> list[str]:
         """What this stop would fetch, and has yet to be allowed to."""
-        names = (self.stop.run, self.stop.pin, *self.stop.compare)
-        models = [self.lesson.runs[name].checkpoint for name in names if name in self.lesson.runs]
-        return [name for name in models if name.startswith(HUB_PREFIX) and not self._may_download]
+        origins = [self.lesson.runs[names[-1]] for names in self._lineages()]
+        opened = dict.fromkeys(
+            (model.settings.start or "") if model.settings else model.checkpoint
+            for model in origins
+        )
+        return [name for name in opened if name.startswith(HUB_PREFIX) and not self._may_download]
+
+    def _lineages(self) -> list[list[str]]:
+        names, runs = (self.stop.run, self.stop.pin, *self.stop.compare), self.lesson.runs
+        return [lineage(runs, name) for name in names if name in runs]
 
     def begin(self) -> None:
         controller = self._controller
@@ -78,26 +95,46 @@ class Player:
 
     def enter(self, index: int) -> None:
         controller, stop = self._controller, self.stops[index]
-        self.index, self.problem = index, None
+        self.index, self.problem, self._awaited = index, None, None
         self.staged = self.arrived = self.revealed = self.ended = False
         if self.downloads:
             return
         try:
-            if (
-                stop.run
-                and (name := self._checkpoint(stop.run, _number(stop.step)))
-                != controller.subject.model.checkpoint
-            ):
-                controller.open(name)
-                controller.guide = self
+            self._awaited = self._unfinished_first()
+            if self._awaited:
+                self._open(self._awaited.checkpoint)
+                controller.show(lambda subject: showing(subject.at_snapshot(None), "loss"))
+                return
+            if stop.run:
+                self._open(self._checkpoint(stop.run, _number(stop.step)))
         except TinySQLError as error:
             self.problem = str(error)
             return
         controller.show(lambda subject: showing(subject, stop.state.get("view", "loss")))
         controller.act(lambda state: self._stage(stop, state))
 
+    def _open(self, checkpoint: str) -> None:
+        if checkpoint != self._controller.subject.model.checkpoint:
+            self._controller.open(checkpoint)
+            self._controller.guide = self
+
+    def _unfinished_first(self) -> FollowedRun | None:
+        """The earliest unfinished run that this stop's runs start from. It is set going."""
+        runs = self._controller.runs
+        for name in (name for names in self._lineages() for name in reversed(names[1:])):
+            if self.lesson.runs[name].settings:
+                run = runs.follow(self._checkpoint(name, None))
+                run.poll()
+                if run.status.state != "finished":
+                    runs.ask(run, control_for(None))
+                    return run
+        return None
+
     def follow(self, state: ViewState) -> Subject:
         """Once the model is the one that the stop is about, pick out what it points at."""
+        if self._awaited and self._awaited.status.state == "finished":
+            self.enter(self.index)
+            return self._controller.subject
         if self.arrived or not self.staged or not state.ready or state.waiting:
             return state.subject
         stop, run = self.stop, state.run
@@ -162,6 +199,10 @@ class Player:
         stop = self.stop
         if self.problem:
             raise TinySQLError(self.problem)
+        if self._awaited and self._awaited.status.state == "failed":
+            raise TinySQLError(f"the model to start from failed: {self._awaited.status.message}")
+        if self._awaited:
+            raise Pending("Training the first model to the end, to start from it")
         state.require_model()
         if not self.arrived:
             goal = "the end" if stop.step == END else f"step {stop.step}"
@@ -239,7 +280,7 @@ class Player:
             twin = replace(settings, copy_head=not state.lm.config.copy_head)
             return ModelRef(run_for(self._controller.runs, twin, stop.pin_step))
         if not stop.pin:
-            return None
+            return state.run.first_model if stop.run and stop.pin is None else None
         if stop.pin == stop.run:
             return ModelRef(state.run.checkpoint)
         return ModelRef(self._checkpoint(stop.pin, stop.pin_step))
@@ -267,10 +308,18 @@ class Player:
             if behind and name != self.stop.run:  # the stop's own run is steered with its pace
                 runs.ask(run, control_for(step))
         elif model.fresh and name not in self._found:
-            self._found[name] = new_run_for(runs, model.settings, step)
+            self._found[name] = new_run_for(runs, self._started(model.settings, model.first), step)
         else:
-            self._found[name] = run_for(runs, model.settings, step)
+            self._found[name] = run_for(runs, self._started(model.settings, model.first), step)
         return self._found[name]
+
+    def _started(self, settings: Settings, first: str) -> Settings:
+        """With the place of the model that it starts from, which is only ever read."""
+        if first:
+            return replace(settings, start=self._checkpoint(first, None)).absolute()
+        if settings.start:
+            check_checkpoint(settings.start)
+        return settings
 
 
 def _is_on_its_way(run: FollowedRun, step: int) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 
 from core.checkpoints.header import HUB_PREFIX
 from core.errors import TinySQLError
+from core.runs.folder import Record
 from core.runs.settings import NOT_FOR_A_FILE, Settings
 from core.tasks.source import TASKS, Source
 from core.tasks.sources import kind_of
@@ -27,9 +28,13 @@ def share(state: ViewState, folder: Path) -> Path:
         stop["pin"] = name
         if state.pinned.record and state.prediction.pinned:
             stop["pin_step"] = state.prediction.pinned.step
+    elif state.run.first_model:
+        stop["pin"] = ""
     if compared := {f"run{at}": run for at, run in enumerate(state.compared, 1) if run.record}:
         runs, stop["compare"] = runs | compared, list(compared)
-    tables = {f"[runs.{name}]": _described(run, folder) for name, run in runs.items()}
+    tables: dict[str, dict[str, Any]] = {}
+    for name, run in runs.items():
+        tables |= _tables(name, run, folder)
     tables["[[stop]]"] = {
         "text": "A saved screen. To say what to look at, edit this text in its file."
     } | stop
@@ -51,20 +56,38 @@ def share(state: ViewState, folder: Path) -> Path:
     return path
 
 
+def _tables(name: str, run: FollowedRun, folder: Path) -> dict[str, dict[str, Any]]:
+    """A whole run that it started from is described too, so that both can be trained anywhere."""
+    tables = {f"[runs.{name}]": (keys := _described(run, folder))}
+    if "from" in keys and run.record:
+        first = FollowedRun(run.record.settings.start or "")
+        first.poll()
+        if first.record and first.status.state == "finished":
+            keys["from"] = f"{name}-first"
+            tables |= _tables(keys["from"], first, folder)
+    return tables
+
+
+def _first_has_changed(record: Record) -> bool:
+    """Or has gone. Then only the run's own folder can show it."""
+    try:
+        return bool(record.settings.start) and record.content != record.settings.content()
+    except (OSError, TinySQLError):
+        return True
+
+
 def _described(run: FollowedRun, folder: Path) -> dict[str, Any]:
     """Files are named from the lesson's folder, so that both can move together."""
 
     def near(name: str) -> str:
+        if name.startswith(HUB_PREFIX):
+            return name
         with suppress(ValueError):  # on another drive
             name = os.path.relpath(name, folder)
-        return name if name.startswith(HUB_PREFIX) else Path(name).as_posix()
+        return Path(name).as_posix()
 
-    if not run.record:
-        return {
-            "checkpoint": run.checkpoint
-            if run.checkpoint.startswith(HUB_PREFIX)
-            else near(run.checkpoint)
-        }
+    if not run.record or _first_has_changed(run.record):
+        return {"checkpoint": near(run.checkpoint)}
     settings = run.record.settings
     source = {k: v for k, v in asdict(settings.source).items() if v != getattr(Source(), k)}
     source |= {
@@ -74,8 +97,10 @@ def _described(run: FollowedRun, folder: Path) -> dict[str, Any]:
     }
     if "data" in source:
         source["data"] = list(map(near, source["data"]))
+    if settings.start:
+        source["from"] = near(settings.start)
     # A task would suggest its own settings in place of any that were left out.
-    usual = {} if kind_of(settings.source).suggested() else vars(Settings())
+    usual = {} if kind_of(settings.source).suggested() and not settings.start else vars(Settings())
     chosen = {
         k: v
         for k, v in vars(settings).items()
