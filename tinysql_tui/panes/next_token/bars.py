@@ -36,7 +36,7 @@ class Bars(ChoiceView):
 
         left = 2 + min(canvas.width // 4, max(13, *(width_of(state.label(t)) for t in tokens))) + 1
         headings = ["picked", "model"] if reshaped else ["model"]
-        if state.pin_label == "before" and not reshaped:
+        if state.pin_label == "before" and state.lm.step and not reshaped:
             headings = ["after"]
         headings += ["│truth"] * bool(choices.truth)
         flags = 11 if choices.truth or choices.held_out else 0

@@ -77,11 +77,12 @@ class About(View):
 
     def _facts(self, canvas: Canvas, state: ViewState) -> list[Span]:
         task, record = state.lm.task, state.run.record
+        tokenizer = getattr(task.tokenizer, "inner", task.tokenizer)  # without its question's frame
         sections = {
             "Model": [
                 state.run.checkpoint,
                 shape(state.lm.config),
-                f"a vocabulary of {len(state.lm.vocabulary):,} {task.tokenizer.kind}",
+                f"a vocabulary of {len(state.lm.vocabulary):,} {tokenizer.kind}",
                 *state.lm.notes,
             ]
         }

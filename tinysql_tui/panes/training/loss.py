@@ -169,7 +169,7 @@ def _new_and_old(state: ViewState, first: Point, last: Point, replays: bool) -> 
         )
     verdict = "It has forgotten little or nothing."
     if last["old_loss"] > first["old_loss"] + FORGOTTEN:
-        verdict = f"It forgets: n can add {'more replay' if replays else 'replay'}."
+        verdict = f"It forgot: try {'more replay' if replays else 'replay'} (press n)."
     return (
         f"Loss on the new data went from {first['val_loss']:.2f} to {last['val_loss']:.2f}, and on"
         f" {old} from {first['old_loss']:.2f} to {last['old_loss']:.2f}. {verdict}"

@@ -16,7 +16,8 @@ def draw_welcome(canvas: Canvas, run: FollowedRun) -> None:
         what, examples = f"predict {(source and source.name) or 'its data'}, a token at a time.", []
     opening = f"A small GPT is about to start from random numbers, and learn to {what}"
     if run.first_model:
-        opening = f"A copy of {run.first_name} is about to be trained further, to {what}"
+        data = (source and source.name) or "SQL"
+        opening = f"A copy of {run.first_name} is about to be trained further, on {data}."
     y = canvas.paragraph(0, opening)
     for row, query in enumerate(examples, y + 1):
         canvas.line(row, (f"  {query}", palette.model))
