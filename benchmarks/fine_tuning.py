@@ -1,7 +1,6 @@
 """Training a model further: a small one whole, and an open one through LoRA."""
 
 import json
-import os
 import statistics
 import sys
 import time
@@ -13,14 +12,15 @@ import core
 from benchmarks.app import EMPTY_APP, LARGE, key_time, pause, until
 from benchmarks.measure import COMMAND, evaluation, p95, run, seconds, show
 from core.checkpoints.bases import locate
+from core.data.corpus import Example
+from core.evaluation.losses import loss_on
 from core.tasks.loading import load_dataset, reload_dataset
 from core.tasks.source import Source
 from tests.terminal import Terminal
 
 MODEL, PAIRS = "hf:HuggingFaceTB/SmolLM2-135M", 1000
 LORA = "--from", MODEL, "--lora", 8, "--pairs", "pairs.jsonl"
-OUR_STEPS = int(os.environ.get("TINYSQL_LORA_STEPS", "60"))
-PEFT_STEPS = int(os.environ.get("TINYSQL_PEFT_STEPS", "60"))
+PEFT_STEPS = 60
 # A child's peak memory starts from its parent's, so a small process stands between.
 WATCHER = """import resource, subprocess, sys, time
 started = time.perf_counter()
@@ -47,24 +47,24 @@ def fine_tune() -> None:
 
 
 def lora() -> None:
+    """Both are judged on all the validation pairs, and neither is timed while it is."""
     folder = locate(MODEL).folder  # so that neither is timed while it downloads
     _write_pairs()
-    ours = _watched(COMMAND, "train", "--checkpoint", "run", *LORA, "--steps", OUR_STEPS)
-    points = [json.loads(line) for line in Path("run/metrics.jsonl").read_text().splitlines()]
-    scores = [point for point in points if point["kind"] == "score"]
-    _write_examples("run", scores[-1]["val_tokens"])
+    ours = _watched(COMMAND, "train", "--checkpoint", "run", *LORA)
+    val = _write_examples("run")
     script = Path(__file__).with_name("plain_lora.py")
     theirs = _watched(sys.executable, script, folder, "examples.json", PEFT_STEPS)
-    goal = float(theirs.lines[-1])
+    goal, judging = map(float, theirs.lines[-1].split())
 
-    losses = f"loss {scores[-1]['val_loss']:.4f} against {goal:.4f}"
-    show(f"{OUR_STEPS} steps", ours.seconds, f"PEFT's {PEFT_STEPS}", theirs.seconds, more=losses)
-    if reached := next((score for score in scores if score["val_loss"] <= goal), None):
+    points = [json.loads(line) for line in Path("run/metrics.jsonl").read_text().splitlines()]
+    clock = {point["step"]: point["seconds"] for point in points if point["kind"] == "score"}
+    print(f"  PEFT's loss after {PEFT_STEPS} steps: {goal:.4f}")
+    for step in core.snapshots("run")[-2:]:
+        loss = loss_on(core.load("run", step), val)
         # All that the run's own clock leaves out, launch and exit alike, is counted against us.
-        took = ours.seconds - (scores[-1]["seconds"] - reached["seconds"])
-        show("to PEFT's loss", took, "PEFT", theirs.seconds, more=f"at step {reached['step']}")
-    else:
-        print("  to PEFT's loss: not reached")
+        took = ours.seconds - (max(clock.values()) - clock[step])
+        verdict = f"loss {loss:.4f}: {'as good' if loss <= goal else 'not as good'}"
+        show(f"to step {step}", took, "PEFT", theirs.seconds - judging, more=verdict)
     show("peak memory", ours.megabytes, "PEFT", theirs.megabytes, "MB")
 
 
@@ -104,21 +104,16 @@ def _write_pairs() -> None:
     Path("pairs.jsonl").write_text("".join(lines))
 
 
-def _write_examples(folder: str, scored_tokens: int) -> None:
-    """The run's own token ids, and those of its validation pairs that it was scored on."""
+def _write_examples(folder: str) -> list[Example]:
+    """In the run's own token ids. Returns those that validate."""
     lm = core.load(folder)
     corpus = reload_dataset(lm.task, lm.config.context).corpus
-    train, unseen = (
-        [(ids, lm.task.tokenizer.answer_at(ids)) for ids in split]
+    train, val = (
+        [Example(ids, lm.task.tokenizer.answer_at(ids)) for ids in split]
         for split in (corpus.train, corpus.val)
     )
-    val, tokens = [], 0
-    while tokens < scored_tokens:
-        ids, first = unseen[len(val)]
-        val.append((ids, first))
-        tokens += len(ids) - first
-    assert tokens == scored_tokens
     Path("examples.json").write_text(json.dumps({"train": train, "val": val}))
+    return val
 
 
 def _watched(*command: object) -> Process:

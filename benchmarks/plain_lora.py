@@ -1,11 +1,13 @@
 """The baseline for LoRA: `transformers` and PEFT, in a plain padded float32 loop.
 
-python plain_lora.py MODEL EXAMPLES.json STEPS, which prints the validation loss at the end.
+python plain_lora.py MODEL EXAMPLES.json STEPS, which prints the validation loss at the end,
+and how many seconds that took to measure.
 """
 
 import json
 import random
 import sys
+import time
 from pathlib import Path
 
 import peft
@@ -44,11 +46,11 @@ for step in range(steps):
     optimizer.zero_grad()
 
 model.eval()
-nats = tokens = 0
+nats, tokens, started = 0, 0, time.perf_counter()
 with torch.no_grad():
     for at in range(0, len(examples["val"]), BATCH):
         batch = padded(examples["val"][at : at + BATCH])
         count = int((batch["labels"] != IGNORED).sum())
         nats += model(**batch, use_cache=False).loss.item() * count
         tokens += count
-print(nats / tokens)
+print(nats / tokens, time.perf_counter() - started)

@@ -80,7 +80,11 @@ def test_the_gradients_are_autograds_and_start_as_predicted_minus_target(few_que
 def test_every_phase_shows_its_numbers(request, model):
     run = request.getfixturevalue(model)
     controller, step = showing(controller_on(run), "step"), step_of(run)
-    state, (ids, places, losses), weight = controller.update(), step.examples[0], step.weights[0]
+    state, (ids, places, losses, *_), weight = (
+        controller.update(),
+        step.examples[0],
+        step.weights[0],
+    )
     error = step.probs[places[1]] - step.target(places[1])
     expected = {
         "batch": [" ".join(map(state.label, ids[:3])), " ".join(map(state.label, ids[1:4]))],

@@ -181,10 +181,10 @@ class _Node:
     followers: list[int] = field(default_factory=list)
 
 
-def pack_examples(examples: Sequence[Example]) -> Batch:
+def pack_examples(examples: Sequence[Example], wide: bool = False) -> Batch:
     """No place is spent on padding or on a shared opening, and only what is taught is a target."""
     records = [example.ids for example in examples]
-    long = max(map(len, records)) > min(ROW_WIDTHS)
+    long = wide or max(map(len, records)) > min(ROW_WIDTHS)
     firsts = dict(examples)
     batch = pack(records, None, firsts, LONG_ROW_WIDTHS if long else ROW_WIDTHS)
     return replace(batch, first_taught=[firsts[ids] for ids in records])
@@ -203,6 +203,8 @@ def pack(
     """
     rows = [_grow_tree(row, first_taught or {}) for row in _in_rows(sorted(queries), widths)]
     width = max(map(len, rows))
+    if widths == LONG_ROW_WIDTHS:  # torch keeps a kernel for every shape: hundreds of megabytes
+        width += -width % -widths.step
     ids, positions, last = np.zeros((3, len(rows), width), np.int64)
     last[:] = np.arange(width)  # padding sees only itself
     places: list[int] = []

@@ -57,14 +57,14 @@ class Linear(nn.Linear):
 
     def forward(self, input: Tensor) -> Tensor:
         if self.training and (dtype := self.training_dtype):
-            bias = None if self.bias is None else self.bias.to(dtype)
-            output = F.linear(input.to(dtype), self._weight_as(dtype), bias)
+            input, bias = input.to(dtype), None if self.bias is None else self.bias.to(dtype)
+            output = F.linear(input, self._weight_as(dtype), bias)
         else:
             output = F.linear(input, self.weight, self.bias)
         if self.lora_a is None or self.lora_b is None:
             return output
-        thin = F.linear(input.to(output.dtype), self.lora_a.to(output.dtype))  # [..., rank]
-        return output + F.linear(thin, self.lora_b.to(output.dtype))
+        thin = F.linear(input, self.lora_a.to(input.dtype))  # [..., rank]
+        return output + F.linear(thin, self.lora_b.to(input.dtype))
 
     @property
     def matrix(self) -> Tensor:

@@ -22,7 +22,7 @@ from core.tasks.loading import reload_dataset
 
 # How many examples of its data are kept: to measure on, and to replay.
 OLD_DATA, OLD_DATA_WHEN_LARGE = (256, 4000), (12, 64)
-WRITTEN_LENGTH = 32
+WRITTEN_LENGTH = 24
 # Bytes for each weight. All train: itself, its gradient, AdamW's two averages, the first model,
 # and copies while saving. With LoRA: itself, the file it is read from, and a half-size copy.
 BYTES_TO_TRAIN, BYTES_FROZEN = 32, 8

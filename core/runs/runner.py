@@ -29,7 +29,7 @@ LIVE_SECONDS, RESUME_SECONDS, POLL_SECONDS = 0.3, 2.0, 0.02
 SAVING_SHARE = 0.05  # of the time, at most, goes to each of those two files
 SLOW_MOTION = 5  # at this many steps a second or fewer, there is time to score every step
 SINGLE_STEPS = 5  # on the way to a pause further off than this, training goes at full speed
-SCORES_WHEN_LARGE = 6
+SCORES_WHEN_LARGE = 5
 MOST_THREADS = 8  # more only slow a model this small
 
 
@@ -94,12 +94,14 @@ class _Run:
         if further and further.base:
             stored = sum(w.numel() for w in self.trainer.model.parameters() if w.requires_grad)
         affordable = max(3, min(SNAPSHOTS, SNAPSHOT_BYTES // (4 * stored)))
+        if further and config.parameters > LARGE:  # each is scored, which takes seconds
+            affordable = min(affordable, SCORES_WHEN_LARGE)
         self.snapshot_steps = milestones(steps, settings.snapshots or affordable)
         scores = max(SNAPSHOTS, min(60, steps // 50))
         if kind_of(settings.source).slow_to_score:
             scores = SNAPSHOTS
         if further and config.parameters > LARGE:
-            scores = settings.snapshots or max(affordable, SCORES_WHEN_LARGE)
+            scores = settings.snapshots or SCORES_WHEN_LARGE
         self.score_steps = self.snapshot_steps | milestones(steps, scores)
         self.status = Status("dead")
         self.live_step = -1

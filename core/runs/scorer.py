@@ -1,6 +1,6 @@
 """Measuring a model while it trains. Nothing measured here flows back into training."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from core.analysis.concepts.heads import best_at
 from core.data.corpus import RecordCorpus
@@ -24,6 +24,7 @@ from core.model.config import LARGE, ModelConfig
 from core.runs.metrics import Point
 from core.runs.settings import Settings
 from core.tasks.dataset import Dataset
+from core.training.recipes import in_training_precision
 
 # Scores along the way are quick estimates. The last is taken in full.
 QUICK_SAMPLES, QUICK_ANSWERS, QUICK_KL_QUERIES = 64, 12, 128
@@ -31,7 +32,7 @@ QUICK_SAMPLES, QUICK_ANSWERS, QUICK_KL_QUERIES = 64, 12, 128
 FIRST_LOGITS = 650_000  # samples × vocabulary, at step 0
 QUERIES_A_BATCH, WINDOWS_A_BATCH = 32, 6
 SPARING = 10  # times less validation, for an open model
-QUICK_WHEN_SPARING, FINAL_WHEN_SPARING = (4, 1), (24, 8)  # samples; answers written out
+QUICK_WHEN_SPARING, FINAL_WHEN_SPARING = (4, 1), (16, 4)  # samples; answers written out
 SAMPLES_KEPT, TEXT_SAMPLES, TEXT_LENGTH = 12, 4, 60
 
 
@@ -60,6 +61,10 @@ class Scorer:
         return mean_loss(bigram_logits(fit_bigram(self._corpus)), self.validation.batches)
 
     def score(self, lm: LanguageModel, step: int, final: bool) -> Point:
+        with in_training_precision(lm.model) if self._sparing else nullcontext():
+            return self._score(lm, step, final)
+
+    def _score(self, lm: LanguageModel, step: int, final: bool) -> Point:
         logits = model_logits(lm)
         point: Point = {"kind": "score", "step": step}
         point["val_loss"] = mean_loss(logits, self.validation.batches)

@@ -27,7 +27,7 @@ SHAPE = ("layers", "heads", "embed", "hidden")
 NOT_FOR_A_FILE = ("source", "device", "threads", "chosen", "start")
 FURTHER = Pace(400, 20, 0.004)
 FURTHER_WHEN_LARGE = Pace(120, 8, 1e-4)
-LORA_RATE, LORA_RATE_WHEN_LARGE = 0.01, 0.003
+LORA, LORA_WHEN_LARGE = Pace(400, 20, 0.02), Pace(120, 4, 0.006)
 COUNT_LIMITS = {
     "steps": 100_000_000,
     "batch": 65_536,
@@ -145,10 +145,9 @@ class Settings:
 
     def _defaults(self, vocab_size: int = 0, parameters: int = 0) -> Pace:
         if self.start and parameters > LARGE:
-            usual = FURTHER_WHEN_LARGE
-            return usual._replace(lr=LORA_RATE_WHEN_LARGE) if self.lora else usual
+            return LORA_WHEN_LARGE if self.lora else FURTHER_WHEN_LARGE
         if self.start and self.recipe != "classic":
-            return FURTHER._replace(lr=LORA_RATE) if self.lora else FURTHER
+            return LORA if self.lora else FURTHER
         if self.recipe == "classic":
             return Pace(3000, 64, 1e-3)
         return kind_of(self.source).pace(self.size, self.copy_head, vocab_size)

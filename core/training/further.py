@@ -70,31 +70,44 @@ class LetNewWordsIn(Optimizer):
 
 
 class Further(recipes.FastOnAnswers):
-    """A small model goes on as `fast` would. An adapter or an open model takes plain AdamW."""
+    """A small model goes on as `fast` would. An adapter or an open model takes AdamW alone."""
+
+    # B starts at zero, and learns best at a higher rate than A (LoRA+: Hayou et al., 2024).
+    A_RATE, ADAPTER_BETAS = 1 / 3, (0.7, 0.9)
 
     def __init__(
         self, plan: Plan, corpus: Corpus, window: int, old: Sequence[Example], old_words: int
     ) -> None:
         super().__init__(plan, corpus)
         self._window, self._old, self._old_words = window, old, old_words
-        self.tuning = replace(self.tuning, warm_up=0.05, decay=0)
+        self.tuning = replace(self.tuning, warm_up=0.03, hold=0.2, decay=0)
 
     def objective(self) -> Objective:
-        return NewAndOld(self.corpus, self.plan.batch, self._window, self._old, self.plan.replay)
+        return NewAndOld(self.corpus, self.plan, self._window, self._old)
 
     def optimizers(self, model: Transformer) -> list[Optimizer]:
         plan, moving = self.plan, {n: w for n, w in model.named_parameters() if w.requires_grad}
         if adapter_of(moving) or plan.config.parameters > LARGE or plan.recipe == "classic":
             if plan.recipe != "classic" and plan.config.width >= self.NARROWEST:
                 recipes.multiply_in(model, recipes.quickest_dtype(model.token_embedding.device))
-            rows = [weight for name, weight in moving.items() if name in BY_WORD]
-            rest = [weight for name, weight in moving.items() if name not in BY_WORD]
-            optimizers: list[Optimizer] = [
-                AdamW(rest, plan.rate, self.tuning.betas, self.decay(0)),
-                AdamW(rows, plan.rate, self.tuning.betas),  # decay would move the old words' too
-            ]
+            optimizers = self._adamw(moving)
         else:
             optimizers = super().optimizers(model)
         if model.output_bias is not None and self._old_words < plan.config.vocab_size:
             optimizers.append(LetNewWordsIn(model.output_bias, self._old_words))
         return optimizers
+
+    def _adamw(self, moving: Mapping[str, Tensor]) -> list[Optimizer]:
+        rate, betas = self.plan.rate, self.tuning.betas
+        rows = [weight for name, weight in moving.items() if name in BY_WORD]
+        by_word = AdamW(rows, rate, betas)  # decay would move the old words' too
+        if adapter := adapter_of(moving):
+            a = [weight for name, weight in adapter.items() if name.endswith("lora_a")]
+            b = [weight for name, weight in adapter.items() if name.endswith("lora_b")]
+            return [
+                AdamW(a, self.A_RATE * rate, self.ADAPTER_BETAS, self.decay(0)),
+                AdamW(b, rate, self.ADAPTER_BETAS, self.decay(0)),
+                by_word,
+            ]
+        rest = [weight for name, weight in moving.items() if name not in BY_WORD]
+        return [AdamW(rest, rate, betas, self.decay(0)), by_word]

@@ -11,8 +11,10 @@ from core.data.batches import Batch, CountedRecords, answers, pack_examples, ran
 from core.data.corpus import Corpus, Example, Stream
 from core.data.counted_text import CountedText
 from core.data.tokenizers import Ids
+from core.model.config import LARGE
 from core.model.sites import Sites
 from core.model.transformer import Transformer
+from core.training.plan import Plan
 
 
 class Drawn(NamedTuple):
@@ -105,15 +107,19 @@ class NewAndOld(Objective):
     """For training further: examples of the new data, with a share of the first model's own."""
 
     spares_logits = True
+    # Strides of this share of the data never land in one place twice, and soon reach all parts.
+    GOLDEN = (5**0.5 - 1) / 2
 
-    def __init__(
-        self, corpus: Corpus, count: int, window: int, old: Sequence[Example], replay: float
-    ) -> None:
-        self.corpus, self.count, self.window, self.old = corpus, count, window, old
-        self._replayed = replay * count  # a step, on average
+    def __init__(self, corpus: Corpus, plan: Plan, window: int, old: Sequence[Example]) -> None:
+        self.corpus, self.count, self.window, self.old = corpus, plan.batch, window, old
+        self._replayed = plan.replay * plan.batch  # a step, on average
+        self._start = random.Random(plan.seed).random()
+        self._wide = plan.config.parameters > LARGE  # attention then costs less than padding
 
     def draw(self, step: int, rng: random.Random) -> Drawn:
-        old = round(step * self._replayed) - round((step - 1) * self._replayed)
-        new = [self.corpus.example(rng.random(), self.window) for _ in range(self.count - old)]
-        batch = pack_examples(new + rng.choices(self.old, k=old))
+        replayed = [round(steps * self._replayed) for steps in (step - 1, step)]
+        numbers = range((step - 1) * self.count - replayed[0], step * self.count - replayed[1])
+        places = [(self._start + number * self.GOLDEN) % 1 for number in numbers]
+        new = [self.corpus.example(place, self.window) for place in places]
+        batch = pack_examples(new + rng.choices(self.old, k=self.count - len(new)), self._wide)
         return Drawn(batch, batch)

@@ -2,6 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import torch
@@ -228,6 +230,18 @@ def multiply_in(model: Transformer, dtype: torch.dtype) -> None:
     for module in model.blocks.modules():
         if isinstance(module, Linear):
             module.training_dtype = dtype
+
+
+@contextmanager
+def in_training_precision(model: Transformer) -> Iterator[None]:
+    """For estimates: products are as quick as in training, but there is no dropout."""
+    layers = [module for module in model.modules() if isinstance(module, Linear)]
+    for layer in layers:
+        layer.train()
+    try:
+        yield
+    finally:
+        model.eval()
 
 
 def quickest_dtype(device: torch.device) -> torch.dtype:

@@ -130,7 +130,7 @@ def lineage(runs: Mapping[str, Model], name: str) -> list[str]:
 
 
 def stop_name(number: int, title: str) -> str:
-    return f"stop {number}" + f" ({title})" * bool(title)
+    return f"stop {number} ({title})" if title else f"stop {number}"
 
 
 @contextmanager

@@ -26,8 +26,10 @@ def draw_banners(canvas: Canvas, state: ViewState) -> int:
         changes += " · first model pinned"
     canvas.put(0, y, LABEL, (palette.bad if state.subject.knockouts else palette.warning).marked)
     beside = canvas.part(len(LABEL) + 1, 0)
-    if palette.key_hints:
-        beside.right(y, (KEYS, palette.dim), after=width_of(changes) + 2)
+    if palette.key_hints and width_of(f"{changes}  {KEYS}") > beside.width:
+        changes += f" ({KEYS})"
+    elif palette.key_hints:
+        beside.right(y, (KEYS, palette.dim))
     return beside.paragraph(y, changes)
 
 

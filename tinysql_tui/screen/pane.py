@@ -37,7 +37,7 @@ def draw_pane(canvas: Canvas, state: ViewState, pane: int) -> None:
                 inside, (inside.width - width) // 2, inside.height // 2 + 1, width, reason.done
             )
             long = reason.reads_prompt and len(state.subject.tokens) > LONG_PROMPT
-            way_out = "esc cancels" + " · a shorter prompt is quicker" * long
+            way_out = "esc cancels · a shorter prompt is quicker" if long else "esc cancels"
             inside.put(0, inside.height // 2 + 2, centred(way_out, inside.width), palette.dim)
     title = f"{pane + 1} {named.name}: {named.summary}"
     if state.measured_at is not None:

@@ -24,7 +24,7 @@ def draw_strip(canvas: Canvas, state: ViewState) -> None:
     )
     bits, x, y = prediction.surprises, 0, 0
     for y, index in enumerate(shown):
-        x = canvas.put(0, y, "…" * (y == 0 and bool(index or prediction.start)), palette.dim)
+        x = canvas.put(0, y, "…" if y == 0 and (index or prediction.start) else "", palette.dim)
         for at in lines[index]:
             ink = palette.surprise(bits[at] or 0)
             canvas.on_click(x, y, widths[at], 1, partial(Subject.at, cursor=prediction.start + at))

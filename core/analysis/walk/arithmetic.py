@@ -77,7 +77,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None, row: int, noun: str) 
 def normed(x: Tensor, norm: Norm, channel: int) -> Arithmetic:
     terms, centred = {"input": x[channel]}, norm.centred(x)
     if centred is not x:
-        terms["minus the mean"] = centred[channel] - x[channel]
+        terms["(−1 × the mean)"] = centred[channel] - x[channel]
     found = added("scaled to a standard size, then adjusted", terms)
     spread, gain = norm.spread(x).item(), norm.weight[channel].item()
     found = found.followed_by(f"÷ the spread, {spread:.3g}", found.total / spread)
@@ -110,5 +110,5 @@ def softmaxed(scores: Tensor, noun: str, labels: Sequence[str], index: int) -> A
     powers = (scores.double() - scores.max()).exp()
     summed = Arithmetic(f"each token counts e^({noun} − top {noun})", labels.__getitem__, powers)
     return summed.followed_by(
-        f"its {powers[index]:.3g} ÷ total", powers[index].item() / summed.total
+        f"its count, {powers[index]:.3g}, ÷ total", powers[index].item() / summed.total
     )

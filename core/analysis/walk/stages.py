@@ -30,9 +30,9 @@ class Stage(NamedTuple):
 # kind: (label, the site it makes, what it is for)
 _KINDS = {
     "id": ("id", "", "The model reads no text, only these numbers."),
-    "embed": ("embedding", "embed.token", "Tokens that are used alike learn like lists."),
+    "embed": ("embedding", "embed.token", "Tokens used alike end up with similar lists."),
     "position": ("position", "L0.in", "Lets the model tell the order of the tokens."),
-    "attn-norm": ("norm", "attn.norm", "Keeps what attention reads at a steady size."),
+    "attn-norm": ("norm", "attn.norm", "So attention reads one size, however the stream grows."),
     "q": ("q", "attn.q", "A query is what a token is looking for."),
     "k": ("k", "attn.k", "A key is what a token can be found by."),
     "v": ("v", "attn.v", "A value is what a token has to tell."),
@@ -46,7 +46,7 @@ _KINDS = {
     "values": ("values", "attn.heads", "This is how one token learns of another."),
     "attn-out": ("project", "attn.out", "Turns the heads' findings into the stream's terms."),
     "attn-add": ("add", "mid", "The stream is a running sum: what was there is kept."),
-    "mlp-norm": ("norm", "mlp.norm", "Keeps what the MLP reads at a steady size."),
+    "mlp-norm": ("norm", "mlp.norm", "So the MLP reads one size, however the stream grows."),
     "mlp-up": ("up", "mlp.pre", "The MLP works on what this token has gathered."),
     "mlp-linear": ("linear", "mlp.linear", "Keeps what a neuron says apart from when it fires."),
     "neurons": ("neurons", "mlp.neurons", "Lets the MLP act only if a pattern is there."),

@@ -259,7 +259,8 @@ class Walk:
 
 
 def _count(module: nn.Module) -> int:
-    return sum(weights.numel() for weights in module.parameters())
+    """An adapter's are not the model's own."""
+    return sum(w.numel() for name, w in module.named_parameters() if "lora" not in name)
 
 
 def _sum(parts: Sequence[Vector], output: Vector, parameters: int = 0) -> Working:

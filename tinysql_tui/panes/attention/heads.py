@@ -59,7 +59,7 @@ class Heads(AttentionView):
         )
         heads = window(config.heads, canvas.width // NARROWEST, state.head[1] or 0)
         hidden = any(layer not in layers or head not in heads for layer, head in state.lm.heads)
-        more = f"Arrows reach all {len(state.lm.heads)}. " * hidden
+        more = f"Arrows reach all {len(state.lm.heads)}. " if hidden else ""
         canvas.line(canvas.height - 1, (more, canvas.palette.warning), (note, canvas.palette.dim))
         width, height = canvas.width // len(heads), (canvas.height - 1) // len(layers)
         for row, layer in enumerate(layers):

@@ -178,7 +178,8 @@ def _place(state: ViewState) -> _Place:
     key = strongest if subject.key is None else min(subject.key, len(walk.ids) - 1)
     working = walk.working(stage, subject.head, key)
     values = working.output.values
-    number = int(values.abs().argmax()) if subject.number is None else subject.number % len(values)
+    sizes = values if working.output.axis == "neuron" else values.abs()  # a neuron fires above 0
+    number = int(sizes.argmax()) if subject.number is None else subject.number % len(values)
     index = {"position": key, "token": state.highlight}.get(working.output.axis, number)
     return _Place(walk, stage, working, index)
 
@@ -205,6 +206,8 @@ def _draw_heading(canvas: Canvas, state: ViewState, place: _Place) -> int:
     size = len(working.output.values)
     made = f" → {size:,} numbers" if size > 1 else " → one number"
     count = f"{working.parameters:,} parameters" if working.parameters else "no parameters"
+    if stage.kind in ("q", "k", "v"):
+        count += ", in all heads"
     if stage.kind == "logits" and state.lm.config.tied:
         count = "the embedding's parameters"
     end = canvas.line(0, (name, palette.warning.strong), (made, palette.dim))

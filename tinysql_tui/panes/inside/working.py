@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 NAMES, SCALE = 9, 6  # the widths left and right of a strip
 TERM, FACTORS, VALUE = 28, 8, 9
-NEIGHBOURS = 50
+NEIGHBOURS, KEY_WIDTH = 50, 20
 
 
 class Pick(NamedTuple):
@@ -43,6 +43,8 @@ def draw_vectors(canvas: Canvas, state: ViewState, working: Working, pick: Pick)
         y += 1 + gap
     strips = canvas.part(names, y, canvas.width - names - SCALE)
     strip = Strip(len(output.values), strips.width)
+    key = [("█ ", palette.model), ("above 0  ", palette.dim)]
+    key += [("█ ", palette.warning), ("below", palette.dim)]
     count = min(len(output.rows), canvas.height - y - 2 - gap) if spare >= 4 else 1
     if output.axis == "position" and strip.pitch >= 5 and spare > 0:
         for at in range(len(output.values)):
@@ -53,8 +55,7 @@ def draw_vectors(canvas: Canvas, state: ViewState, working: Working, pick: Pick)
         sharing = f", {strip.group:,} to a cell" if strip.group > 1 else ""
         caption = f"{len(output.values):,} {output.axis}s{sharing}"
         end = strips.line(0, (caption, palette.dim))
-        key = ("█ ", palette.model), ("above 0  ", palette.dim), ("█ ", palette.warning)
-        strips.part(0, 0, strip.used).right(0, *key, ("below", palette.dim), after=end + 2)
+        strips.part(0, 0, strip.used).right(0, *key, after=end + 2)
         y += 1
     if count > 1:
         canvas.put(0, y - 1, output.name, palette.page.strong)
@@ -70,7 +71,12 @@ def draw_vectors(canvas: Canvas, state: ViewState, working: Working, pick: Pick)
     said = f"{pick.name} = {signed(output.values[pick.at].item())}"
     canvas.put(x, y + count, "▲", palette.warning)
     start = x + 2 if x + 2 + width_of(said) <= canvas.width else max(0, x - 1 - width_of(said))
-    canvas.put(start, y + count, said, palette.warning)
+    end = canvas.put(start, y + count, said, palette.warning)
+    if count == 1 and strip.pitch < 5:  # there was no row for the key: it goes where there is room
+        if min(x, start) > KEY_WIDTH:
+            canvas.line(y + count, *key)
+        else:
+            canvas.right(y + count, *key, after=max(x, end) + 2)
     return y + count + 1 + (spare > 0 and (count == 1 or gap))
 
 

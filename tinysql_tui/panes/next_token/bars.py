@@ -38,7 +38,8 @@ class Bars(ChoiceView):
         headings = ["picked", "model"] if reshaped else ["model"]
         if state.pin_label == "before" and state.lm.step and not reshaped:
             headings = ["after"]
-        headings += ["│truth"] * bool(choices.truth)
+        if choices.truth:
+            headings.append("│truth")
         flags = 11 if choices.truth or choices.held_out else 0
         right = max(left + 4, canvas.width - flags - 7 * len(headings))
         end = canvas.put(
@@ -56,7 +57,9 @@ class Bars(ChoiceView):
         for index, token in enumerate(tokens):
             y, chosen = 1 + index * each, token == state.highlight
             name = fit(state.label(token), left - 3)
-            canvas.put(0, y, "▸" if chosen else "…" * (0 < leaders == index), palette.warning)
+            canvas.put(
+                0, y, "▸" if chosen else "…" if 0 < leaders == index else "", palette.warning
+            )
             canvas.put(2, y, name, palette.page.marked if chosen else palette.page)
             self._bar(canvas.part(left, y, right - left, 1), state, token)
             drawn = float(choices.sampled[token])

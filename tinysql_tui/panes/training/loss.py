@@ -246,7 +246,7 @@ def _status(canvas: Canvas, run: FollowedRun, scores: list[Point]) -> list[tuple
         rows.append(
             (
                 f"Finished in {took}."
-                + " n starts a new run; r replays this one." * palette.key_hints,
+                + (" n starts a new run; r replays this one." if palette.key_hints else ""),
                 palette.truth,
             )
         )

@@ -71,9 +71,12 @@ def say_loss(state: ViewState, step: NextStep) -> str:
 def say_error(state: ViewState, step: NextStep) -> str:
     *_, place, read, came = picked(state, step)
     guess, target = step.probs[place, came].item(), step.target(place)[came].item()
+    outcome = f"its score is pushed {'up' if guess < target else 'down'}"
+    if abs(guess - target) < 0.001:
+        outcome = "there is almost nothing to correct"
     return (
         f"After {state.word(read)} came {state.word(came)}. It gave that {guess:.3f} and the target"
-        f" is {target:.3g}, so its score is pushed {'up' if guess < target else 'down'}."
+        f" is {target:.3g}, so {outcome}."
     )
 
 
@@ -112,6 +115,8 @@ def draw_examples(canvas: Canvas, state: ViewState, step: NextStep) -> None:
     text, tall, count = "The targets are just the inputs, shifted by one.", 3, len(step.examples)
     if state.subject.phase == "loss":
         text, tall = "Loss = −ln(guess): a guess of 1 costs 0, and 0.01 costs 4.6.", 4
+        if step.counted and not state.subject.textbook:
+            text = "Loss = −ln(guess), averaged over all that share the target."
     elif any(example.given for example in step.examples):
         text = f"{UNTAUGHT} is no target: a question is read, but is not in the loss."
     canvas = canvas.part(0, canvas.paragraph(0, text) + 1)

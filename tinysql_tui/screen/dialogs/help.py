@@ -37,7 +37,7 @@ class HelpDialog(Dialog):
             asking = commands is QUESTIONS
             table.add_row("", Text("Press a number to ask" if asking else name, "bold underline"))
             for number, command in enumerate(commands, 1):
-                also = f"  Its key is {command.keys}" * bool(asking and command.keys)
+                also = f"  Its key is {command.keys}" if asking and command.keys else ""
                 table.add_row(
                     Text(str(number % 10) if asking else command.keys or ":"),
                     Text.assemble(command.help, (also, "dim")),

@@ -41,6 +41,7 @@ class Picker(Dialog):
         self._fill(0)
 
     def on_input_changed(self) -> None:
+        self._problem.display = False
         self._fill(self.picked)
 
     async def on_option_list_option_selected(self) -> None:
