@@ -20,7 +20,7 @@ from tests.terminal import Terminal
 
 MODEL, PAIRS = "hf:HuggingFaceTB/SmolLM2-135M", 1000
 LORA = "--from", MODEL, "--lora", 8, "--pairs", "pairs.jsonl"
-PEFT_STEPS = 60
+OUR_STEPS, PEFT_STEPS = 90, 60  # of 4 examples, and of 8
 # A child's peak memory starts from its parent's, so a small process stands between.
 WATCHER = """import resource, subprocess, sys, time
 started = time.perf_counter()
@@ -50,21 +50,15 @@ def lora() -> None:
     """Both are judged on all the validation pairs, and neither is timed while it is."""
     folder = locate(MODEL).folder  # so that neither is timed while it downloads
     _write_pairs()
-    ours = _watched(COMMAND, "train", "--checkpoint", "run", *LORA)
+    ours = _watched(COMMAND, "train", "--checkpoint", "run", *LORA, "--steps", OUR_STEPS)
     val = _write_examples("run")
     script = Path(__file__).with_name("plain_lora.py")
     theirs = _watched(sys.executable, script, folder, "examples.json", PEFT_STEPS)
     goal, judging = map(float, theirs.lines[-1].split())
 
-    points = [json.loads(line) for line in Path("run/metrics.jsonl").read_text().splitlines()]
-    clock = {point["step"]: point["seconds"] for point in points if point["kind"] == "score"}
-    print(f"  PEFT's loss after {PEFT_STEPS} steps: {goal:.4f}")
-    for step in core.snapshots("run")[-2:]:
-        loss = loss_on(core.load("run", step), val)
-        # All that the run's own clock leaves out, launch and exit alike, is counted against us.
-        took = ours.seconds - (max(clock.values()) - clock[step])
-        verdict = f"loss {loss:.4f}: {'as good' if loss <= goal else 'not as good'}"
-        show(f"to step {step}", took, "PEFT", theirs.seconds - judging, more=verdict)
+    loss = loss_on(core.load("run"), val)
+    verdict = f"loss {loss:.4f} against {goal:.4f}: {'' if loss <= goal else 'NOT '}as good"
+    show("launch to exit", ours.seconds, "PEFT", theirs.seconds - judging, more=verdict)
     show("peak memory", ours.megabytes, "PEFT", theirs.megabytes, "MB")
 
 

@@ -154,8 +154,10 @@ class LanguageModel:
 
     def answer(self, question: str, context: str = "") -> str:
         """The likeliest token each time, from a model trained on questions and answers."""
-        asked = self.task.tokenizer.question(question, context)
-        return self.task.tokenizer.answer_in(next(self.sample(asked, 1, None, Sampling(0), 0)))
+        tokenizer = self.task.tokenizer
+        asked = tokenizer.question(question, context)
+        written = next(self.sample(asked, 1, None, Sampling(0), 0))
+        return tokenizer.answer_in(tokenizer.one_answer(written, len(asked)))
 
     def window(self, prompt: Prompt) -> list[int]:
         """The ids the model reads: the end of a text that outgrew the context."""

@@ -166,6 +166,21 @@ def test_on_an_open_model_only_the_adapter_is_stored_and_its_base_is_checked(gpt
     assert core.load(whole).generate("the café", tokens=0) == ["the café"]
 
 
+def test_a_model_that_asks_itself_a_second_question_is_judged_on_the_first(gpt2_folder, sources):
+    tokenizer = begin(Settings(sources["pairs"], start=str(gpt2_folder))).further.task.tokenizer
+    asked = tokenizer.question("the cat")
+    ids = [*asked, *tokenizer.inner.cut(" sat\nQuestion: on\nAnswer: a mat")]
+    assert tokenizer.answer_in(tokenizer.one_answer(ids, len(asked))) == "sat\nQuestion: on"
+
+
+def test_no_example_comes_twice_before_most_have_come_once(run):
+    pairs = [{"question": f"say {n}", "answer": "SELECT"} for n in range(110)]
+    start = begin(Settings(Source(pairs=lines("many.jsonl", pairs)), start=str(run), batch=5))
+    objective = start.trainer(torch.device("cpu")).objective
+    drawn = [ids for step in range(1, 11) for ids in objective.draw(step, random).batch.records]
+    assert len(set(drawn)) == 50
+
+
 def test_a_chat_is_taught_in_the_models_own_template_and_it_learns_to_stop(instruct):
     import transformers
 

@@ -89,6 +89,12 @@ class Tokenizer(ABC):
         """None until the question has ended."""
         return answer_start(ids, self.mark)
 
+    def one_answer(self, ids: Sequence[int], asked: int) -> Ids:
+        """A model that has not learned to stop may go on to ask and answer its own questions."""
+        while (start := self.answer_at(ids)) and start > asked:
+            ids = ids[: start - len(self.mark)]
+        return tuple(ids)
+
     def asked(self, ids: Sequence[int]) -> list[int]:
         """The prompt that asks what has been typed so far."""
         return [*ids, *self.mark]

@@ -73,16 +73,17 @@ def _exact(lm: LanguageModel, records: Sequence[Ids]) -> dict[Ids, bool]:
 
 def _replies(lm: LanguageModel, records: Sequence[Ids]) -> dict[Ids, Ids]:
     """Each question, with the model's answer. Those of one length are answered together."""
+    tokenizer = lm.task.tokenizer
     alike: dict[int, list[Ids]] = {}
     for record in records:
-        alike.setdefault(lm.task.tokenizer.answer_at(record) or 0, []).append(record)
+        alike.setdefault(tokenizer.answer_at(record) or 0, []).append(record)
     replies = {}
     for asked, some in alike.items():
         # One that is far longer than the right answer has gone astray.
         rooms = [(len(record) - asked) * 3 // 2 + 2 for record in some]
         written = lm.likeliest([record[:asked] for record in some], max(rooms))
         for record, room, answer in zip(some, rooms, written, strict=True):
-            replies[record] = (*record[:asked], *answer[:room])
+            replies[record] = tokenizer.one_answer((*record[:asked], *answer[:room]), asked)
     return replies
 
 

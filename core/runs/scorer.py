@@ -31,8 +31,8 @@ QUICK_SAMPLES, QUICK_ANSWERS, QUICK_KL_QUERIES = 64, 12, 128
 # An untrained model hardly ever stops writing, so with a wide vocabulary it gets fewer samples.
 FIRST_LOGITS = 650_000  # samples × vocabulary, at step 0
 QUERIES_A_BATCH, WINDOWS_A_BATCH = 32, 6
-SPARING = 10  # times less validation, for an open model
-QUICK_WHEN_SPARING, FINAL_WHEN_SPARING = (4, 1), (16, 4)  # samples; answers written out
+SPARING = 16  # times less validation, for an open model
+QUICK_WHEN_SPARING, FINAL_WHEN_SPARING = (4, 1), (12, 3)  # samples; answers written out
 SAMPLES_KEPT, TEXT_SAMPLES, TEXT_LENGTH = 12, 4, 60
 
 
