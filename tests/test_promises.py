@@ -19,7 +19,7 @@ FORMAT_1 = FIXTURES / "format-1"
 # What each release gave for the runs that it stored, by project and run.
 STORED = {
     f"{project}/{kind}": expected
-    for project in ("project", "project-1.1.0")
+    for project in ("project", "project-1.1.0", "project-1.2.0")
     for kind, expected in json.loads((FORMAT_1 / project / "expected.json").read_bytes()).items()
 }
 WITH_SAMPLES_RUN = ("folder", "database", "sql-database")
@@ -55,6 +55,7 @@ def test_a_run_on_each_kind_of_corpus_opens_evaluates_and_resumes(name, monkeypa
     monkeypatch.setattr(losses, "KL_RECORDS", 5)
     report = core.evaluate(lm, 5)
     assert report.model.val_loss == pytest.approx(stored["val_loss"], abs=1e-4)
+    assert report.old_loss == pytest.approx(stored.get("old_loss"), abs=1e-4)
     assert report.model.scores.executes.total == (5 if kind in WITH_SAMPLES_RUN else 0)
     if "resumed" in stored:
         monkeypatch.setattr(recipes, "quickest_dtype", lambda _: torch.float32)
