@@ -40,7 +40,9 @@ def numbers(controller, view, **changes):
 
 def test_the_first_model_is_pinned_only_while_its_run_is_open(first, tuned, cli):
     controller = controller_on(tuned)
-    assert "is the first model: first" in (screen := screen_of(showing(controller, "bars")))
+    assert "the model before fine-tuning: first" in (
+        screen := screen_of(showing(controller, "bars"))
+    )
     assert "before" in inside(screen) and "ALTERED" not in screen
     controller.reset()
     assert controller.subject.pinned == ModelRef(str(tuned), 0)
@@ -65,7 +67,7 @@ def test_replay_is_advised_only_once_it_has_forgotten(tuned, rise, advised):
     end["old_loss"] = start["old_loss"] + rise
     text = inside(screen_of(controller))
     assert f"old data from {start['old_loss']:.2f} to {end['old_loss']:.2f}" in text
-    assert ("more replay" in text) == advised
+    assert ("replay more old data" in text) == advised
 
 
 def test_a_step_tells_questions_and_replayed_examples_from_the_rest(tuned):

@@ -115,8 +115,8 @@ def test_a_built_in_task_is_sound(name):
     dataset = load_dataset(source, Settings.suited_to(source).model_config(1).context)
     task, corpus, mark = dataset.task, dataset.corpus, dataset.corpus.mark
     assert all(task.true_next(task.tokenizer.encode(example)) for example in task.examples)
-    if mark is not None:
-        seen, unseen = ({r[: r.index(mark)] for r in part} for part in (corpus.train, corpus.val))
+    if mark:
+        seen, unseen = ({r[: r.index(*mark)] for r in part} for part in (corpus.train, corpus.val))
         assert unseen and not seen & unseen
     if task.database:
         queries = map(task.tokenizer.answer_in, corpus.train[:300])

@@ -6,6 +6,7 @@ import pytest
 
 import core.tasks
 from core.errors import TinySQLError
+from core.tasks.dataset import Dataset
 from core.tasks.loading import load_dataset
 from core.tasks.source import Source
 
@@ -98,8 +99,8 @@ def test_what_only_looks_like_a_slip_is_trained_on(text, records):
 
 @pytest.mark.parametrize("name", ["nested", "repeat"])
 def test_a_copy_of_a_built_in_task_has_no_slip(name, monkeypatch):
-    monkeypatch.setattr("core.tasks.dataset.Dataset.drawn", lambda task, notes: task)
+    monkeypatch.setattr(Dataset, "drawn", lambda task, notes: Dataset(None, task, notes))
     Path("copy.toml").write_bytes(
         (Path(core.tasks.__path__[0]) / f"builtin/{name}.toml").read_bytes()
     )
-    assert "start" in load_dataset(Source(task="copy.toml"), 128).grammar.rules
+    assert "start" in load_dataset(Source(task="copy.toml"), 128).task.grammar.rules

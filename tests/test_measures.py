@@ -70,7 +70,7 @@ def pets():
 def test_right_rows_sets_the_models_own_answer_against_the_wanted_one(pets):
     lm, tokenizer = one_hot_model(pets.task), pets.task.tokenizer
     same = next(r for r in pets.corpus.train if tokenizer.answer_in(r) == WANTED["same"][0])
-    for token, following in pairwise(same[same.index(tokenizer.mark) :]):
+    for token, following in pairwise(same[same.index(*tokenizer.mark) :]):
         lm.model.output_weight[following, token] = 10  # so it gives one answer to everything
     scores = core.evaluate(lm).model.scores
     kinds = [sample.text.split()[0] for sample in scores.samples]
@@ -85,7 +85,7 @@ def test_right_rows_sets_the_models_own_answer_against_the_wanted_one(pets):
     assert len(score_model(lm, corpus=pets.corpus, written=5).samples) == 5
 
     # An answer that is right but for its first token, or its last, is wrong.
-    for token in (tokenizer.mark, same[-2]):
+    for token in (*tokenizer.mark, same[-2]):
         lm.model.output_weight[:, token] *= -1
         astray = score_model(lm, corpus=pets.corpus)
         assert astray.exact == (0, 42) and astray.rows_match.passed == 0
@@ -94,14 +94,14 @@ def test_right_rows_sets_the_models_own_answer_against_the_wanted_one(pets):
 
 def test_where_there_are_questions_the_loss_is_on_the_answers_alone(pets):
     lm, mark = random_model(pets.task), pets.task.tokenizer.mark
-    expected = fmean(x for ids in pets.corpus.val for x in nats(lm, ids, ids.index(mark)))
+    expected = fmean(x for ids in pets.corpus.val for x in nats(lm, ids, ids.index(*mark)))
     report = core.evaluate(lm, 1)
     assert report.model.val_loss == pytest.approx(expected, abs=1e-4)
     assert (report.floor, report.model.kl, report.heldout) == (None, None, [])
 
 
 def test_a_stored_task_of_pairs_keeps_the_unseen_ones_that_it_is_measured_on(pets):
-    stored = Task.from_json(json.loads(json.dumps(pets.task.to_json())))
+    stored = Task.from_json(json.loads(json.dumps(pets.task.to_json())), pets.task.tokenizer)
     ids = stored.tokenizer.ids
     kept = [tuple(ids[token] for token in record) for record in stored.records(100, 0)]
     assert kept == [record[1:] for record in pets.corpus.val]

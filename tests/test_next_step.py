@@ -89,7 +89,7 @@ def test_every_phase_shows_its_numbers(request, model):
     expected = {
         "batch": [" ".join(map(state.label, ids[:3])), " ".join(map(state.label, ids[1:4]))],
         "loss": [f"{losses[0]:.1f} {losses[1]:.1f}", f"{step.report.loss:.3f}"],
-        "error": [f"{error[error.abs().argmax()]:+.5f}", "shared among"],
+        "error": [f"{error[error.abs().argmax()]:+.5f}", "draws on how often"],
         "backward": [f"{step.gradients['L0.in']:.2g}", f"{step.gradients['L0.attn.v']:.2g}"],
         "update": [f"{weight.before:+.6f} − 0.1 ×", f"= {weight.after:+.6f}", "plain"],
         "result": [f"{step.after.next_probs(state.prediction.prompt).max():.5f}", "plain"],
@@ -145,7 +145,7 @@ def test_the_textbook_step_follows_the_highlighted_token(run):
     lm = core.load(run, 0)
     read, token = lm.token_id("FROM"), lm.token_id("sales")
     controller.subject = controller.subject.at_snapshot(0).but(highlight=token, phase="error")
-    assert "is shared among" in inside(screen_of(controller))
+    assert "draws on how often" in inside(screen_of(controller))
     COMMANDS["scale"].action(controller)
     shown = inside(screen_of(controller))
     assert (

@@ -148,12 +148,10 @@ def test_every_view_is_true_of_it(name, gpt2_folder):
 
 def test_thirty_layers_fit_the_screen(gpt2_folder):
     controller = controller_on(saved("llama", gpt2_folder, num_hidden_layers=30), "the cat")
-    assert all(
-        name in screen_of(showing(controller, "lens")) for name in ("embedding", "after L29")
-    )
-    assert all(
-        name in screen_of(showing(controller, "forward")) for name in ("id", "L1–L29", "probab")
-    )
+    shown = {"lens": ("embedding", "after L29"), "forward": ("id", "layers 1–29", "probab")}
+    for view, names in shown.items():
+        screen = screen_of(showing(controller, view))
+        assert all(name in screen for name in names), screen
 
 
 def test_a_sentencepiece_tokenizer_starts_its_prompts_and_round_trips(gpt2_folder):

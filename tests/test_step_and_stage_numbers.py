@@ -81,7 +81,7 @@ def test_a_step_on_questions_shows_the_loss_of_each_answers_tokens(asked):
     # A record's places are in its own row of the batch, which holds its question too.
     rows, width = shown.taught.ids.tolist(), shown.taught.ids.shape[1]
     for row, example in list(zip(rows, shown.examples, strict=True))[:5]:
-        assert (example.ids[0], example.ids[-1]) == (mark, lm.task.tokenizer.stop)
+        assert (example.ids[0], example.ids[-1]) == (*mark, lm.task.tokenizer.stop)
         assert [row[place % width] for place in example.places] == list(example.ids[:-1])
         probs = lm.trace(row).probs[[place % width for place in example.places]]
         torch.testing.assert_close(shown.probs[example.places], probs, atol=0.03, rtol=0)

@@ -36,9 +36,9 @@ def training(tmp_path, few_queries):
 def test_the_installed_app_trains_steps_and_leaves_cleanly(training, tmp_path):
     training.until("press i to be guided")
     training.send("2eselect city from\r")  # at once, as over a slow link
-    training.until("after FROM")
+    training.until("After “FROM”")
     training.send("3l")
-    training.until("L0 H0 · at FROM")
+    training.until("what follows “FROM”, head L0 H0")
     training.send("q")
     assert training.wait() == 0
     assert training.raw.rindex(b"\x1b[?1049l") > training.raw.rindex(b"\x1b[?1049h")

@@ -29,6 +29,8 @@ _WHERE: dict[str, tuple[Callable[..., Any], tuple[str, ...]]] = {
     "gated-neurons": (Block.mlp, ("neurons = ",)),
     "replace": (RewiredBlock.joined, ("change.to(",)),
     "rewired-add": (RewiredBlock.joined, ("stream + change",)),
+    "rewired-attn-norm": (RewiredBlock.forward, ("self.attention_norm(",)),
+    "rewired-mlp-norm": (RewiredBlock.forward, ("change = self.mlp(",)),
     "parallel-norm": (RewiredBlock.forward, ("change + self.mlp(",)),
     "scores": _SCORES,
     "mask": (attention_weights, ("hidden",)),
@@ -65,6 +67,8 @@ def source_lines(kind: str, config: ModelConfig) -> list[SourceLine]:
         "replace": kind.endswith("-add") and not config.residual,
         "rewired-add": kind.endswith("-add") and not config.has_mid,
         "parallel-norm": kind == "mlp-norm" and config.parallel,
+        f"rewired-{kind}": kind in ("attn-norm", "mlp-norm")
+        and not (config.has_mid and config.residual),
     }
     function, marks = _WHERE[next((name for name, applies in variants.items() if applies), kind)]
     lines, first = inspect.getsourcelines(function)

@@ -31,8 +31,8 @@ PAGES = {
 }
 
 BLUNTER = (
-    "This ranks parts otherwise than the story. Switching one off also breaks its other jobs, and"
-    " changes nothing if the rest can do without it."
+    "The story asks which parts carry the word; this asks which it cannot lose. Both hold: a"
+    " carrier may have a stand-in, and a vital part another job."
 )
 DIRECT = "Only what goes straight to the answer: a part that works through later ones adds little."
 
@@ -84,7 +84,7 @@ class Page(View):
 
 class Sweep(Page, Listing):
     scale_name = "sweep"
-    hint = "[ ] page · ↑↓ part · enter off · u how · a against a rival"
+    hint = "[ ] page · ↑↓ part · enter switches off · u in what way · a against a rival"
     other_scale = "the probability, or the lead over a rival"
     on_enter = "switch-off"
 

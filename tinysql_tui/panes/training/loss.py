@@ -167,9 +167,10 @@ def _new_and_old(state: ViewState, first: Point, last: Point, replays: bool) -> 
             f"Before fine-tuning, its loss (its surprise at each token) is {last['val_loss']:.2f}"
             f" on the new data, and {last['old_loss']:.2f} on {old}."
         )
-    verdict = "It has forgotten little or nothing."
-    if last["old_loss"] > first["old_loss"] + FORGOTTEN:
-        verdict = f"It forgot: try {'more replay' if replays else 'replay'} (press n)."
+    risen = last["old_loss"] - first["old_loss"]
+    verdict = "It has forgotten a little." if risen > FORGOTTEN / 4 else "It has hardly forgotten."
+    if risen > FORGOTTEN:
+        verdict = f"It forgot: press n, and replay {'more' if replays else 'some'} old data."
     return (
         f"Loss on the new data went from {first['val_loss']:.2f} to {last['val_loss']:.2f}, and on"
         f" {old} from {first['old_loss']:.2f} to {last['old_loss']:.2f}. {verdict}"

@@ -40,13 +40,13 @@ def say(state: ViewState) -> str:
     if not moved[most]:
         text = "Nothing has moved yet from the first model."
     if trained < total:
-        return f"{text} LoRA trains {trained:,} of its {total:,} weights."
+        return f"{text} LoRA trains {trained:,} of {total:,} weights, adapters included."
     return f"{text} All {total:,} weights are trained."
 
 
 def rows(canvas: Canvas, state: ViewState) -> list[Span]:
     """A layer's attention and MLP share a row."""
-    heading = "Moved from the first model: size of the change ÷ size of the weights"
+    heading = "How far each part has moved, as a share of its size"
     lines: list[Span] = [(heading, canvas.palette.model.strong)]
     try:
         moved = movement(state)

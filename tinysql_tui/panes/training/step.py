@@ -112,14 +112,14 @@ def _difference(state: ViewState, step: NextStep) -> str:
     textbook = state.subject.textbook
     if step.counted and state.subject.phase in ("batch", "loss", "error"):
         if textbook:
-            return "Textbook step. The real one shares a target among all that can follow."
+            return "Textbook step. The real target draws on how often each token comes next."
         return (
-            "A textbook target is 1, for the token that came. Here that 1 is shared among all"
-            " the tokens that follow in the data, by how often each does."
+            "Here a token's target draws on how often it comes next in all the data. Press a for"
+            " the textbook's simpler one: 1 for the token that came."
         )
     if textbook:
         return "Textbook step. The real one also averages in past gradients, and rescales."
     if step.exact:
         return "The trainer's own step. A textbook one would be just old − rate × gradient."
-    why = "The run has ended" if step.ended else "Past gradients are gone"
-    return f"{why}, so plain gradient descent stands in for the trainer's own rule."
+    when = "The run has ended" if step.ended else "The trainer's own rule shows only when paused"
+    return f"{when}, so the update here is the textbook's."

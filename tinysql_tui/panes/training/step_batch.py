@@ -38,8 +38,8 @@ def picked(state: ViewState, step: NextStep) -> Picked:
 
 
 def _telling_place(state: ViewState, step: NextStep) -> tuple[int, int]:
-    """In the textbook step, one whose target is the highlighted token."""
-    for index, example in enumerate(step.examples if state.subject.textbook else ()):
+    """One whose target is the highlighted token, if one has been chosen."""
+    for index, example in enumerate(() if state.subject.highlight is None else step.examples):
         if state.highlight in example.ids[1:]:
             return index, example.ids[1:].index(state.highlight)
     return 0, 1
@@ -73,7 +73,7 @@ def say_error(state: ViewState, step: NextStep) -> str:
     guess, target = step.probs[place, came].item(), step.target(place)[came].item()
     outcome = f"its score is pushed {'up' if guess < target else 'down'}"
     if abs(guess - target) < 0.001:
-        outcome = "there is almost nothing to correct"
+        outcome = "there is little to correct, however surprising it was"
     return (
         f"After {state.word(read)} came {state.word(came)}. It gave that {guess:.3f} and the target"
         f" is {target:.3g}, so {outcome}."
@@ -91,16 +91,19 @@ def draw_error(canvas: Canvas, state: ViewState, step: NextStep) -> None:
         (state.label(token), probs[token].item(), target[token].item(), errors[token].item())
         for token in dict.fromkeys([came, *largest])
     ]
-    draw_table(canvas.part(0, y + 3), ("next token", "guess", "target", "error"), rows)
+    draw_table(canvas.part(0, y + 3), ("next token", "guess", "target", "error"), rows, least=0.02)
 
 
 def draw_table(
-    canvas: Canvas, headings: Sequence[str], rows: Sequence[Row], chosen: int = 0
+    canvas: Canvas, headings: Sequence[str], rows: Sequence[Row], chosen: int = 0, least: float = 0
 ) -> range:
-    """The last number of each row has a bar too. Returns the rows that there was room for."""
+    """The last number of each row has a bar too. Returns the rows that there was room for.
+
+    A full bar is at least `least`, so that nothing slight looks large.
+    """
     palette, shown = canvas.palette, window(len(rows), canvas.height - 1, chosen)
     names = min(24, max(width_of(headings[0]), *(width_of(row[0]) for row in rows)))
-    sizes = [rows[at][-1] for at in shown]
+    sizes = [least, *(rows[at][-1] for at in shown)]
     titles = "".join(title.rjust(10) for title in headings[1:])
     canvas.line(0, (fit(headings[0], names) + titles, palette.dim))
     for y, at in enumerate(shown, 1):
@@ -116,7 +119,7 @@ def draw_examples(canvas: Canvas, state: ViewState, step: NextStep) -> None:
     if state.subject.phase == "loss":
         text, tall = "Loss = −ln(guess): a guess of 1 costs 0, and 0.01 costs 4.6.", 4
         if step.counted and not state.subject.textbook:
-            text = "Loss = −ln(guess), averaged over all that share the target."
+            text = "Loss = −ln(guess), averaged over all the tokens that can come next."
     elif any(example.given for example in step.examples):
         text = f"{UNTAUGHT} is no target: a question is read, but is not in the loss."
     canvas = canvas.part(0, canvas.paragraph(0, text) + 1)

@@ -104,7 +104,9 @@ def draw_result(canvas: Canvas, state: ViewState, step: NextStep) -> None:
         f"In the batch, {state.word(token)} followed {state.here} {round(came, 1):g} times, where"
         f" the model expected {expected:.1f}. "
     )
-    if abs(came - expected) >= 0.05 and (came > expected) == (changes[token] > 0):
+    if state.prediction.finished:
+        text = "Nothing is taught after the end, so these numbers mean little. Press backspace."
+    elif abs(came - expected) >= 0.05 and (came > expected) == (changes[token] > 0):
         text += "So it moves that way. Other tokens move too, as they share its weights."
     else:
         text += "It was moved by the rest of the batch, which uses the same weights."
@@ -114,7 +116,7 @@ def draw_result(canvas: Canvas, state: ViewState, step: NextStep) -> None:
         for one in dict.fromkeys([token, *largest])
     ]
     table = canvas.part(0, canvas.paragraph(0, text) + 1)
-    draw_table(table, ("next token", "before", "after", "change"), rows)
+    draw_table(table, ("next token", "before", "after", "change"), rows, least=1e-4)
 
 
 def _plain(name: str) -> str:
