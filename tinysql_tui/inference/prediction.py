@@ -27,9 +27,8 @@ from tinysql_tui.inference.request import ModelRef, Request
 ALL_THREADS = torch.get_num_threads()
 ANSWERS_WRITTEN = 50
 
-for _name in set(core.__all__) - {
-    "train"
-}:  # load them all here, so that no view does on the screen's thread
+# Load them all here, so that no view does on the screen's thread.
+for _name in set(core.__all__) - {"train"}:
     getattr(core, _name)
 
 
@@ -61,6 +60,10 @@ class Prediction:
     @cached_property
     def tokens(self) -> list[str]:
         return [self.lm.vocabulary[index] for index in self.reading.ids]
+
+    @cached_property
+    def highest_of_others(self) -> float:
+        return max(map(max, self.others.values()), default=0)
 
     @property
     def surprises(self) -> list[float | None]:

@@ -98,6 +98,7 @@ def _draw_grid(canvas: Canvas, state: ViewState) -> None:
     weights = prediction.reading.attention[prediction.at][:, :, state.key].tolist()
     if config.copy_head:
         del weights[-1][1:]
+    selected, any_off = state.head, bool(prediction.request.knockouts)
     canvas.part(0, 0, canvas.width - 2).line(
         0, ("each head, on ", palette.dim), state.labels[state.key]
     )
@@ -106,8 +107,8 @@ def _draw_grid(canvas: Canvas, state: ViewState) -> None:
         canvas.put(0, y, f"L{layer}" if layer < config.layers else "copy", palette.dim)
         for head, share in enumerate(weights[layer]):
             x = 5 + 4 * head
-            text = "off" if state.is_off(layer, head) else weight(share)
+            text = "off" if any_off and state.is_off(layer, head) else weight(share)
             canvas.put(x, y, text, palette.heat(share))
-            if state.head in ((layer, head), (layer, None)):
+            if selected in ((layer, head), (layer, None)):
                 canvas.put(x - 1, y, "▸", palette.warning)
             canvas.on_click(x, y, 3, 1, partial(Subject.on_head, layer=layer, head=head))

@@ -130,13 +130,13 @@ def _outcome(state: ViewState) -> str:
 
 def full_bar(state: ViewState) -> float:
     """The probability that fills a bar: a round number, so an open choice is not all slivers."""
-    choices, others = state.prediction.choices, state.prediction.others
+    choices = state.prediction.choices
     top = int(choices.order[0])
     longest = max(
         choices.probs[top],
         choices.sampled[top],
         *(choices.truth or {}).values(),
-        *map(max, others.values()),
+        state.prediction.highest_of_others,
     )
     return next((full for full in (0.02, 0.1, 0.25, 0.5) if longest <= full), 1.0)
 
