@@ -112,7 +112,9 @@ class Jobs:
         if (known is None or known.version != version) and question not in self._running:
             job = self._running[question] = _Job(lane, work, version, urgent=known is None)
             self._start(job)
-            if lane == "prediction" or (known is None and lane != "slow"):
+            # Waiting for a large model's newer weights would hold up the next key.
+            brief = lane == "prediction" and self.patience <= PATIENCE
+            if brief or (known is None and lane != "slow"):
                 self._awaited = job
                 job.finished.wait(max(0.0, self._began + self.patience - time.monotonic()))
                 self._awaited = None
