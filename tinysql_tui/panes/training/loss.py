@@ -53,6 +53,8 @@ class Loss(View):
         return bool(floored) and state.subject.rescaled.count(self.name) == 1
 
     def _log(self, state: ViewState) -> bool:
+        if state.run.first_model:  # a log scale would flatten the rise of the old loss
+            return self.rescaled(state)
         return self._above(state) or not self.rescaled(state)
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:
