@@ -91,8 +91,8 @@ def test_every_phase_shows_its_numbers(request, model):
         "loss": [f"{losses[0]:.1f} {losses[1]:.1f}", f"{step.report.loss:.3f}"],
         "error": [f"{error[error.abs().argmax()]:+.5f}", "draws on how often"],
         "backward": [f"{step.gradients['L0.in']:.2g}", f"{step.gradients['L0.attn.v']:.2g}"],
-        "update": [f"{weight.before:+.6f} − 0.1 ×", f"= {weight.after:+.6f}", "plain"],
-        "result": [f"{step.after.next_probs(state.prediction.prompt).max():.5f}", "plain"],
+        "update": [f"{weight.before:+.6f} − 0.1 ×", f"= {weight.after:+.6f}", "textbook's"],
+        "result": [f"{step.after.next_probs(state.prediction.prompt).max():.5f}", "textbook's"],
         "history": [
             f"largest was {max(logged_step(run, step.number - 1)['layer_grad_norms']):.3g}"
         ],
