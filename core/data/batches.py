@@ -1,5 +1,6 @@
 """What the model reads in one step, and what it should have predicted."""
 
+import math
 import random
 from bisect import bisect_left
 from collections import Counter
@@ -182,7 +183,7 @@ class _Node:
 
 
 def pack_examples(examples: Sequence[Example], wide: bool = False) -> Batch:
-    """No place is spent on padding or on a shared opening, and only what is taught is a target."""
+    """Several to a row, with a shared opening read once. Only what is taught is a target."""
     records = [example.ids for example in examples]
     long = wide or max(map(len, records)) > min(ROW_WIDTHS)
     firsts = dict(examples)
@@ -204,7 +205,8 @@ def pack(
     rows = [_grow_tree(row, first_taught or {}) for row in _in_rows(sorted(queries), widths)]
     width = max(map(len, rows))
     if widths == LONG_ROW_WIDTHS:  # torch keeps a kernel for every shape: hundreds of megabytes
-        width += -width % -widths.step
+        stride = abs(widths.step)
+        width = math.ceil(width / stride) * stride
     ids, positions, last = np.zeros((3, len(rows), width), np.int64)
     last[:] = np.arange(width)  # padding sees only itself
     places: list[int] = []

@@ -94,14 +94,13 @@ class _Run:
         if further and further.base:
             stored = sum(w.numel() for w in self.trainer.model.parameters() if w.requires_grad)
         affordable = max(3, min(SNAPSHOTS, SNAPSHOT_BYTES // (4 * stored)))
-        if further and config.parameters > LARGE:  # each is scored, which takes seconds
-            affordable = min(affordable, SCORES_WHEN_LARGE)
-        self.snapshot_steps = milestones(steps, settings.snapshots or affordable)
         scores = max(SNAPSHOTS, min(60, steps // 50))
         if kind_of(settings.source).slow_to_score:
             scores = SNAPSHOTS
-        if further and config.parameters > LARGE:
+        if further and config.parameters > LARGE:  # each snapshot is scored, which takes seconds
+            affordable = min(affordable, SCORES_WHEN_LARGE)
             scores = settings.snapshots or SCORES_WHEN_LARGE
+        self.snapshot_steps = milestones(steps, settings.snapshots or affordable)
         self.score_steps = self.snapshot_steps | milestones(steps, scores)
         self.status = Status("dead")
         self.live_step = -1
