@@ -1,6 +1,7 @@
 """A transformer together with its task: what `core.load` returns."""
 
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, repeat
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from core.data.batches import padded
 from core.data.corpus import Example, encode_records
+from core.data.tokenizers import Ids
 from core.errors import Diverged, TinySQLError
 from core.model.cache import KVCache
 from core.model.config import LARGE, ModelConfig
@@ -21,6 +23,9 @@ from core.model.sampling_options import Sampling
 from core.model.sites import Edit, Sites
 from core.model.transformer import Transformer
 from core.progress import Progress, reporting
+from core.tasks.questions.query import sql_tokens
+from core.tasks.questions.reply import Reply, explained
+from core.tasks.questions.tokenizer import QuestionTokenizer
 from core.tasks.task import Task
 from core.trace import Trace
 
@@ -28,6 +33,8 @@ Prompt = str | Sequence[int]
 Token = str | int
 TEXT_TOKENS = 200  # how much a model with no stop token writes, unless told
 LONGEST_ANSWER = 256
+# Probabilities of a whole answer: of a refusal that is final, and of the least that is offered.
+SURE_TO_DECLINE, WORTH_SHOWING, OTHER_TRIES = 0.8, 0.02, 48
 ORDINARY_RECORDS, ORDINARY_TEXTS, ORDINARY_LENGTH = 200, 12, 32
 MOST_ATTENTION_BYTES = 3e9
 SAMPLES_AT_ONCE = 500
@@ -153,11 +160,52 @@ class LanguageModel:
         return template.render(message)
 
     def answer(self, question: str, context: str = "") -> str:
-        """The likeliest token each time, from a model trained on questions and answers."""
+        """From a model trained on questions and answers. SQL comes ready to run."""
         tokenizer = self.task.tokenizer
         asked = tokenizer.question(question, context)
-        written = next(self.sample(asked, 1, None, Sampling(0), 0))
-        return tokenizer.answer_in(tokenizer.one_answer(written, len(asked)))
+        if not self.task.catalog:
+            return tokenizer.answer_in(self._answered(asked, 1, Sampling(0))[0])
+        reply = self.reply(question)
+        if not reply.sql:
+            raise TinySQLError(f"{reply.doubt} {self.task.catalog.can_be_asked()}")
+        if reply.doubt:
+            warnings.warn(reply.doubt, stacklevel=2)
+        return reply.sql
+
+    def reply(self, question: str, ids: Sequence[int] | None = None) -> Reply:
+        """The answer of a model of --task ask, and how far to trust it.
+
+        It is the likeliest token each time, or if that will not do the best of a few samples.
+        `ids` are a prompt and an answer that is already written, to judge instead.
+        """
+        if ids is not None:
+            return self._judged(question, ids)
+        asked = self.encode(self.task.tokenizer.question(question))
+        first = self._judged(question, self._answered(asked, 1, Sampling(0))[0])
+        if first.sql or (first.confidence > SURE_TO_DECLINE and first.declines):
+            return first
+        tries = 0 if self.config.parameters > LARGE else OTHER_TRIES
+        others = dict.fromkeys(self._answered(asked, tries, Sampling(1.2)))
+        runnable = [reply for ids in others if (reply := self._judged(question, ids)).sql]
+        best = max(runnable, key=lambda reply: reply.confidence, default=first)
+        return best if best.confidence >= WORTH_SHOWING else first
+
+    def _answered(self, asked: list[int], count: int, sampling: Sampling) -> list[Ids]:
+        written = self.sample(asked, count, None, sampling, 0)
+        return [self.task.tokenizer.one_answer(ids, len(asked)) for ids in written]
+
+    def _judged(self, question: str, ids: Sequence[int]) -> Reply:
+        tokenizer, catalog = self.task.tokenizer, self.task.catalog
+        if not catalog:
+            raise TinySQLError("this model takes no free wording: train one with --task ask")
+        start = tokenizer.answer_at(ids) or len(ids)
+        chances = self.run(torch.tensor([ids]), last=len(ids) - start + 1)[0, :-1].softmax(-1)
+        confidence = chances[range(len(chances)), list(ids[start:])].prod().item()
+        reply = Reply(tuple(ids), tokenizer.decode(ids[:start]), confidence)
+        if isinstance(tokenizer, QuestionTokenizer):
+            answer = [self.vocabulary[index] for index in ids[start:]]
+            return explained(reply, answer, tokenizer.read(question), catalog)
+        return explained(reply, sql_tokens(tokenizer.answer_in(ids)), None, catalog)
 
     def window(self, prompt: Prompt) -> list[int]:
         """The ids the model reads: the end of a text that outgrew the context."""

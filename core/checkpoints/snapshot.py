@@ -25,12 +25,20 @@ from core.data.words import WordTokenizer
 from core.language_model import Base, FirstModel, LanguageModel
 from core.model.config import ModelConfig
 from core.model.sharing import adapter_of
+from core.tasks.questions.tokenizer import QuestionTokenizer
 from core.tasks.source import Source
 from core.tasks.sql.tokenizer import SQLTokenizer
 from core.tasks.task import Task
 
 TOKENIZERS: dict[str, type[Tokenizer]] = {
-    kind.kind: kind for kind in (SQLTokenizer, CharacterTokenizer, WordTokenizer, SpacingTokenizer)
+    kind.kind: kind
+    for kind in (
+        SQLTokenizer,
+        CharacterTokenizer,
+        WordTokenizer,
+        SpacingTokenizer,
+        QuestionTokenizer,
+    )
 }
 OF_THE_BASE = {"kind": "the base's"}  # stands for its tokenizer
 

@@ -35,7 +35,7 @@ def score_model(
         if records
         else encode_records(task.tokenizer, task.unseen_records(count, seed))
     )
-    text = task.tokenizer.answer_in
+    text = task.runnable
     wanted = {record: (answers or {}).get(record, text(record)) for record in unseen}
     same_tokens = _exact(lm, unseen)
     right = {record: same_tokens[record] and text(record) == wanted[record] for record in unseen}
@@ -90,7 +90,7 @@ def _replies(lm: LanguageModel, records: Sequence[Ids]) -> dict[Ids, Ids]:
 def _rows_match(
     lm: LanguageModel, wanted: Sequence[str], replies: Sequence[Ids]
 ) -> tuple[list[bool | None], str | None]:
-    database, text = lm.task.database, lm.task.tokenizer.answer_in
+    database, text = lm.task.database, lm.task.runnable
     pairs = list(zip(wanted, map(text, replies), strict=True))
     if not database:
         return [None] * len(pairs), None

@@ -123,7 +123,13 @@ def _framed(written: Written, first: CharacterTokenizer, longest: int) -> Datase
     examples = [
         tokenizer.decode(ids[: tokenizer.answer_at(ids) or len(ids) // 2]) for ids in shortest
     ]
-    task = Task(tokenizer, examples, database=written.database, specimens=words[1][:SPECIMENS])
+    task = Task(
+        tokenizer,
+        examples,
+        database=written.database,
+        specimens=words[1][:SPECIMENS],
+        catalog=written.catalog,
+    )
     dataset = Dataset.of_records(task, words[0], notes, words[1])
     return replace(dataset, answers={ids: pair.answer for ids, pair in unseen})
 

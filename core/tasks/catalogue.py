@@ -18,7 +18,7 @@ PRIME = 53
 def read_task(source: Source) -> tuple[dict[str, Any], list[str]]:
     """The task as written, and notes on what was left out of it."""
     assert source.task
-    if source.task == "ask":
+    if source.task == "ask-narrow":
         schema, notes = read_schema(Database(source.db)) if source.db else (builtin_schema(), [])
         return ask.ask_task(schema) | {"database": "builtin"}, notes
     if source.task == "modular":
@@ -36,7 +36,7 @@ def read_toml(path: Path, encoding: str = "utf-8") -> dict[str, Any]:
 
 
 def suggested_settings(source: Source) -> dict[str, Any]:
-    if source.task == "ask":
+    if source.task == "ask-narrow":
         return ask.SETTINGS | ({"steps": 1500} if source.db else {})
     settings = read_task(source)[0].get("settings", {})
     return settings if isinstance(settings, dict) else {}

@@ -1,4 +1,4 @@
-"""What every grammar offers: records drawn at random, and their exact probabilities."""
+"""What every grammar offers: records drawn at random and, if it can, their exact probabilities."""
 
 import math
 from abc import ABC, abstractmethod
@@ -60,7 +60,7 @@ class Truth(ABC):
 
 class Grammar(ABC):
     longest: int  # no record has more tokens
-    truth: Truth
+    truth: Truth | None
     kinds: Mapping[str, str]  # every token it can write, in reading order, and its kind
     checks: Mapping[str, Check]
     habits: Mapping[str, Habit] = {}

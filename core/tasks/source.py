@@ -20,7 +20,7 @@ from core.tasks.sql.dialects import AUTO, DIALECTS, FIRST_RELEASE
 
 STANDARD_COUNT = 100_000
 STANDARD_SEED = 1337
-TASKS = ("ask", "nested", "repeat", "modular")
+TASKS = ("ask", "ask-narrow", "nested", "repeat", "modular")
 PAIRS_SUFFIXES = ".jsonl", ".ndjson", ".json", ".csv", ".tsv"
 PAIRS_READER = 2  # which version of the reader, and of its tokens, a new run on pairs takes
 LARGEST_HASHED = 300_000_000  # bytes: more than any file to train on, but not than any database
@@ -42,6 +42,7 @@ class Source:
     context_field: str | None = None
     pairs_reader: int = PAIRS_READER
     records: int | None = None  # if given, only so many are trained on
+    tables: str | None = None  # those of the database to ask about, with commas between
 
     @property
     def task_file(self) -> str | None:
@@ -114,6 +115,8 @@ class Source:
             )
         if self.records is not None and self.records < 1:
             raise TinySQLError(f"--records must be 1 or more, not {self.records}")
+        if self.tables is not None and self.task != "ask":
+            raise TinySQLError("--tables picks the tables for --task ask, and goes only with it")
         if sum(map(bool, (self.data, self.task, self.pairs))) > 1:
             raise TinySQLError("--data, --task and --pairs each say what to learn: choose one")
         if self.task_file and not os.path.isfile(self.task_file):
@@ -159,6 +162,8 @@ class Source:
         data = tuple(stored["data"])
         unnamed = FIRST_RELEASE if any(_is_sql(Path(name)) for name in data) else AUTO
         reader = 1 if stored.get("pairs") else PAIRS_READER
+        if stored.get("task") == "ask" and "tables" not in stored:  # its name up to version 1.2
+            stored = stored | {"task": "ask-narrow"}
         return cls(**{"dialect": unnamed, "pairs_reader": reader, **stored, "data": data})
 
 

@@ -8,6 +8,9 @@ from typing import Any
 
 from core.data.tokenizers import Record, Tokenizer
 from core.tasks.grammar import Grammar, Truth
+from core.tasks.questions.catalog import Catalog
+from core.tasks.questions.grammar import QuestionGrammar
+from core.tasks.questions.tokenizer import QuestionTokenizer, split_prompt
 from core.tasks.rule_grammar import RuleGrammar
 from core.tasks.source import Source
 from core.tasks.sql.database import BUILTIN, Database
@@ -28,6 +31,23 @@ class Task:
     sha256: str | None = None
     specimens: Sequence[Record] = ()  # where there is no grammar to draw fresh records from
     adapted: bool = False  # whether its tokens are a first model's, and then any new ones
+    catalog: Catalog | None = None  # the tables, if it takes questions on them in free wording
+
+    def __post_init__(self) -> None:
+        if isinstance(self.tokenizer, QuestionTokenizer):
+            self.tokenizer.database = self.database
+
+    def question_part(self, prompt: str) -> str:
+        """Without the mark that ends it, or any answer after that."""
+        return split_prompt(prompt)[0]
+
+    def runnable(self, ids: Sequence[int]) -> str:
+        """A record's answer, for a database. Typical values stand in for any placeholders."""
+        tokenizer = self.tokenizer
+        if not isinstance(self.grammar, QuestionGrammar):
+            return tokenizer.answer_in(ids)
+        answer = ids[tokenizer.answer_at(ids) :]
+        return self.grammar.typical_sql([tokenizer.vocabulary[index] for index in answer])
 
     @property
     def truth(self) -> Truth | None:
@@ -122,6 +142,7 @@ class Task:
             **(self.grammar.to_json() if self.grammar else {}),
             **({"specimens": self.specimens} if self.specimens else {}),
             **({"adapted": True} if self.adapted else {}),
+            **({"catalog": asdict(self.catalog)} if self.catalog else {}),
             "database": self.database and self.database.location,
             "source": self.source and asdict(self.source),
             "sha256": self.sha256,
@@ -129,18 +150,16 @@ class Task:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any], tokenizer: Tokenizer) -> "Task":
-        rules = stored.get("grammar")
         return cls(
             tokenizer,
             stored["examples"],
-            RuleGrammar(**rules)
-            if rules
-            else stored["schema"] and SQLGrammar(Schema.from_json(stored["schema"])),
+            _grammar_in(stored, tokenizer),
             stored["database"] and Database(stored["database"]),
             stored["source"] and Source.from_json(stored["source"]),
             stored["sha256"],
             [tuple(record) for record in stored.get("specimens", ())],
             stored.get("adapted", False),
+            Catalog.from_json(stored["catalog"]) if "catalog" in stored else None,
         )
 
     @classmethod
@@ -148,6 +167,14 @@ class Task:
         grammar = SQLGrammar(schema)
         tokenizer = SQLTokenizer(sorted(grammar.kinds))
         return cls(tokenizer, grammar.examples(), grammar, database, source)
+
+
+def _grammar_in(stored: dict[str, Any], tokenizer: Tokenizer) -> Grammar | None:
+    if isinstance(tokenizer, QuestionTokenizer):
+        return QuestionGrammar(tokenizer, **stored["questions"])
+    if stored.get("grammar"):
+        return RuleGrammar(**stored["grammar"])
+    return SQLGrammar(Schema.from_json(stored["schema"])) if stored["schema"] else None
 
 
 def hashed_fraction(question: str) -> float:

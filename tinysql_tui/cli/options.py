@@ -93,6 +93,9 @@ _DATA = {
     "db": _option(
         str | None, "A SQLite database to learn, or to run queries against.", metavar="FILE"
     ),
+    "tables": _option(
+        str | None, "For --task ask: only these tables of the database.", metavar="NAME,NAME"
+    ),
     "records": _option(int | None, "Train on only this many of its examples.", metavar="N"),
     "encoding": _option(str, "Of the files that are read."),
     "dialect": _option(str, f"Of the .sql files, where it matters: {', '.join(DIALECTS)}."),

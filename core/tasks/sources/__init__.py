@@ -8,10 +8,11 @@ from core.tasks.sources.grammar_file import GrammarFile
 from core.tasks.sources.kind import DataKind
 from core.tasks.sources.pairs import Pairs
 from core.tasks.sources.queries import Queries
+from core.tasks.sources.questions import Questions
 from core.tasks.sources.schema import SchemaQueries, WrittenCorpus
 from core.tasks.sources.text import Text
 
-KINDS = (GrammarFile, Pairs, WrittenCorpus, Queries, Text, SchemaQueries)
+KINDS = (Questions, GrammarFile, Pairs, WrittenCorpus, Queries, Text, SchemaQueries)
 
 
 def kind_of(source: Source) -> DataKind:

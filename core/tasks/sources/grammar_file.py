@@ -30,4 +30,4 @@ class GrammarFile(DataKind):
 
     @property
     def answers_english(self) -> bool:
-        return self.source.task == "ask"
+        return self.source.task == "ask-narrow"

@@ -11,6 +11,7 @@ from core.tasks.source import Source
 if TYPE_CHECKING:
     from core.tasks.dataset import Dataset
     from core.tasks.pairs.reading import Pair
+    from core.tasks.questions.catalog import Catalog
     from core.tasks.sql.database import Database
 
 Fits = Callable[[int, int], bool]  # whether a model of this context and vocabulary can be trained
@@ -32,6 +33,7 @@ class Written(NamedTuple):
     notes: list[str]
     database: Database | None
     unit: str = "record"  # what a pair's place counts
+    catalog: Catalog | None = None
 
 
 class DataKind(ABC):

@@ -37,15 +37,15 @@ def read_schema(database: Database) -> tuple[Schema, list[str]]:
     tables: list[Table] = []
     empty: list[Table] = []
     with database.connect(PATIENT_SECONDS) as connection:
-        listed = _list_tables(connection, notes)
+        listed = list_tables(connection, notes)
         for index, (name, kind) in enumerate(listed):
             if len(tables) == MAX_TABLES:
-                rest = _some([name for name, _ in listed[index:]])
+                rest = some([name for name, _ in listed[index:]])
                 notes.append(f"left out {rest}: past the limit of {MAX_TABLES} tables")
                 break
             try:
                 with time_limit(connection, SECONDS_A_TABLE):
-                    columns = _sample(connection, name, kind)
+                    columns = sample_columns(connection, name, kind)
                 table = _describe(name, columns, partial(_failure, connection, name), notes)
                 for query in SQLGrammar(_schema([table])).sample(TRIAL_QUERIES, seed=0):
                     connection.execute("EXPLAIN " + " ".join(query))
@@ -58,7 +58,7 @@ def read_schema(database: Database) -> tuple[Schema, list[str]]:
             (tables if any(columns.values()) else empty).append(table)
     if empty:
         outcome = "left out" if tables else "only SELECT * is written for"
-        notes.append(f"{outcome} {_some([table.name for table in empty])}: no rows")
+        notes.append(f"{outcome} {some([table.name for table in empty])}: no rows")
     if not (tables or empty):
         why = "".join(f"; {note}" for note in notes)
         raise TinySQLError(f"{database.location} has no tables to learn from{why}")
@@ -69,20 +69,20 @@ def _schema(tables: list[Table]) -> Schema:
     return replace(builtin_schema(), tables=tables)
 
 
-def _list_tables(connection: sqlite3.Connection, notes: list[str]) -> list[tuple[str, str]]:
+def list_tables(connection: sqlite3.Connection, notes: list[str]) -> list[tuple[str, str]]:
     rows = connection.execute(
         "SELECT name, type, sql LIKE 'CREATE VIRTUAL%' FROM sqlite_master"
         " WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY type, name"
     ).fetchall()
     virtual = [name for name, _, is_virtual in rows if is_virtual]
     if virtual:
-        notes.append(f"left out {_some(virtual)}: virtual tables, and the tables behind them")
+        notes.append(f"left out {some(virtual)}: virtual tables, and the tables behind them")
     shadows = "data idx content docsize config segments segdir stat node parent rowid"
     hidden = {f"{name}_{suffix}" for name in virtual for suffix in shadows.split()} | set(virtual)
     return [(name, kind) for name, kind, _ in rows if name not in hidden]
 
 
-def _sample(connection: sqlite3.Connection, name: str, kind: str) -> dict[str, list[Any]]:
+def sample_columns(connection: sqlite3.Connection, name: str, kind: str) -> dict[str, list[Any]]:
     """Column -> values. Long text and BLOBs are cut short before they leave SQLite."""
     table = quote_name(name)
     listed = connection.execute("SELECT name FROM pragma_table_xinfo(?)", [name])
@@ -162,7 +162,7 @@ def _describe(
     by_meaning = sorted(numbers, key=is_identifier)
     left_out[f"past {MAX_CATEGORICAL} text columns a table"] = by_repetition[MAX_CATEGORICAL:]
     left_out[f"past {MAX_NUMERIC} numeric columns a table"] = by_meaning[MAX_NUMERIC:]
-    notes += [f"{name}: left out {_some(some)}: {why}" for why, some in left_out.items() if some]
+    notes += [f"{name}: left out {some(names)}: {why}" for why, names in left_out.items() if names]
 
     common = {
         quote_name(column): [quote_value(text) for text, _ in words[column].most_common(MAX_VALUES)]
@@ -188,6 +188,6 @@ def _rounded(pick: float, ordered: list[float]) -> str:
     return repr(rounded).removesuffix(".0")
 
 
-def _some(names: list[str], most: int = 8) -> str:
+def some(names: list[str], most: int = 8) -> str:
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more

@@ -1,0 +1,94 @@
+"""A model's answer to a typed question, with all that a person needs to judge it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from core.tasks.questions.catalog import NUMBER, Catalog
+from core.tasks.questions.drafts import NEEDS_JOIN, NO_SUCH_COLUMN, TOO_HARD
+from core.tasks.questions.meaning import meaning
+from core.tasks.questions.query import Item, Query, parse
+from core.tasks.questions.reader import NUMBERS, Read
+from core.tasks.questions.tokenizer import VALUE
+from core.tasks.sql.lexer import quote_value
+
+SURE = 0.7  # the least probability of an answer that is given with no warning
+REASONS = {
+    NEEDS_JOIN: "This seems to need two tables at once, and it can ask only one.",
+    NO_SUCH_COLUMN: "This seems to be about something that it cannot find in the tables.",
+    TOO_HARD: "This seems to need a kind of query that it was not taught.",
+}
+GARBLED = "It wrote no query that fits both your question and the tables."
+
+
+@dataclass(frozen=True)
+class Reply:
+    ids: tuple[int, ...]  # the prompt and the answer
+    read: str  # the prompt's tokens
+    confidence: float  # the model's probability of this very answer
+    sql: str | None = None  # ready to run
+    meaning: str | None = None
+    doubt: str | None = None
+    ignored: tuple[str, ...] = ()
+    respelled: tuple[tuple[str, str], ...] = ()  # as typed, and as read
+    stand_ins: tuple[tuple[str, str], ...] = ()  # as typed, and the placeholder
+
+    @property
+    def declines(self) -> bool:
+        """Whether the model itself said that it cannot answer."""
+        return self.doubt in REASONS.values()
+
+
+def explained(reply: Reply, answer: Sequence[str], read: Read | None, catalog: Catalog) -> Reply:
+    """`read` is what tidying made of the question. An open model reads it untidied."""
+    if read:
+        shown = map(tuple, (read.ignored, read.respelled, read.stand_ins))
+        reply = replace(
+            reply, **dict(zip(("ignored", "respelled", "stand_ins"), shown, strict=True))
+        )  # type: ignore[arg-type]
+    if reason := next(
+        (why for mark, why in REASONS.items() if "".join(answer).startswith(mark)), ""
+    ):
+        return replace(reply, doubt=reason)
+    query = parse(answer, catalog)
+    filled = _filled(query, read or Read()) if query else None
+    if not filled:
+        return replace(reply, doubt=GARBLED)
+    query, doubts = filled
+    if reply.confidence < SURE:
+        doubts.insert(0, f"It is unsure: it gives this query a chance of {reply.confidence:.0%}.")
+    return replace(reply, sql=query.sql, meaning=meaning(query), doubt=" ".join(doubts) or None)
+
+
+def _filled(query: Query, read: Read) -> tuple[Query, list[str]] | None:
+    """With what was typed put back for the placeholders. None if one stands for nothing."""
+    values = sorted(read.values, key=lambda value: not value.sure)
+    unused, doubts = list(read.numbers), []
+
+    def typed(item: Item | None, literal: str) -> str:
+        if literal in NUMBERS:
+            literal = read.numbers[NUMBERS.index(literal)]
+            unused[:] = [number for number in unused if number != literal]
+            is_code = len(literal) > 1 and literal[0] == "0" and literal.isdecimal()
+            literal = literal if NUMBER.fullmatch(literal) and not is_code else quote_value(literal)
+        if not item and not (literal.isdecimal() and len(literal) < 19):
+            raise LookupError("LIMIT takes a whole number")
+        if literal != VALUE or not item or not item.column:
+            return literal
+        place = query.table.name, item.column.name
+        fitting = [value for value in values if place in value.holders]
+        value = (fitting or [value for value in values if not value.holders])[0]
+        values.remove(value)
+        if not fitting:
+            doubts.append(f"“{value.typed}” was not found among the values of {place[1]}.")
+        spellings = value.holders.get(place, [value.typed])
+        return quote_value(value.typed if value.typed in spellings else spellings[0])
+
+    try:
+        query = query.with_literals(typed)
+    except LookupError:
+        return None
+    if VALUE in query.tokens():
+        return None
+    if left := [*(value.typed for value in values if value.sure), *unused]:
+        doubts.append(f"The query makes no use of {', '.join(f'“{one}”' for one in left)}.")
+    return query, doubts

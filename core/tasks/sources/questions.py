@@ -1,0 +1,75 @@
+"""`--task ask`: questions in free wording about a database."""
+
+from __future__ import annotations
+
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from core.errors import TinySQLError
+from core.tasks.source import STANDARD_SEED, Source
+from core.tasks.sources.kind import DataKind, Fits, Pace, Written
+
+if TYPE_CHECKING:
+    from core.tasks.dataset import Dataset
+    from core.tasks.task import Task
+
+ABOUT = "English questions about the tables, answered in SQL"
+SHORTEST_CONTEXT = 16
+RECORDS, RECORDS_A_COLUMN = 16_000, 500
+WRITTEN_OUT = 4000  # for a model that reads plain text, and learns from far fewer
+
+
+class Questions(DataKind):
+    noun = "example"
+    slow_to_score = True
+
+    @staticmethod
+    def holds(source: Source) -> bool:
+        return source.task == "ask"
+
+    def dataset(self, context: int, fits: Fits) -> Dataset:
+        from core.tasks.dataset import Dataset
+
+        return Dataset.drawn(*self._task(context))
+
+    def written(self) -> Written:
+        from core.tasks.pairs.reading import Pair
+        from core.tasks.questions.grammar import LONGEST, QuestionGrammar
+
+        task, notes = self._task(LONGEST)
+        assert isinstance(task.grammar, QuestionGrammar)
+        seen: list[Pair] = []
+        unseen: list[Pair] = []
+        for place, asked in enumerate(islice(task.grammar.asked(STANDARD_SEED), WRITTEN_OUT), 1):
+            pairs = unseen if task.is_unseen(asked.record) else seen
+            pairs.append(Pair(place, asked.question, asked.answer, ""))
+        return Written(seen, unseen, notes, task.database, catalog=task.catalog)
+
+    def _task(self, context: int) -> tuple[Task, list[str]]:
+        from core.tasks.questions.catalog import read_catalog
+        from core.tasks.questions.grammar import LONGEST, QuestionGrammar
+        from core.tasks.questions.phrasebook import Phrasebook
+        from core.tasks.questions.tokenizer import QuestionTokenizer
+        from core.tasks.sql.database import BUILTIN, Database
+        from core.tasks.task import Task
+
+        if context < SHORTEST_CONTEXT:
+            raise TinySQLError(f"--task ask needs a --context of at least {SHORTEST_CONTEXT}")
+        database = Database(self.source.db or BUILTIN)
+        catalog, notes = read_catalog(database, self.source.tables)
+        tokenizer = QuestionTokenizer(None, Phrasebook.of(catalog).to_json())
+        records = RECORDS + RECORDS_A_COLUMN * len(tokenizer.book.column_names)
+        grammar = QuestionGrammar(tokenizer, min(context, LONGEST), records)
+        task = Task(tokenizer, grammar.examples(), grammar, database, self.source, catalog=catalog)
+        return task, [ABOUT, *notes]
+
+    def suggested(self) -> dict[str, Any]:
+        return {"size": "micro", "copy_head": True}
+
+    def pace(self, size: str, copy_head: bool, vocab_size: int) -> Pace:
+        """The more names there are, the more there is to learn."""
+        return Pace(1500, 32, 0.008)
+
+    @property
+    def answers_english(self) -> bool:
+        return True
