@@ -223,3 +223,23 @@ def test_a_results_cells_are_written_as_people_read_them():
     result = Database(BUILTIN).run("SELECT 1.0 / 3, NULL, zeroblob(1200), hex(zeroblob(150)), 7")
     assert result.rows == (("0.3333333333", "NULL", "<1,200 bytes>", "0" * 200, "7"),)
     assert Database(BUILTIN).run("SELECT * FROM sales").stopped is None  # exactly the limit
+
+
+def test_the_built_in_rows_are_believable_and_each_extreme_has_one_row():
+    ranges = {
+        "sales": {"qty": (1, 200), "price": (2, 500), "day": (1, 365)},
+        "customers": {"age": (18, 80), "spend": (20, 3000)},
+        "orders": {"total": (5, 2000), "items": (1, 12)},
+    }
+    with Database(BUILTIN).connect() as db:
+        for table, columns in ranges.items():
+            cursor = db.execute(f"SELECT * FROM {table}")
+            for (name, *_), cells in zip(cursor.description, zip(*cursor, strict=True), strict=True):
+                assert len(cells) == 200
+                if name not in columns:
+                    assert len(set(cells)) == 8
+                    continue
+                assert (min(cells), max(cells)) == columns[name]
+                if name not in ("day", "items"):
+                    assert [cells.count(end) for end in columns[name]] == [1, 1]
+                    assert sorted(cells)[100] < sum(cells) / 200  # a long tail of large ones

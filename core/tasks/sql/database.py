@@ -1,22 +1,19 @@
 """Running a model's queries: read-only, SELECT only, and bounded in time and rows."""
 
 import os
-import random
 import re
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from functools import cache
 from itertools import islice
 from pathlib import Path, PurePath
 from urllib.parse import quote
 
 from core.errors import TinySQLError
+from core.tasks.sql.builtin_rows import builtin_script
 from core.tasks.sql.double_quotes import strict
-from core.tasks.sql.lexer import unquote
-from core.tasks.sql.schema import builtin_schema
 
 BUILTIN = "builtin"
 TIME_LIMIT = 1.0
@@ -89,7 +86,7 @@ class Database:
     def _open(self, patience: float) -> sqlite3.Connection:
         if self.location == BUILTIN:
             connection = sqlite3.connect(":memory:")
-            connection.executescript(_builtin_script())
+            connection.executescript(builtin_script())
             return connection
         path = Path(self.location).absolute()
         with path.open("rb") as file:
@@ -154,22 +151,3 @@ def _cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.10g}"
     return "NULL" if value is None else str(value)[:CELL_LIMIT]
-
-
-@cache
-def _builtin_script() -> str:
-    """200 seeded rows a table, with numbers from 1 to 2,000."""
-    rng = random.Random(0)
-    statements = []
-    for table in builtin_schema().tables:
-        columns = [f"`{unquote(name)}` TEXT" for name in table.values]
-        columns += [f"`{unquote(name)}` INTEGER" for name in table.thresholds]
-        rows = (
-            [rng.choice(values) for values in table.values.values()]
-            + [str(rng.randint(1, 2000)) for _ in table.thresholds]
-            for _ in range(200)
-        )
-        values = ", ".join(f"({', '.join(row)})" for row in rows)
-        statements.append(f"CREATE TABLE `{table.name}` ({', '.join(columns)});")
-        statements.append(f"INSERT INTO `{table.name}` VALUES {values};")
-    return "\n".join(statements)
