@@ -234,7 +234,9 @@ def test_the_built_in_rows_are_believable_and_each_extreme_has_one_row():
     with Database(BUILTIN).connect() as db:
         for table, columns in ranges.items():
             cursor = db.execute(f"SELECT * FROM {table}")
-            for (name, *_), cells in zip(cursor.description, zip(*cursor, strict=True), strict=True):
+            for (name, *_), cells in zip(
+                cursor.description, zip(*cursor, strict=True), strict=True
+            ):
                 assert len(cells) == 200
                 if name not in columns:
                     assert len(set(cells)) == 8

@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 from core.errors import TinySQLError
 from core.tasks.sql.builtin_rows import builtin_script
+from core.tasks.sql.csv_table import SUFFIXES, open_csv
 from core.tasks.sql.double_quotes import strict
 
 BUILTIN = "builtin"
@@ -40,7 +41,7 @@ class Result:
 
 @dataclass(frozen=True)
 class Database:
-    location: str  # a file's absolute path, or BUILTIN
+    location: str  # the absolute path of a SQLite or CSV file, or BUILTIN
 
     @property
     def unavailable(self) -> str | None:
@@ -78,7 +79,11 @@ class Database:
         except (sqlite3.Error, OSError) as error:
             if has_code(error, sqlite3.SQLITE_BUSY):
                 raise TinySQLError(f"another program has locked {self.location}") from None
-            hint = ". A file of queries goes to --data." * self.location.lower().endswith(".sql")
+            hint = ""
+            if self.location.lower().endswith(".sql"):
+                hint = ". A file of queries goes to --data."
+            elif has_code(error, sqlite3.SQLITE_NOTADB):
+                hint = ". A table in text must be named .csv or .tsv."
             raise TinySQLError(
                 f"{self.location} cannot be read as a SQLite database: {error}{hint}"
             ) from None
@@ -90,7 +95,10 @@ class Database:
             return connection
         path = Path(self.location).absolute()
         with path.open("rb") as file:
-            in_wal_mode = file.read(20)[18:] == b"\2\2"
+            start = file.read(20)
+        if path.suffix.lower() in SUFFIXES and not start.startswith(b"SQLite format 3\0"):
+            return open_csv(path)
+        in_wal_mode = start[18:] == b"\2\2"
         # Even a reader makes -wal and -shm files. With no log there, nobody has the database open
         # and all of it is in the one file, so it can be read as immutable, in any folder.
         at_rest = in_wal_mode and not Path(f"{path}-wal").exists()

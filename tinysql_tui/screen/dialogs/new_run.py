@@ -87,7 +87,9 @@ class NewRunDialog(Dialog):
             "rate": Line(hint="the recipe's own"),
             "seed": Line(str(last.seed + bool(controller.run.record))),
             "data": Line(" + ".join(_data(last.source)), "text, .sql, a .toml grammar, or pairs"),
-            "database": Line(last.source.db or "", "a SQLite file; empty for the built-in one"),
+            "database": Line(
+                last.source.db or "", "a SQLite or CSV file; empty for the built-in one"
+            ),
             "from": Line(last.start or "", "a run, file or hf:NAME to train further"),
             "LoRA rank": Line(str(last.lora or ""), "such as 8; empty trains every weight"),
             "replay": Line(str(last.replay or ""), "a share of old data, such as 0.2"),
