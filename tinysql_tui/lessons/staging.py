@@ -13,7 +13,7 @@ from core.model.sampling_options import Sampling
 from tinysql_tui.lessons import figures
 from tinysql_tui.panes import FOLDED, VIEWS, name_of, showing
 from tinysql_tui.panes.inside.evidence import Sweep
-from tinysql_tui.state import actions
+from tinysql_tui.state import actions, asking
 from tinysql_tui.state.subject import PHASES, Subject
 from tinysql_tui.state.view_state import Unavailable, ViewState
 from tinysql_tui.text.wording import head_name
@@ -33,7 +33,7 @@ KEYS: dict[str, Any] = {
     **dict.fromkeys(("off", "beside", "rescaled"), list[str]),
     **dict.fromkeys(("example", "cursor"), int),
     "in_batch": list[int],
-    **dict.fromkeys(("view", "mode"), str),
+    **dict.fromkeys(("view", "mode", "typed"), str),
 }
 
 
@@ -58,9 +58,11 @@ def staged(state: ViewState, subject: Subject, wanted: Mapping[str, Any]) -> Sub
     """The subject, with all that is wanted of it."""
     lm, examples = state.lm.intact, state.lm.task.examples
     if "example" in wanted:
-        subject = subject.with_tokens(lm.encode(examples[wanted["example"] % len(examples)]))
+        subject = asking.prompted(subject, lm, examples[wanted["example"] % len(examples)])
     if "prompt" in wanted:
-        subject = subject.with_tokens(lm.encode(wanted["prompt"]))
+        subject = asking.prompted(subject, lm, wanted["prompt"])
+    if "typed" in wanted and lm.task.catalog:
+        subject = subject.but(question=wanted["typed"])
     if "cursor" in wanted:
         subject = subject.at(wanted["cursor"])
     for view in filter(None, (*wanted.get("beside", ()), wanted.get("view"))):
@@ -99,9 +101,10 @@ def as_keys(state: ViewState) -> dict[str, Any]:
     usual = Subject(subject.model)
 
     def prompt(ids: tuple[int, ...]) -> str | list[int]:
-        """As text, unless that would be read back as other tokens."""
+        """As text, unless that would be read back as other tokens, or as a typed question."""
         with suppress(TinySQLError):
-            if lm.encode(text := lm.task.tokenizer.decode(ids)) == list(ids):
+            text = lm.task.tokenizer.decode(ids)
+            if not lm.task.catalog and lm.encode(text) == list(ids):
                 return text
         return list(ids)
 
@@ -124,6 +127,7 @@ def as_keys(state: ViewState) -> dict[str, Any]:
         for off in subject.knockouts
     ]
     keys |= {
+        "typed": subject.question,
         "mode": subject.knockout_mode,
         "token": subject.highlight,
         "rival": subject.rival,
@@ -178,4 +182,5 @@ PICKS: dict[str, Callable[[ViewState], Subject]] = {
     "habit head": _habit_head,
     "head that looks at the token": _gazing_head,
     "held-out token": _held_out_token,
+    "answer": lambda state: asking.answered(state, state.subject),
 }

@@ -41,6 +41,10 @@ class View(ABC):
         """Itself or, in a view of several pages, the one that is open."""
         return self
 
+    def hint_for(self, state: ViewState) -> str:
+        """What the keys do here just now. It must not raise."""
+        return self.hint
+
     def across(self, state: ViewState, places: int) -> Subject:
         return state.subject.at(state.subject.cursor + places)
 

@@ -173,7 +173,7 @@ GROUPS: dict[str, list[Command]] = {
         Command("back", "backspace", "take a token back", _act(lambda s: s.subject.taken_back())),
         Command("force", "f", "write the highlighted token", _act(actions.force)),
         Command("play", "g", "let it write to the end (any key stops it)", _play),
-        Command("edit", "e", "edit the prompt", "edit_prompt"),
+        Command("edit", "e", "edit the prompt, or ask a question", "edit_prompt"),
         Command(
             "chat", "C", "send an instruct model a message, in its chat template", "edit_message"
         ),

@@ -25,6 +25,7 @@ KEYS = (  # as many as fit
     ("o", "open"),
     ("w", "export"),
 )
+KEYS_FOR_QUESTIONS = (("e", "ask a question"), *(entry for entry in KEYS if entry[0] != "e"))
 OFFER = "New here? {} i to be guided from the start (5 minutes)."
 MOST_NOTICE_ROWS = 3
 
@@ -49,7 +50,7 @@ def draw_footer(canvas: Canvas, state: ViewState) -> int:
             [(row, palette.warning.strong)] for row in wrap(notice, canvas.width)[:MOST_NOTICE_ROWS]
         ]
     elif not (footer.term or footer.guide):
-        rows.append(_keys(canvas))
+        rows.append(_keys(canvas, asks=state.ready and bool(state.lm.task.catalog)))
     for y, row in enumerate(rows, canvas.height - len(rows)):
         canvas.line(y, *row)
     return len(rows)
@@ -63,14 +64,14 @@ def _panel(canvas: Canvas, heading: str, keys: str, text: str) -> list[list[Span
     return [top, *rows]
 
 
-def _keys(canvas: Canvas) -> list[Span]:
+def _keys(canvas: Canvas, asks: bool) -> list[Span]:
     def spans(key: str, does: str) -> list[Span]:
         return [(key, canvas.palette.warning), (f" {does}  ", canvas.palette.dim)]
 
     shown: list[Span] = []
     last = [span for entry in ALWAYS for span in spans(*entry)]
     room = canvas.width - width_of(*last)
-    for entry in KEYS:
+    for entry in KEYS_FOR_QUESTIONS if asks else KEYS:
         if (room := room - width_of(*spans(*entry))) < 0:
             break
         shown += spans(*entry)

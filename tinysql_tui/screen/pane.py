@@ -54,7 +54,10 @@ def draw_pane(canvas: Canvas, state: ViewState, pane: int) -> None:
     if state.footer.listing_views:
         _list_views(inside, pane, named.name)
     names = views_of(pane)
-    hints = [f"v view {names.index(named.name) + 1} of {len(names)}", *view.hint.split(" · ")]
+    hints = [
+        f"v view {names.index(named.name) + 1} of {len(names)}",
+        *view.hint_for(state).split(" · "),
+    ]
     while hints and width_of(hint := f" {' · '.join(hints)} ") > canvas.width - 2:
         hints.pop()
     canvas.put(1, canvas.height - 1, hint if hints else "", palette.dim)

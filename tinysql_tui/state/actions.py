@@ -8,6 +8,7 @@ from contextlib import suppress
 from core.errors import TinySQLError
 from core.model.parts import Part
 from core.tasks.sql.lexer import unquote
+from tinysql_tui.state.asking import ask, prompted
 from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import ViewState
 
@@ -16,7 +17,12 @@ PLAYED_TOKENS = 1000  # where text, which has no end, stops playing
 
 
 def set_prompt(state: ViewState, text: str) -> Subject:
-    return state.subject.with_tokens(state.lm.encode(text))
+    return prompted(state.subject, state.lm, text)
+
+
+def enter_prompt(state: ViewState, text: str) -> Subject:
+    """The box may have been opened before the model had loaded, and its task was known."""
+    return ask(state, text) if state.lm.task.catalog else set_prompt(state, text)
 
 
 def set_message(state: ViewState, text: str) -> Subject:
@@ -25,12 +31,14 @@ def set_message(state: ViewState, text: str) -> Subject:
     )
 
 
-def opening_prompt(state: ViewState, carried: Mapping[Sequence[str], Sequence[int]]) -> Subject:
-    """`carried` holds the last model's tokens, under its vocabulary."""
-    for prompt in (carried.get(state.lm.vocabulary), state.lm.task.examples[0]):
-        if prompt:
-            with suppress(TinySQLError):
-                return state.subject.with_tokens(state.lm.encode(prompt))
+def opening_prompt(state: ViewState, carried: Mapping[Sequence[str], Subject]) -> Subject:
+    """`carried` holds the last model's subject, under its vocabulary."""
+    if (last := carried.get(state.lm.vocabulary)) and last.tokens:
+        with suppress(TinySQLError):
+            question = last.question if state.lm.task.catalog else None
+            return prompted(state.subject, state.lm, last.tokens).but(question=question)
+    with suppress(TinySQLError):
+        return set_prompt(state, state.lm.task.examples[0])
     return clear(state)
 
 
@@ -39,10 +47,14 @@ def clear(state: ViewState) -> Subject:
 
 
 def next_example(state: ViewState) -> Subject:
-    examples = [tuple(state.lm.encode(text)) for text in dict.fromkeys(state.lm.task.examples)]
-    tokens = state.subject.tokens
-    at = examples.index(tokens) + 1 if tokens in examples else 0
-    return state.subject.with_tokens(examples[at % len(examples)])
+    now = state.subject
+    examples = [set_prompt(state, text) for text in dict.fromkeys(state.lm.task.examples)]
+    on_screen = (
+        at
+        for at, example in enumerate(examples)
+        if (example.question == now.question if now.question else example.tokens == now.tokens)
+    )
+    return examples[(next(on_screen, -1) + 1) % len(examples)]
 
 
 def sample(state: ViewState) -> Subject:
@@ -52,7 +64,7 @@ def sample(state: ViewState) -> Subject:
         if list(state.prediction.prompt) == state.lm.encode(""):  # it was not taught to ask
             return next_example(state)
         asked = state.lm.task.tokenizer.asked(state.prediction.prompt)
-        return state.subject.with_tokens(state.lm.encode(asked))
+        return state.subject.rewritten(state.lm.encode(asked))
     subject = state.subject
     seed = random.Random(f"{subject.seed}/{subject.draws}").getrandbits(63)
     return _write(state, state.prediction.choices.draw(seed)).but(draws=subject.draws + 1)

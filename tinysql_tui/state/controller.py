@@ -70,7 +70,7 @@ class Controller:
     def open(self, checkpoint: str, prompt: str | None = None) -> None:
         """The prompt on screen is kept, if the new model has the same vocabulary."""
         last, self._predictor.last = self._predictor.last, None
-        carried = {last.lm.vocabulary: self.subject.tokens} if last else {}
+        carried = {last.lm.vocabulary: self.subject} if last else {}
         pinned = self.subject.pinned
         if pinned and pinned == self.run.first_model:  # it belongs to the run that is being left
             pinned = None

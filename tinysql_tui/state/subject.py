@@ -22,6 +22,7 @@ NOTCHES: dict[str, Sequence[Any]] = {
 class Subject:
     model: ModelRef
     tokens: tuple[int, ...] = ()  # empty until the model's tokenizer has loaded
+    question: str | None = None  # as it was typed, where the model takes free wording
     cursor: int = 0
     highlight: int | None = None  # a candidate for the next token; None is the obvious one
     key: int | None = None  # a position the cursor attends to; None is the strongest
@@ -70,6 +71,11 @@ class Subject:
         return replace(self, **changes)
 
     def with_tokens(self, tokens: Sequence[int]) -> "Subject":
+        """Another prompt altogether."""
+        return replace(self, question=None).rewritten(tokens)
+
+    def rewritten(self, tokens: Sequence[int]) -> "Subject":
+        """The same question, with more or less of an answer."""
         return replace(self, tokens=tuple(tokens), other=None, rival=None).at(len(tokens) - 1)
 
     def at(self, cursor: int) -> "Subject":
@@ -78,10 +84,10 @@ class Subject:
 
     def written(self, token: int) -> "Subject":
         """In mid-sequence this branches: what came after the cursor goes."""
-        return self.with_tokens((*self.tokens[: self.cursor + 1], token))
+        return self.rewritten((*self.tokens[: self.cursor + 1], token))
 
     def taken_back(self) -> "Subject":
-        return self.with_tokens(self.tokens[: max(1, self.cursor)])
+        return self.rewritten(self.tokens[: max(1, self.cursor)])
 
     def on_head(self, layer: int, head: int) -> "Subject":
         return replace(self, layer=layer, head=head, mean=False)

@@ -1,4 +1,4 @@
-"""What both views of the next token share: the scale, the prefix's standing, and result rows."""
+"""What both views of the next token share: the scale, and the prefix's standing."""
 
 import math
 from abc import abstractmethod
@@ -7,14 +7,14 @@ from dataclasses import asdict
 
 from core.tasks.grammar import Standing
 from core.tasks.sources import kind_of
-from core.tasks.sql.database import Result
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.drawing.palette import Ink, Palette
+from tinysql_tui.panes.next_token.outcome import draw_outcome, outcome_of, outcome_sentence
 from tinysql_tui.panes.view import Numbers, View
 from tinysql_tui.state import actions
 from tinysql_tui.state.subject import NEXT_TOKEN, Subject
 from tinysql_tui.state.view_state import ViewState
-from tinysql_tui.text.wording import aligned, probability, row_count
+from tinysql_tui.text.wording import probability
 
 Scale = Callable[[float], float]
 DECADES = 6
@@ -37,7 +37,7 @@ class ChoiceView(View):
     def sentence(self, state: ViewState) -> str:
         prediction, token = state.prediction, state.highlight
         if prediction.finished:
-            return _outcome(state)
+            return outcome_sentence(state)
         if prediction.asking and not state.lm.first:
             return "It was taught only answers, so these guesses mean nothing. g answers."
         choices, rank = prediction.choices, int(prediction.choices.ranks[token])
@@ -52,20 +52,15 @@ class ChoiceView(View):
         return "log scale" if self.rescaled(state) else f"bars run from 0 to {full_bar(state):g}"
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:
-        if not state.prediction.finished:
+        if state.prediction.finished:
+            draw_outcome(canvas, state, self)
+        else:
             self.draw_choices(canvas, state)
-            return
-        palette, result = canvas.palette, _result(state)
-        again = (
-            "e asks another, and E gives an example" if state.lm.task.mark else "Space starts anew"
-        )
-        y = canvas.paragraph(0, f"{again}.", palette.dim) + 1
-        if result and result.columns:
-            heading, *rows = aligned([result.columns, *result.rows])
-            canvas.line(y, (heading, palette.model.strong))
-            first = self.scrolled(canvas, state, len(rows), canvas.height - y - 1)
-            for below, row in enumerate(rows[first : first + canvas.height], y + 1):
-                canvas.line(below, row)
+
+    def hint_for(self, state: ViewState) -> str:
+        if not (state.ready and state.prediction.finished and state.lm.task.catalog):
+            return self.hint
+        return "e asks another · ↑↓ scroll · ←→ how it chose each token"
 
     def numbers(self, state: ViewState) -> Numbers:
         prediction, vocabulary = state.prediction, state.lm.vocabulary
@@ -75,7 +70,7 @@ class ChoiceView(View):
             "drawn": choices.sampled.tolist(),
             **prediction.others,
         }
-        result = _result(state) if prediction.finished else None
+        result = outcome_of(state).result if prediction.finished else None
         return {
             **{name: dict(zip(vocabulary, probs, strict=True)) for name, probs in series.items()},
             "truth": truth and {vocabulary[token]: p for token, p in truth.items()},
@@ -114,20 +109,6 @@ def _truth(state: ViewState) -> str:
     return f". The true probability is {probability(choices.truth[state.highlight]).strip()}."
 
 
-def _outcome(state: ViewState) -> str:
-    task, result = state.lm.task, _result(state)
-    text = f"The {'answer' if task.mark else 'query'} is finished"
-    if result is None:
-        text += f", but {task.cannot_execute}." if task.database else "."
-    elif result.error:
-        text += f", but SQLite refuses it: {result.error}."
-    else:
-        text += f", and runs in SQLite: {row_count(result)}."
-    if state.prediction.choices.standing == Standing.NEVER:
-        text += " Its data has none quite like it."
-    return text
-
-
 def full_bar(state: ViewState) -> float:
     """The probability that fills a bar: a round number, so an open choice is not all slivers."""
     choices = state.prediction.choices
@@ -145,13 +126,3 @@ def ink_of(palette: Palette, standing: Standing | None, p: float) -> Ink:
     if standing == Standing.NEVER:
         return palette.bad if p >= 0.01 else palette.dim
     return palette.warning if standing == Standing.HELD_OUT else palette.model
-
-
-def _result(state: ViewState) -> Result | None:
-    task = state.lm.task
-    if not (database := task.database) or task.cannot_execute:
-        return None
-    sql = task.tokenizer.answer_in(state.prediction.prompt)
-    return state.jobs.ask(
-        "sql", "Running the query", (database, sql), None, lambda _: database.run(sql)
-    )

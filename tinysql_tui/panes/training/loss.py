@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import NamedTuple
 
 from core.runs.metrics import History, Point
+from core.tasks.sources import kind_of
 from tinysql_tui.drawing.canvas import Canvas, Span, wrap
 from tinysql_tui.drawing.palette import Ink
 from tinysql_tui.drawing.plot import Curve, Level, Marker, Points, plot
@@ -19,6 +20,7 @@ from tinysql_tui.text.wording import duration, figure
 
 NO_FLOOR = 1e-9
 FORGOTTEN = 0.2  # nats added to the old loss: a token is then a fifth less likely, on average
+OWN_WORDINGS = "These scores are on the grammar's own wordings."
 INTACT = "All this was measured with nothing switched off."
 
 
@@ -78,6 +80,8 @@ class Loss(View):
                 "Below: what it writes with those parts off, failures first." if altered else INTACT
             )
             remarks[-1:] = [(which, palette.bad)]
+        if _on_its_own_wordings(run):
+            remarks.append((OWN_WORDINGS + " e tries yours." * palette.key_hints, palette.dim))
         status = [(row, ink) for text, ink in remarks for row in wrap(text, canvas.width)]
         samples = max(2, (canvas.height - 6) // 4)
         y = max(5, canvas.height - samples - 2 - len(status))
@@ -155,6 +159,11 @@ class Loss(View):
             markers=markers,
             log=self._log(state),
         )
+
+
+def _on_its_own_wordings(run: FollowedRun) -> bool:
+    source = run.record.settings.source if run.record else None
+    return bool(source and source.task and kind_of(source).answers_english)
 
 
 def _own_writing(state: ViewState) -> bool:

@@ -1,19 +1,21 @@
 """What the trainer measured each time it stopped to look."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from core.runs.metrics import Point
 from core.tasks.sql.checks import CHECKS
 from tinysql_tui.drawing.bars import sparkline
-from tinysql_tui.drawing.canvas import Canvas, Span
-from tinysql_tui.text.wording import SCORE_NAMES, percent, telling
+from tinysql_tui.drawing.canvas import Canvas, Span, width_of
+from tinysql_tui.text.wording import SCORE_NAMES, fit, percent, telling
 
 if TYPE_CHECKING:
     from core.evaluation.scores import Scores
 
 
+QUESTION_END = re.compile(" [?→] ")
 FAULTS = {"executes": "fails", **dict.fromkeys(CHECKS, "disagrees")}
 FAULTS |= {"in_grammar": "strays", "rows_match": "wrong rows", "exact": "wrong"}
 
@@ -57,8 +59,18 @@ def draw_samples(canvas: Canvas, samples: Sequence[Point]) -> None:
             mark = ("✗ ", palette.bad)
         elif any(sample.get(name) for name in FAULTS):
             mark = ("✓ ", palette.truth)
-        canvas.part(0, y, canvas.width - len(why)).line(0, mark, sample["text"])
+        row = canvas.part(0, y, canvas.width - len(why))
+        row.line(0, mark, _with_answer_in_sight(sample["text"], row.width - width_of(mark)))
         canvas.right(y, (why, palette.bad))
+
+
+def _with_answer_in_sight(text: str, width: int) -> str:
+    """A long question is cut short first, down to a third of the line."""
+    if not (mark := QUESTION_END.search(text)):
+        return text
+    question, answer = text[: mark.start()], text[mark.start() :]
+    room = max(width // 3, width - width_of(answer))
+    return fit(question, room).rstrip() + answer
 
 
 def _fault(sample: Point) -> str:

@@ -15,6 +15,7 @@ from tinysql_tui.screen.dialogs.new_run import NewRunDialog
 from tinysql_tui.screen.dialogs.open_model import OpenDialog
 from tinysql_tui.screen.dialogs.palette import PaletteDialog
 from tinysql_tui.screen.dialogs.prompt import PromptDialog
+from tinysql_tui.screen.dialogs.question import QuestionDialog
 from tinysql_tui.state import actions
 from tinysql_tui.state.controller import Controller
 from tinysql_tui.state.subject import NEXT_TOKEN
@@ -43,9 +44,13 @@ def dialog_for(
 
 
 def _prompt(controller: Controller, text: str | None) -> Dialog:
-    if text is None and (state := controller.update()).ready:
+    state = controller.update()
+    if state.ready and (catalog := state.lm.task.catalog):
+        typed = state.subject.question and f"{state.subject.question}?"
+        return QuestionDialog(controller, catalog, text or typed or "")
+    if text is None and state.ready:
         text = state.lm.task.tokenizer.decode(state.subject.tokens)
-    return PromptDialog(controller, "Prompt", text or "", actions.set_prompt)
+    return PromptDialog(controller, "Prompt", text or "", actions.enter_prompt)
 
 
 def _other_prompt(controller: Controller) -> Dialog:

@@ -39,7 +39,7 @@ class PromptDialog(Dialog):
             with suppress(Pending):
                 action(state)  # a mistake is shown while the text can still be put right
         self.controller.act(action)
-        if self._use is actions.set_prompt:
+        if self._use is actions.enter_prompt:
             self.controller.act(self._answer)
 
     def _answer(self, state: ViewState) -> Subject:
