@@ -7,7 +7,7 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
-from benchmarks import app, fine_tuning, generation, open_models, scale, training
+from benchmarks import app, fine_tuning, generation, open_models, questions, scale, training
 
 BENCHMARKS = {
     "train": training.sql,
@@ -29,6 +29,9 @@ BENCHMARKS = {
     "why": open_models.why,
     "next-token": open_models.next_token,
     "fine-tune": fine_tuning.fine_tune,
+    "questions": questions.built_in,
+    "spider": questions.spider,
+    "questions-lora": questions.open_model,
     "lora": fine_tuning.lora,
     "lora-keys": fine_tuning.lora_keys,
 }

@@ -40,7 +40,9 @@ def fine_tune() -> None:
     for seed in range(3):
         train, first, tuned = partial(run, "train", "--seed", seed), f"tiny-{seed}", f"ask-{seed}"
         built_in = seconds(partial(train, "--checkpoint", first))
-        took = seconds(partial(train, "--checkpoint", tuned, "--from", first, "--task", "ask"))
+        took = seconds(
+            partial(train, "--checkpoint", tuned, "--from", first, "--task", "ask-narrow")
+        )
         found = evaluation(tuned, 500)
         quality = f"loss {found['val_loss']:.4f}, on the old data {found['old_loss']:.3f}"
         show(f"seed {seed}", took, "the built-in run", built_in, more=quality)
@@ -89,7 +91,7 @@ def lora_keys(rounds: int = 8) -> None:
 
 
 def _write_pairs() -> None:
-    dataset = load_dataset(Source(task="ask"), 256)
+    dataset = load_dataset(Source(task="ask-narrow"), 256)
     lines = []
     for ids in list(dict.fromkeys(dataset.corpus.train))[:PAIRS]:
         question, _, answer = dataset.task.tokenizer.decode(ids).partition(" ? ")

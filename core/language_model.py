@@ -11,11 +11,10 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
+from core import answering
 from core.data.batches import padded
 from core.data.corpus import Example, encode_records
-from core.data.tokenizers import Ids
 from core.errors import Diverged, TinySQLError
-from core.model.cache import KVCache
 from core.model.config import LARGE, ModelConfig
 from core.model.parts import MLP, MODES, Knockout, Mode, Part, parts_of
 from core.model.sampling import Step, collect, generate
@@ -23,9 +22,7 @@ from core.model.sampling_options import Sampling
 from core.model.sites import Edit, Sites
 from core.model.transformer import Transformer
 from core.progress import Progress, reporting
-from core.tasks.questions.query import sql_tokens
-from core.tasks.questions.reply import Reply, explained
-from core.tasks.questions.tokenizer import QuestionTokenizer
+from core.tasks.questions.reply import Reply
 from core.tasks.task import Task
 from core.trace import Trace
 
@@ -33,8 +30,6 @@ Prompt = str | Sequence[int]
 Token = str | int
 TEXT_TOKENS = 200  # how much a model with no stop token writes, unless told
 LONGEST_ANSWER = 256
-# Probabilities of a whole answer: of a refusal that is final, and of the least that is offered.
-SURE_TO_DECLINE, WORTH_SHOWING, OTHER_TRIES = 0.8, 0.02, 48
 ORDINARY_RECORDS, ORDINARY_TEXTS, ORDINARY_LENGTH = 200, 12, 32
 MOST_ATTENTION_BYTES = 3e9
 SAMPLES_AT_ONCE = 500
@@ -164,7 +159,7 @@ class LanguageModel:
         tokenizer = self.task.tokenizer
         asked = tokenizer.question(question, context)
         if not self.task.catalog:
-            return tokenizer.answer_in(self._answered(asked, 1, Sampling(0))[0])
+            return tokenizer.answer_in(answering.written(self, asked, 1, Sampling(0))[0])
         reply = self.reply(question)
         if not reply.sql:
             raise TinySQLError(f"{reply.doubt} {self.task.catalog.can_be_asked()}")
@@ -175,37 +170,11 @@ class LanguageModel:
     def reply(self, question: str, ids: Sequence[int] | None = None) -> Reply:
         """The answer of a model of --task ask, and how far to trust it.
 
-        It is the likeliest token each time, or if that will not do the best of a few samples.
         `ids` are a prompt and an answer that is already written, to judge instead.
         """
-        if ids is not None:
-            return self._judged(question, ids)
-        asked = self.encode(self.task.tokenizer.question(question))
-        first = self._judged(question, self._answered(asked, 1, Sampling(0))[0])
-        if first.sql or (first.confidence > SURE_TO_DECLINE and first.declines):
-            return first
-        tries = 0 if self.config.parameters > LARGE else OTHER_TRIES
-        others = dict.fromkeys(self._answered(asked, tries, Sampling(1.2)))
-        runnable = [reply for ids in others if (reply := self._judged(question, ids)).sql]
-        best = max(runnable, key=lambda reply: reply.confidence, default=first)
-        return best if best.confidence >= WORTH_SHOWING else first
-
-    def _answered(self, asked: list[int], count: int, sampling: Sampling) -> list[Ids]:
-        written = self.sample(asked, count, None, sampling, 0)
-        return [self.task.tokenizer.one_answer(ids, len(asked)) for ids in written]
-
-    def _judged(self, question: str, ids: Sequence[int]) -> Reply:
-        tokenizer, catalog = self.task.tokenizer, self.task.catalog
-        if not catalog:
-            raise TinySQLError("this model takes no free wording: train one with --task ask")
-        start = tokenizer.answer_at(ids) or len(ids)
-        chances = self.run(torch.tensor([ids]), last=len(ids) - start + 1)[0, :-1].softmax(-1)
-        confidence = chances[range(len(chances)), list(ids[start:])].prod().item()
-        reply = Reply(tuple(ids), tokenizer.decode(ids[:start]), confidence)
-        if isinstance(tokenizer, QuestionTokenizer):
-            answer = [self.vocabulary[index] for index in ids[start:]]
-            return explained(reply, answer, tokenizer.read(question), catalog)
-        return explained(reply, sql_tokens(tokenizer.answer_in(ids)), None, catalog)
+        if ids is None:
+            return answering.best_reply(self, question)
+        return answering.judged(self, question, ids)
 
     def window(self, prompt: Prompt) -> list[int]:
         """The ids the model reads: the end of a text that outgrew the context."""
@@ -292,11 +261,8 @@ class LanguageModel:
         later = replace(self, edits=tuple(edit for edit in self.edits if not edit.spans_tokens))
         readers = chain([self], repeat(later))
 
-        def predict(rows: Tensor, cache: KVCache) -> Tensor:
-            return next(readers).run(rows, cache=cache, last=1)[:, 0]
-
         return generate(
-            predict,
+            lambda rows, **options: next(readers).run(rows, **options),
             [ids],
             count=count,
             length=self._room(ids, tokens),
@@ -306,19 +272,26 @@ class LanguageModel:
             generator=generator,
         )
 
-    def likeliest(self, prompts: Sequence[Sequence[int]], tokens: int) -> list[list[int]]:
-        """What it writes after each of some prompts of one length, with no chance in it."""
+    def continued(
+        self,
+        prompts: Sequence[Sequence[int]],
+        times: int,
+        tokens: int,
+        sampling: Sampling,
+        seed: int = 0,
+    ) -> list[list[int]]:
+        """What it writes after each prompt, and then after each again, so many times."""
         steps = generate(
-            lambda rows, cache: self.run(rows, cache=cache, last=1)[:, 0],
+            self.run,
             prompts,
-            count=len(prompts),
-            length=self._room(list(prompts[0]), tokens),
+            count=times * len(prompts),
+            length=max(self._room(list(prompt), tokens) for prompt in prompts),
             context=self.config.context,
             ends=self.task.tokenizer.ends,
-            sampling=Sampling(temperature=0),
-            generator=torch.Generator(),
+            sampling=sampling,
+            generator=torch.Generator().manual_seed(seed),
         )
-        return collect(steps, len(prompts))
+        return collect(steps, times * len(prompts))
 
     def next_probs(self, prompt: Prompt) -> Tensor:
         """[V]: the distribution of the token after the prompt."""

@@ -123,7 +123,7 @@ def test_a_built_in_task_is_sound(name):
         assert all(result.executed for result in task.database.run_all(queries, 1, 0).values())
         text = "\n".join(map(task.tokenizer.decode, corpus.distinct))
         assert not any(f"GROUP BY {column}" in text for _, column in builtin_schema().held_out)
-    if name == "ask":
+    if name == "ask-narrow":
         assert task.truth.floor(task.records(300, 0), "?") < 1e-9  # a question has one answer
 
 

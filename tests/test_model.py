@@ -168,8 +168,8 @@ def test_generation_repeats_by_seed_and_follows_the_trace(lm):
 
 
 def test_samples_that_fork_and_end_keep_their_own_past(lm):
-    def predict(ids, cache):
-        logits = lm.model(ids, cache=cache)[:, -1]
+    def predict(ids, cache, last=1):
+        logits = lm.model(ids, cache=cache)[:, -1:]
         seen.append(logits)
         return logits
 
@@ -184,9 +184,19 @@ def test_samples_that_fork_and_end_keep_their_own_past(lm):
             )
 
     seen = []
-    assert samples(predict) == samples(lambda ids, _: predict(ids, None))
+    assert samples(predict) == samples(lambda ids, **_: predict(ids, None))
     assert len(seen) == 24 and len({len(logits) for logits in seen}) > 3
     torch.testing.assert_close(seen[:12], seen[12:], atol=1e-3, rtol=0)
+
+
+def test_prompts_of_different_lengths_are_continued_together_as_each_is_alone(copy_run):
+    lm, greedy = core.load(copy_run), Sampling(0)
+    prompts = [lm.encode(" ".join(PROMPT.split()[:words])) for words in (2, 11, 0, 7)]
+    alone = [next(lm.sample(ids, 1, None, greedy, 0))[len(ids) :] for ids in prompts]
+    assert lm.continued(prompts, 2, 64, greedy) == alone * 2
+    never_stopping = lm.edited(core.Edit("logits", "add", lm.token_id(";"), torch.tensor(-99.0)))
+    written = never_stopping.continued(prompts, 1, 64, greedy)
+    assert [len(a) + len(b) for a, b in zip(prompts, written, strict=True)] == [64] * 4
 
 
 def test_a_trace_has_its_promised_shapes(lm):

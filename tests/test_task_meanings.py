@@ -79,7 +79,7 @@ def meaning(question, tables):
 
 
 def test_each_query_of_ask_gives_the_rows_that_its_english_asks_for():
-    records = drawn("ask", 1200)
+    records = drawn("ask-narrow", 1200)
     with Database(BUILTIN).connect() as db:
         db.row_factory = sqlite3.Row
         tables = {
@@ -105,7 +105,7 @@ def test_ask_names_the_table_where_two_have_the_same_column():
             "CREATE TABLE cats (weight, lives); CREATE TABLE dogs (weight);"
             "INSERT INTO cats VALUES (4, 9); INSERT INTO dogs VALUES (20)"
         )
-    records = drawn("ask", 300, db=str(Path.cwd() / "shop.db"))
+    records = drawn("ask-narrow", 300, db=str(Path.cwd() / "shop.db"))
     questions = [set(record[: record.index("?")]) for record in records]
     unnamed = [words for words in questions if not words & {"cats", "dogs"}]
     assert unnamed and all("lives" in words for words in unnamed)

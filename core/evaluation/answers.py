@@ -9,6 +9,7 @@ from core.errors import TinySQLError
 from core.evaluation.losses import by_length, model_logits
 from core.evaluation.scores import SAMPLES, Sample, Scores, Share, score_samples
 from core.language_model import LanguageModel
+from core.model.sampling_options import Sampling
 from core.tasks.sql.checks import rows_match
 
 SECONDS_AN_ANSWER, ROWS_COMPARED = 0.2, 1000
@@ -72,18 +73,17 @@ def _exact(lm: LanguageModel, records: Sequence[Ids]) -> dict[Ids, bool]:
 
 
 def _replies(lm: LanguageModel, records: Sequence[Ids]) -> dict[Ids, Ids]:
-    """Each question, with the model's answer. Those of one length are answered together."""
-    tokenizer = lm.task.tokenizer
-    alike: dict[int, list[Ids]] = {}
-    for record in records:
-        alike.setdefault(tokenizer.answer_at(record) or 0, []).append(record)
-    replies = {}
-    for asked, some in alike.items():
+    """Each question, with the model's answer. Those of like length are answered together."""
+    tokenizer, replies = lm.task.tokenizer, {}
+    for some in by_length(records, len(lm.vocabulary)) if records else ():
+        prompts = [record[: tokenizer.answer_at(record)] for record in some]
         # One that is far longer than the right answer has gone astray.
-        rooms = [(len(record) - asked) * 3 // 2 + 2 for record in some]
-        written = lm.likeliest([record[:asked] for record in some], max(rooms))
-        for record, room, answer in zip(some, rooms, written, strict=True):
-            replies[record] = tokenizer.one_answer((*record[:asked], *answer[:room]), asked)
+        rooms = [
+            (len(r) - len(prompt)) * 3 // 2 + 2 for r, prompt in zip(some, prompts, strict=True)
+        ]
+        written = lm.continued(prompts, 1, max(rooms), Sampling(temperature=0))
+        for record, prompt, room, answer in zip(some, prompts, rooms, written, strict=True):
+            replies[record] = tokenizer.one_answer((*prompt, *answer[:room]), len(prompt))
     return replies
 
 

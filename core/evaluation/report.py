@@ -100,7 +100,8 @@ def evaluate(
     writes_queries = task.tokenizer.stop is not None
     notes = [task.cannot_execute] if task.cannot_execute else []
     if not task.truth:
-        notes.append("there is no grammar, so no truth: no KL, floor or held-out pairs")
+        why = "free wording has no exact probabilities" if task.catalog else "there is no grammar"
+        notes.append(f"{why}, so no truth: no KL, floor or held-out pairs")
     corpus, validation, answers = None, None, None
     most = MOST_VALIDATION // (10 if isinstance(task.truth, RuleTruth) else 1)  # a slower truth
     if lm.config.parameters > LARGE and lm.first:

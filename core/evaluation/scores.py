@@ -96,7 +96,7 @@ def score_bigram(
 ) -> Scores:
     start, context = lm.encode(""), lm.config.context
     steps = generate(
-        lambda ids, _: bigram(ids[:, -1]),
+        lambda ids, **_: bigram(ids[:, -1])[:, None],
         [start],
         count=count,
         length=_length(lm, known),

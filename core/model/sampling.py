@@ -11,8 +11,8 @@ from core.model.cache import KVCache
 from core.model.sampling_options import Sampling
 from core.progress import with_pauses
 
-# (tokens [B, T], a cache of those before them) -> logits [B, V] for the token after
-Predict = Callable[[Tensor, KVCache], Tensor]
+# (tokens [B, T], cache=those before them, and any of the transformer's other options) -> logits
+Predict = Callable[..., Tensor]
 Step = list[tuple[int, int]]  # (which sample, its new token)
 
 
@@ -53,31 +53,45 @@ def generate(
     sampling: Sampling,
     generator: torch.Generator,
 ) -> Iterator[Step]:
-    """Continue prompts of one length, in turn, `count` times at once, for at most `length` tokens.
+    """Continue the prompts, in turn, `count` times at once, for at most `length` tokens.
 
     Samples that are still identical share one row of the batch, and a finished one leaves it.
+    Shorter prompts are padded in front, so that all rows end together. Those cannot slide.
     """
-    rows = torch.tensor(prompts)  # [B, T]: the distinct sequences so far
+    longest = max(map(len, prompts))
+    padding = torch.tensor([longest - len(prompt) for prompt in prompts])
+    padded = bool(padding.any())
+    # [B, T]: the distinct sequences so far
+    rows = torch.tensor([[prompt[0]] * (longest - len(prompt)) + [*prompt] for prompt in prompts])
     samples, row_of = torch.arange(count), torch.arange(count) % len(prompts)
     cache = KVCache()
     for _ in with_pauses(range(length)):
-        if rows.shape[1] > context:  # the window slides: every position moves, so no key is valid
+        if rows.shape[1] > context and not padded:  # the window slides, so no key is valid
             rows, cache = rows[:, -context:], KVCache()
-        logits = predict(rows[:, len(cache) :], cache)
+        layout = _past_padding(padding, len(cache), rows.shape[1]) if padded else {}
+        logits = predict(rows[:, len(cache) :], cache=cache, last=1, **layout)[:, 0]
         tokens = draw(distribution(logits, sampling, rows)[row_of], generator)
         yield list(zip(samples.tolist(), tokens.tolist(), strict=True))
 
-        if ends:
-            going = ~torch.isin(tokens, torch.tensor(ends))
-            samples, row_of, tokens = samples[going], row_of[going], tokens[going]
-            if not len(samples):
-                return
+        going = ~torch.isin(tokens, torch.tensor(ends, dtype=tokens.dtype))
+        if padded:
+            going &= rows.shape[1] + 1 - padding[row_of] < context
+        samples, row_of, tokens = samples[going], row_of[going], tokens[going]
+        if not len(samples):
+            return
         size = logits.shape[-1]
         branches, row_of = torch.unique(row_of * size + tokens, return_inverse=True)
         parents = branches // size
         if not torch.equal(parents, torch.arange(len(rows))):
             cache.select(parents)
-        rows = torch.cat([rows[parents], (branches % size)[:, None]], 1)
+        rows, padding = torch.cat([rows[parents], (branches % size)[:, None]], 1), padding[parents]
+
+
+def _past_padding(padding: Tensor, start: int, end: int) -> dict[str, Tensor]:
+    """Where the tokens in these columns stand, and what they see. Padding sees only itself."""
+    queries, keys = torch.arange(start, end)[:, None], torch.arange(end)
+    visible = (keys <= queries) & (keys >= padding[:, None, None, None]) | (keys == queries)
+    return {"positions": (queries.T - padding[:, None]).clamp(min=0), "visible": visible}
 
 
 def collect(steps: Iterable[Step], count: int) -> list[list[int]]:

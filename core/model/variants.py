@@ -50,7 +50,7 @@ def rotated(x: Tensor, positions: Tensor, config: ModelConfig) -> Tensor:
     """
     angles = positions[:, None, :, None] * frequencies(config).to(x.device)
     half, cos, sin = config.rotary_dims // 2, angles.cos(), angles.sin()
-    a, b, rest = x[..., :half], x[..., half : 2 * half], x[..., 2 * half :]
+    a, b, rest = x.split_with_sizes([half, half, x.shape[-1] - 2 * half], -1)
     return torch.cat([a * cos - b * sin, b * cos + a * sin, rest], -1)
 
 

@@ -139,9 +139,8 @@ class Settings:
         full = self.resolved(config.vocab_size, config.parameters)
         assert full.steps and full.batch and full.lr
         pace = full.steps, full.batch, full.lr
-        return Plan(
-            config, self.recipe, *pace, self.clip, self.seed, self.decay, self.tuning, self.replay
-        )
+        plan = Plan(config, self.recipe, *pace, self.clip, self.seed, self.decay, self.tuning)
+        return replace(plan, replay=self.replay, free_wording=kind_of(self.source).free_wording)
 
     def _defaults(self, vocab_size: int = 0, parameters: int = 0) -> Pace:
         if self.start and parameters > LARGE:
@@ -196,11 +195,12 @@ class Settings:
             )
             return f"{name}-lora" if self.lora else name
         shaped = self.embed or self.layers or self.heads or self.hidden
+        usual = {"positions": "rotary"} if kind_of(self.source).free_wording else {}
         parts = [
             self.source.name,
             "custom" if shaped else self.size,
             "classic" if self.recipe == "classic" else None,
-            *(_piece(name, getattr(self, name)) for name in ("positions", "norm", "mlp")),
+            *(_piece(name, getattr(self, name), usual) for name in ("positions", "norm", "mlp")),
             None if self.residual else "no-residual",
             "copy" if self.copy_head else None,
         ]
@@ -256,5 +256,7 @@ def held_for_a_token(config: ModelConfig, length: int) -> int:
     return config.layers * a_layer + 3 * config.vocab_size + copying
 
 
-def _piece(name: str, choice: str) -> str | None:
-    return None if choice == CHOICES[name][0] else f"no-{name}" if choice == "none" else choice
+def _piece(name: str, choice: str, usual: dict[str, str]) -> str | None:
+    if choice == usual.get(name, CHOICES[name][0]):
+        return None
+    return f"no-{name}" if choice == "none" else choice

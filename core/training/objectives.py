@@ -87,17 +87,14 @@ class NextInRecord(Objective):
 class AnswerOnly(Objective):
     """Questions and their answers. A question is read, but only its answer is in the loss."""
 
-    SHORT_RECORD, LENGTH_BANDS = 64, 8
-
-    def __init__(self, records: Sequence[Ids], count: int, mark: Ids, longest: int) -> None:
-        self.records, self.count, self.mark = records, count, mark
-        self._banded = longest > self.SHORT_RECORD
+    def __init__(self, records: Sequence[Ids], count: int, mark: Ids, bands: int) -> None:
+        self.records, self.count, self.mark, self.bands = records, count, mark, bands
 
     def draw(self, step: int, rng: random.Random) -> Drawn:
         drawn = rng.choices(self.records, k=self.count)
-        if self._banded:  # from one random band of lengths, so that little is padding
-            drawn += rng.choices(self.records, k=(self.LENGTH_BANDS - 1) * self.count)
-            first = rng.randrange(self.LENGTH_BANDS) * self.count
+        if self.bands > 1:  # from one random band of lengths, so that little is padding
+            drawn += rng.choices(self.records, k=(self.bands - 1) * self.count)
+            first = rng.randrange(self.bands) * self.count
             drawn = sorted(drawn, key=len)[first : first + self.count]
         batch = answers(drawn, self.mark)
         return Drawn(batch, batch)

@@ -19,3 +19,4 @@ class Plan:
     decay: float | None = None  # of the weights; by default the recipe's own
     tuning: int = TUNING
     replay: float = 0.0  # the share of each batch that is a first model's own data
+    free_wording: bool = False  # whether the data is questions in many wordings

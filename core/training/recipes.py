@@ -39,8 +39,12 @@ class Recipe(ABC):
     def objective(self) -> Objective:
         corpus, plan = self.corpus, self.plan
         if isinstance(corpus, RecordCorpus) and corpus.mark:
-            return AnswerOnly(corpus.train, plan.batch, corpus.mark, corpus.longest)
+            return AnswerOnly(corpus.train, plan.batch, corpus.mark, self.length_bands())
         return NextToken(corpus.streams[0], plan.batch, plan.config.context)
+
+    def length_bands(self) -> int:
+        """The more that records differ in length, the more is saved by sorting them."""
+        return 8 if self.corpus.longest > 64 else 4 if self.plan.free_wording else 1
 
     def decay(self, usual: float) -> float:
         return usual if self.plan.decay is None else self.plan.decay
@@ -201,6 +205,15 @@ class FastOnAnswers(Fast):
         reading_spread=0.6,
         writing_spread=0.23,
     )
+    # In free wording most words are rare, so each must learn much from the few steps it is in.
+    FOR_FREE_WORDING = replace(
+        tuning, muon_rate=1.6, embedding_rate=7.0, output_rate=1.0, momentum=0.8, decay=0.1
+    )
+
+    def __init__(self, plan: Plan, corpus: Corpus) -> None:
+        super().__init__(plan, corpus)
+        if plan.free_wording:
+            self.tuning = self.FOR_FREE_WORDING
 
 
 class FastOnText(Fast):

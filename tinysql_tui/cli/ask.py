@@ -1,7 +1,7 @@
 """`tinysql-tui ask`"""
 
 from contextlib import suppress
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -15,6 +15,9 @@ from tinysql_tui.cli.options import Checkpoint, Off, Step, open_model
 from tinysql_tui.cli.output import say, warn
 from tinysql_tui.cli.train import run_to_the_end
 
+if TYPE_CHECKING:
+    from core.language_model import LanguageModel
+
 
 def ask(
     question: Annotated[list[str], Argument(help="Such as: average price by region?")],
@@ -26,18 +29,42 @@ def ask(
     """Put a question to a model of --task ask or --pairs. With no such run, it trains one."""
     lm = open_model(checkpoint or _newest_that_answers(), step, off)
     task, text = lm.task, " ".join(question)
+    if task.catalog and not context:
+        _reply(lm, text)
+        return
     try:
         asked = task.tokenizer.question(text, context)
     except TinySQLError as error:
-        if not (task.grammar and task.mark):
+        if not (task.truth and task.mark):
             raise
         like = "; ".join(example.partition(f" {task.mark}")[0] for example in task.examples)
         raise TinySQLError(f"{error} It knows wordings like: {like}.") from None
-    if task.grammar and task.true_next(asked) is None:
+    if task.truth and task.true_next(asked) is None:
         warn("It knows only its own wordings, and this is not one of them, so check the answer.")
     say(answer := lm.answer(text, context))
     if task.database and not task.cannot_execute:
         show_rows(task.database.run(answer))
+
+
+def _reply(lm: "LanguageModel", question: str) -> None:
+    """The SQL comes first on stdout, and any doubt goes to stderr before it."""
+    catalog, reply = lm.task.catalog, lm.reply(question)
+    assert catalog
+    if reply.doubt:
+        for line in (catalog.can_be_asked(), *(f"  {table}" for table in catalog.listing())):
+            warn(line)
+    if not reply.sql:
+        ignored = f" It ignored: {', '.join(reply.ignored)}." if reply.ignored else ""
+        raise TinySQLError(f"{reply.doubt}{ignored}")
+    if reply.doubt:
+        warn(f"warning: {reply.doubt}")
+    say(reply.sql)
+    say(f"-- {reply.meaning}")
+    if reply.ignored:
+        say(f"-- It ignored: {', '.join(reply.ignored)}")
+    say(f"-- It read: {' '.join(reply.read.split())}")
+    if lm.task.database and not lm.task.cannot_execute:
+        show_rows(lm.task.database.run(reply.sql))
 
 
 def _newest_that_answers() -> str:

@@ -72,7 +72,7 @@ def generate(
     for ids in samples:
         say(tokenizer.decode(ids))
         if run and database:
-            show_rows(database.run(tokenizer.answer_in(ids)))
+            show_rows(database.run(lm.task.runnable(ids)))
 
 
 def _texts(

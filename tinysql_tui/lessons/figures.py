@@ -13,11 +13,13 @@ from core.runs.folder import Record
 from tinysql_tui.panes.inside.evidence import Sweep
 from tinysql_tui.panes.inside.why import found_circuit
 from tinysql_tui.panes.training.step import taken_step
+from tinysql_tui.state import asking
 from tinysql_tui.state.view_state import Unavailable, ViewState
 from tinysql_tui.text.wording import SCORE_NAMES, head_name
 
 if TYPE_CHECKING:
     from core.analysis.circuits.patching import HeadEffect
+    from core.evaluation.free_wording import Tally
 
 COMPARISONS = {
     "<=": operator.le,
@@ -65,6 +67,19 @@ def _pinned(state: ViewState) -> float:
 
 def _old_loss_before(state: ViewState) -> float:
     return float(_known(state.lm.first, "first model").loss)
+
+
+def _free_wording(state: ViewState) -> "Tally":
+    from core.evaluation.free_wording import on_shipped_questions
+
+    return state.ask("Asking in other wordings", on_shipped_questions, slow=True)
+
+
+def _verdict(state: ViewState) -> str:
+    finished = state.lm.task.tokenizer.is_finished(state.prediction.prompt)
+    if not (finished and (reply := asking.reply_on_screen(state))):
+        return "unanswered"
+    return "declined" if not reply.sql else "unsure" if reply.doubt else "sure"
 
 
 NUMBERS: dict[str, tuple[str, Callable[[ViewState], float]]] = {
@@ -129,6 +144,12 @@ NUMBERS: dict[str, tuple[str, Callable[[ViewState], float]]] = {
     "circuit_parts": ("in the circuit of `why`", lambda s: len(found_circuit(s).parts)),
     "all_parts": ("heads and MLPs", lambda s: len(found_circuit(s).effects)),
     "recovered": ("by the circuit alone", lambda s: found_circuit(s).recovered),
+    "free_questions": ("that its grammar did not write", lambda s: _free_wording(s).answerable),
+    "free_right": ("of those, given the right rows", lambda s: _free_wording(s).right),
+    "free_misleading": (
+        "given wrong rows, with no warning",
+        lambda s: _free_wording(s).wrong_and_sure,
+    ),
     "has_history": ("1 or 0", lambda s: s.run.record is not None),
     "has_floor": ("1 or 0", lambda s: bool(s.run.record and s.run.record.floor is not None)),
     "has_held_out": (
@@ -146,6 +167,7 @@ WORDS: dict[str, tuple[str, Callable[[ViewState], str]]] = {
     "token": ("the highlighted token", lambda s: s.label(s.highlight)),
     "likeliest": ("next token", lambda s: s.label(int(s.prediction.choices.order[0]))),
     "rival": ("that `why` measures against", lambda s: s.label(s.rival)),
+    "verdict": ("on a typed question: sure, unsure or declined", _verdict),
     "head": ("the selected head", lambda s: s.head_name),
     "key": ("the token it attends to most", lambda s: s.labels[s.key]),
     "top_head": (

@@ -33,7 +33,7 @@ KEYS: dict[str, Any] = {
     **dict.fromkeys(("off", "beside", "rescaled"), list[str]),
     **dict.fromkeys(("example", "cursor"), int),
     "in_batch": list[int],
-    **dict.fromkeys(("view", "mode", "typed"), str),
+    **dict.fromkeys(("view", "mode", "typed", "ask"), str),
 }
 
 
@@ -61,6 +61,8 @@ def staged(state: ViewState, subject: Subject, wanted: Mapping[str, Any]) -> Sub
         subject = asking.prompted(subject, lm, examples[wanted["example"] % len(examples)])
     if "prompt" in wanted:
         subject = asking.prompted(subject, lm, wanted["prompt"])
+    if "ask" in wanted:
+        subject = asking.answered(state, asking.prompted(subject, lm, wanted["ask"]))
     if "typed" in wanted and lm.task.catalog:
         subject = subject.but(question=wanted["typed"])
     if "cursor" in wanted:
@@ -182,5 +184,4 @@ PICKS: dict[str, Callable[[ViewState], Subject]] = {
     "habit head": _habit_head,
     "head that looks at the token": _gazing_head,
     "held-out token": _held_out_token,
-    "answer": lambda state: asking.answered(state, state.subject),
 }

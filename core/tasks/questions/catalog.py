@@ -26,7 +26,8 @@ NUMBER = re.compile(r"-?\d+(\.\d+)?")
 DATE = re.compile(r"\d{4}-\d\d(-\d\d)?")
 CAN_BE_ASKED = (
     "It answers about one table at a time: columns or whole rows, counts, totals, averages, the"
-    " highest and lowest, different values, up to two conditions, per group, sorted, or the top few."
+    " highest and lowest, different values, up to two conditions, per group, sorted, or the top"
+    " few."
 )
 
 

@@ -3,15 +3,15 @@
 import random
 from bisect import bisect
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
 from core.tasks.questions.catalog import Column
 from core.tasks.questions.english import plural, words
-from core.tasks.questions.phrasebook import Phrasebook, Term, Topic
+from core.tasks.questions.phrasebook import Phrasebook, Term
 from core.tasks.questions.query import Condition, Item, Query
 from core.tasks.questions.reader import Reader
+from core.tasks.questions.strays import MADE_UP, inventions, strangers
 from core.tasks.questions.templates import Choice, Template
 from core.tasks.sql.lexer import quote_value
 
@@ -19,7 +19,6 @@ NEEDS_JOIN, NO_SUCH_COLUMN, TOO_HARD = REFUSALS = "<needs-join>", "<no-such-colu
 STRAYING = 0.09  # of questions reach for a column that their table does not have
 TRIES = 6  # alternatives of a wording, before it is given up
 MOST_CONDITIONS = 3
-MADE_UP = "Avalon", "Brightwater", "Marlow Quinn", "Zenith", "Okoro", "Tamarind Bay"
 
 
 class Unfit(Exception):
@@ -39,8 +38,8 @@ class Drafts:
     def __init__(self, book: Phrasebook, reader: Reader, rng: random.Random) -> None:
         self.book, self.reader, self.rng, self.random = book, reader, rng, rng.random
         self._by_role = {topic: _by_role(topic.terms) for topic in book.topics}
-        self._foreign = {topic: _by_role(self._strangers(topic)) for topic in book.topics}
-        self._invented = _by_role(self._inventions())
+        self._foreign = {topic: _by_role(strangers(book, topic)) for topic in book.topics}
+        self._invented = _by_role(inventions(book))
         sizes = (sum(term.roles["shown"] for term in topic.terms) for topic in book.topics)
         self._topic_ends = list(accumulate(size**0.8 for size in sizes))
         self._actions: dict[str, Callable[..., str | None]] = {
@@ -127,7 +126,7 @@ class Drafts:
 
     def do_other_table(self) -> str:
         phrase = self._any(self.rng.choice(self.book.topics).phrases)
-        if set(words(phrase)) <= _words_of(self.topic):
+        if set(words(phrase)) <= self.topic.words:
             raise Unfit
         return plural(phrase)
 
@@ -302,36 +301,6 @@ class Drafts:
     def _in_any_number(self, phrase: str, share: float = 0.7) -> str:
         return plural(phrase) if self.random() < share else phrase
 
-    def _strangers(self, topic: Topic) -> list[Term]:
-        """Other tables' columns, in those words and values that this table has none like."""
-        own_words, strangers = _words_of(topic), []
-        held = {value for column in topic.table.columns for value in column.values}
-        wordings = [wording for term in topic.terms for wording in term.own.values()]
-        for other in self.book.topics:
-            for term in other.terms if other is not topic else ():
-                phrases = term.phrases + [f"{other.phrases[0]} {one}" for one in term.phrases[:4]]
-                phrases = [one for one in phrases if not set(words(one)) <= own_words]
-                column = term.columns[0]
-                if column.kind == "text":
-                    column = replace(
-                        column, values=tuple(v for v in column.values if v not in held)
-                    )
-                kept = ("more", "less", "most", "least", "verb")
-                own = {n: w for n, w in term.own.items() if n in kept and w not in wordings}
-                roles = {r: w for r, w in term.roles.items() if r in own or r not in term.own}
-                roles.pop("key", None)
-                strangers.append(Term((column,), phrases, own, roles, term.flag))
-        return strangers
-
-    def _inventions(self) -> list[Term]:
-        """Columns that no table has."""
-        names = self.book.unknown_words["unknown"]
-        roles: dict[str, float] = dict.fromkeys(("shown", "group", "kind", "ordered"), 1)
-        return [
-            Term((Column("", "text", MADE_UP, True),), names, roles=roles | {"text": 1}),
-            Term((Column("", "number", ("5", "40"), True),), names, roles=roles | {"amount": 1}),
-        ]
-
 
 def _by_role(terms: list[Term]) -> dict[str, tuple[list[Term], list[float]]]:
     pools: dict[str, list[Term]] = {}
@@ -344,10 +313,5 @@ def _by_role(terms: list[Term]) -> dict[str, tuple[list[Term], list[float]]]:
     }
 
 
-def _words_of(topic: Topic) -> set[str]:
-    phrases = {phrase for one in (topic, *topic.terms) for phrase in one.phrases}
-    return {word for phrase in phrases for word in words(phrase)} | {"of", "in"}
-
-
 def _has_columns(query: Query) -> bool:
-    return any(item.column for item in (*query.select, *filter(None, [query.order])))
+    return any(item and item.column for item in (*query.select, query.order))

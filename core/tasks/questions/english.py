@@ -90,9 +90,18 @@ def plural(phrase: str) -> str:
 
 
 def root(word: str) -> str:
-    """The same for open, opens, opened and opening."""
-    bare = re.sub(r"(?<=\w{3})(ing|ed|e)$", "", word)
+    """The same for open, opened, opening and opener."""
+    bare = re.sub(r"(?<=\w{3})(ing|i?e[dr]|or|ment|ion|e|y)$", "", word)
     return re.sub(r"(\w)\1$", r"\1", bare)
+
+
+def is_short_for(short: str, word: str) -> bool:
+    """As sev is for severity, and stn for station."""
+    if not 3 <= len(short) <= min(5, len(word) - 2) or short[0] != word[0]:
+        return False
+    letters = iter(word)
+    is_skeleton = not set(short[1:]) & set("aeiouy") and all(one in letters for one in short)
+    return is_skeleton or word.startswith(short)
 
 
 def is_a_slip(typed: str, word: str) -> bool:

@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from core.progress import with_pauses
 from core.tasks.grammar import Grammar
 from core.tasks.questions.drafts import Drafts
 from core.tasks.questions.english import plural
+from core.tasks.questions.phrasebook import Term, Topic
 from core.tasks.questions.query import Item, Query, parse
 from core.tasks.questions.reader import NUMBERS
 from core.tasks.questions.tokenizer import MARK, STOP, VALUE, QuestionTokenizer
@@ -74,11 +75,12 @@ class QuestionGrammar(Grammar):
             if not literal.startswith("<"):
                 return literal
             used.append(item)
-            nth = used.count(item) - 1 if literal == VALUE else NUMBERS.index(literal)
+            nth = NUMBERS.index(literal) if literal in NUMBERS else used.count(item) - 1
             if not (item and item.column and item.column.values):
                 return str(nth + 3)
             values, kind = item.column.values, item.column.kind
-            value = values[nth % len(values) if kind == "text" else (nth + 2) * len(values) // 6]
+            place = nth if kind == "text" else (nth + 2) * len(values) // 6
+            value = values[place % len(values)]
             return value if kind == "number" else quote_value(value)
 
         query = parse(answer, self.tokenizer.book.catalog)
@@ -86,30 +88,34 @@ class QuestionGrammar(Grammar):
 
     def examples(self) -> list[str]:
         """Plain questions about the table that has most to ask about."""
-
-        def best(role: str, but: Any = None) -> Any:
-            fit = [term for term in topic.terms if role in term.roles and term is not but]
-            return max(fit, key=lambda t: (t.roles[role], "sign" in t.own), default=None)
-
-        topic = max(
-            self.tokenizer.book.topics,
-            key=lambda t: (
-                sum(
-                    any(term.roles.get(r, 0) >= 1 for term in t.terms) for r in ("amount", "group")
-                ),
-                t.table.name == "sales",
-            ),
-        )
-        rows, amount, group = plural(topic.phrases[0]), best("amount"), best("group")
-        measure, each = amount.phrases[0], group.phrases[0]
-        examples = [f"average {measure} of {rows} by {each}?", f"how many {rows} are there?"]
-        if text := best("text", but=group):
-            value = text.columns[0].values[0]
-            examples.append(f"how many {rows} have {text.phrases[0]} {value}?")
+        topic = max(self.tokenizer.book.topics, key=_promise)
+        amount = max(topic.terms, key=_as_amount)
+        groups = sorted(topic.terms, key=_as_group, reverse=True)
+        rows, measure = plural(topic.phrases[0]), amount.phrases[0]
+        examples = [
+            f"average {measure} of {rows} by {groups[0].phrases[0]}?",
+            f"how many {rows} are there?",
+        ]
+        for term in [term for term in groups[1:] if "text" in term.roles][:1]:
+            examples.append(f"how many {rows} have {term.phrases[0]} {term.columns[0].values[0]}?")
         return [*examples, f"top 5 {rows} by {measure}?"]
 
 
-def _with_placeholders(query: Query, numbers: list[str], tokens: Any) -> Query | None:
+def _as_amount(term: Term) -> tuple[float, bool]:
+    """Money makes the best example."""
+    return term.roles.get("amount", 0), "sign" in term.own
+
+
+def _as_group(term: Term) -> tuple[float, int]:
+    return term.roles.get("group", 0), -abs(len(term.columns[0].values) - 8)
+
+
+def _promise(topic: Topic) -> tuple[float, float, bool]:
+    amount, money = max(map(_as_amount, topic.terms))
+    return amount, max(map(_as_group, topic.terms))[0], money
+
+
+def _with_placeholders(query: Query, numbers: list[str], tokens: Collection[str]) -> Query | None:
     """None if a number was not read as it was meant, or is said twice."""
     lost = len(set(numbers)) < len(numbers)
 

@@ -17,11 +17,11 @@ class Namer:
         self._short: dict[str, str] = lexicon["abbreviations"]
         self.lists = {name: set(text.split()) for name, text in lexicon["names"].items()}
         synonyms = lexicon["synonyms"]
-        self._synonyms = {
+        self._synonyms: dict[str, list[list[Words]]] = {
             "tables": [[(word,) for word in words(line)] for line in synonyms["tables"]],
-            "columns": [[(word,) for word in words(line)] for line in synonyms["columns"]]
-            + [list(map(words, line)) for line in synonyms["phrases"]],
+            "columns": [[(word,) for word in words(line)] for line in synonyms["columns"]],
         }
+        self._synonyms["columns"] += [list(map(words, line)) for line in synonyms["phrases"]]
         self._of_tables = {word for name in tables for word in parts(name)}
         self._whole = {word for name in (*tables, *columns) for word in parts(name)}
         self._whole |= {"first", "last", "birth", "id", "code", "number", "type", "name", "date"}

@@ -2,7 +2,7 @@
 
 import tomllib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -40,6 +40,12 @@ class Topic:
     label: tuple[Column, ...]  # what a row is known by, if anything
     of_people: bool
 
+    @cached_property
+    def words(self) -> set[str]:
+        """Of its own name and its columns'."""
+        phrases = set(self.phrases).union(*(term.phrases for term in self.terms))
+        return {word for phrase in phrases for word in words(phrase)}
+
 
 class Phrasebook:
     """It is stored whole with a model, so that later wordings never change an earlier run."""
@@ -71,8 +77,7 @@ class Phrasebook:
 
     @cached_property
     def name_words(self) -> set[str]:
-        said = (one for topic in self.topics for one in (topic, *topic.terms))
-        return {word for one in said for phrase in set(one.phrases) for word in words(phrase)}
+        return {word for topic in self.topics for word in topic.words}
 
     @cached_property
     def known_words(self) -> set[str]:
@@ -97,8 +102,8 @@ class Phrasebook:
         halves = [by_name.get((half, "name")) for half in ("first", "last")]
         full_name = tuple(half for half in halves if half) if all(halves) else ()
         labelling = [("name",), ("full", "name"), ("title",), ()]
-        label = next(((by_name[said],) for said in labelling if said in by_name), ())
-        label = full_name or tuple(column for column in label if column.kind == "text")
+        likeliest = [by_name[said] for said in labelling if said in by_name][:1]
+        label = full_name or tuple(column for column in likeliest if column.kind == "text")
 
         terms = {column: Term((column,), flag=_flag(column)) for column in table.columns}
         said = {terms[c]: list(namer.of_column(c.name, noun)) for c in table.columns}
@@ -140,7 +145,10 @@ class Phrasebook:
             for column, term in terms.items():
                 said = names[column]
                 dated = column.kind == "date" and "date" in triggers
-                if said[-1] == "id" or not (dated or triggers & {*said, *parts(column.name)}):
+                # Words are not measured, so pay_method is no kind of pay.
+                measured = column.kind != "text" or "most" not in meaning
+                telling = {*said, *parts(column.name)} if measured else {said[-1]}
+                if said[-1] == "id" or not (dated or triggers & telling):
                     continue
                 for name, text in meaning.items():
                     key = f"{name} {text}" if name in ("how", "implied", "sign", "unit") else name
@@ -153,7 +161,7 @@ class Phrasebook:
             taken |= {key: term for key, term in claimed.items() if " " in key}
 
 
-def _nearest(said: dict[Named, Iterable[tuple[Words, int]]]) -> dict[Named, list[str]]:
+def _nearest(said: Mapping[Named, Iterable[tuple[Words, int]]]) -> dict[Named, list[str]]:
     """Each phrase goes to the one that it is nearest. If two are as near, it goes to both."""
     distances: dict[Named, dict[Words, int]] = {one: {} for one in said}
     best: dict[Words, int] = {}
@@ -162,8 +170,8 @@ def _nearest(said: dict[Named, Iterable[tuple[Words, int]]]) -> dict[Named, list
             distances[one][phrase] = min(distance, distances[one].get(phrase, distance))
             best[phrase] = min(distance, best.get(phrase, distance))
     nearest = {}
-    for one, ways in distances.items():
-        kept = {phrase: distance for phrase, distance in ways.items() if distance == best[phrase]}
+    for one, own in distances.items():
+        kept = {phrase: distance for phrase, distance in own.items() if distance == best[phrase]}
         rivals = Counter(kept.values())
         nearest[one] = [
             " ".join(phrase)

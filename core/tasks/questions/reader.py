@@ -149,11 +149,14 @@ class Reader:
         return text[pieces[at].start].isupper() and gap in (" ", "-")
 
     def _nearest_word(self, word: str) -> str | None:
-        """Another form of a known word, or a slip of the keys."""
+        """Another form of a known word, a name in full, or a slip of the keys."""
         if any(word in strays for strays in self.book.unknown_words.values()):
             return None
         if near := self._by_root.get(english.root(word)):
             return near
+        for short in self._abbreviations:
+            if english.is_short_for(short, word):
+                return short
         if word in self._real_words:
             return None
         return next((known for known in self._spellings if english.is_a_slip(word, known)), None)
@@ -163,6 +166,11 @@ class Reader:
         """Names come first, since they are what a question is about."""
         names = sorted(self.book.name_words & self._known)
         return [*names, *self.values.single_words, *sorted(self._known)]
+
+    @cached_property
+    def _abbreviations(self) -> list[str]:
+        """Words of the names that may be cut short, since they are no words that it knows of."""
+        return sorted(self.book.name_words & self._known - self._real_words)
 
     @cached_property
     def _by_root(self) -> dict[str, str]:

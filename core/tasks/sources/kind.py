@@ -41,6 +41,7 @@ class DataKind(ABC):
     context = 64
     in_windows = False  # whether a step reads stretches of it, rather than whole records
     slow_to_score = False
+    free_wording = False
 
     def __init__(self, source: Source) -> None:
         self.source = source

@@ -15,13 +15,15 @@ if TYPE_CHECKING:
 
 ABOUT = "English questions about the tables, answered in SQL"
 SHORTEST_CONTEXT = 16
-RECORDS, RECORDS_A_COLUMN = 16_000, 500
+RECORDS, RECORDS_A_COLUMN = 12_000, 450
+STEPS, MOST_STEPS, STEPS_A_WORD, PLAIN_WORDS = 840, 1900, 10, 470
 WRITTEN_OUT = 4000  # for a model that reads plain text, and learns from far fewer
 
 
 class Questions(DataKind):
     noun = "example"
     slow_to_score = True
+    free_wording = True
 
     @staticmethod
     def holds(source: Source) -> bool:
@@ -64,11 +66,13 @@ class Questions(DataKind):
         return task, [ABOUT, *notes]
 
     def suggested(self) -> dict[str, Any]:
-        return {"size": "micro", "copy_head": True}
+        return {"size": "micro", "copy_head": True, "positions": "rotary"}
 
     def pace(self, size: str, copy_head: bool, vocab_size: int) -> Pace:
         """The more names there are, the more there is to learn."""
-        return Pace(1500, 32, 0.008)
+        return Pace(
+            min(MOST_STEPS, STEPS + STEPS_A_WORD * max(0, vocab_size - PLAIN_WORDS)), 32, 0.008
+        )
 
     @property
     def answers_english(self) -> bool:

@@ -87,10 +87,11 @@ def draw_outcome(canvas: Canvas, state: ViewState, view: View) -> None:
 
 def _above(canvas: Canvas, state: ViewState, outcome: Outcome) -> Lines:
     palette, task, (reply, sql, _) = canvas.palette, state.lm.task, outcome
+    lines: Lines = []
     if not task.catalog:
         again = "e asks another, and E gives an example." if task.mark else "Space starts anew."
-        return [*([(row, palette.dim)] for row in wrap(again, canvas.width)), []]
-    lines: Lines = []
+        lines += [[(row, palette.dim)] for row in wrap(again, canvas.width)]
+        return [*lines, []]
     if reply and reply.doubt:
         label, ink = ("SORRY", palette.bad) if sql is None else ("UNSURE", palette.warning)
         lines += _labelled(canvas, f" {label} ", reply.doubt, ink.strong, ink.marked)
@@ -98,7 +99,7 @@ def _above(canvas: Canvas, state: ViewState, outcome: Outcome) -> Lines:
         lines += _labelled(canvas, "try", task.catalog.can_be_asked())
     else:
         lines += _labelled(canvas, "SQL", sql, palette.model)
-    if reply and sql:
+    if reply and reply.meaning:
         lines += _labelled(canvas, "meaning", reply.meaning)
     elif sql:
         note = "No question was typed, so typical values stand in for any placeholders."
