@@ -3,6 +3,7 @@ import random
 import pytest
 import torch
 
+import core
 from core.data.batches import CountedRecords, pack
 from core.model.cache import KVCache
 from core.model.config import ModelConfig
