@@ -65,6 +65,7 @@ def reply_to(task, question, answer, confidence=1.0):
         ("Net_Worth_Millions of Bo O'Day", "net worth million of <Name>", []),
         ("averge age of french singers", "average age of <Country> singer", []),
         ("the severity of flibbertigibbet halls", "sev of <word> hall", ["flibbertigibbet"]),
+        ("twon of bo oday", "town of <Name>", []),
         ("top five halls in 'Oslo'", "top <number1> hall in <text>", []),
     ],
 )
@@ -116,7 +117,7 @@ def test_any_placeholder_has_a_typical_value(task):
     [
         (
             "SELECT Name FROM Singer WHERE Country != 'Peru' ORDER BY Age DESC LIMIT 1 ;",
-            "Shows Name for the rows of Singer where Country is not 'Peru', sorted by Age from"
+            "Shows Name for the rows of Singer where Country is not “Peru”, sorted by Age from"
             " highest to lowest, keeping the first.",
         ),
         (
@@ -145,12 +146,14 @@ def test_what_was_typed_is_put_back_and_stays_text(task):
 @pytest.mark.parametrize(
     ("question", "answer", "confidence", "doubt", "runs"),
     [
-        ("halls", "SELECT * FROM hall ;", 0.5, "a chance of 50%", True),
-        ("zany halls", "SELECT * FROM hall ;", 0.8, "a chance of 80%", True),
+        ("halls", "SELECT * FROM hall ;", 0.5, "a chance of only 50%", True),
+        ("zany halls", "SELECT * FROM hall ;", 0.8, "a chance of only 80%", True),
         ("halls in Lima", "SELECT * FROM hall ;", 1, "no use of “Lima”", True),
         ("halls", "SELECT Age FROM hall ;", 1, "no query that fits", False),
         ("halls", "SELECT town , MAX ( seats ) FROM hall ;", 1, "no query that fits", False),
         ("halls", "SELECT * FROM hall WHERE seats > <number1> ;", 1, "no query that fits", False),
+        ("age of ann", "SELECT Age FROM Singer ;", 1, "“ann” means “Ann Lee”", True),
+        ("total town", "SELECT SUM ( town ) FROM hall ;", 1, "town holds no numbers", True),
         ("halls of Cy", "<needs-join> ;", 1, "two tables", False),
     ],
 )
@@ -198,7 +201,7 @@ def test_a_trained_model_answers_from_python_and_the_command_line(trained, cli, 
     lines = cli("ask", "How many halls are in Lima?", "--checkpoint", trained).splitlines()
     assert lines[:3] == [
         "SELECT COUNT ( * ) FROM hall WHERE town = 'Lima' ;",
-        "-- Shows the number of rows in hall where town is 'Lima'.",
+        "-- Shows the number of rows in hall where town is “Lima”.",
         "-- It read: how many hall in <town> ?",
     ]
     assert lines[4].strip() == "2"
@@ -210,5 +213,5 @@ async def test_enter_on_a_question_shows_its_rows(trained):
         await app.pilot.press("e")
         assert "town (Lima, Paris)" in str(app.app.screen.query_one("#tables").content)
         await app.press(*"how many halls in lima", "enter")
-        await app.until("Shows the number of rows in hall where town is 'Lima'")
+        await app.until("Shows the number of rows in hall where town is “Lima”")
         assert "<town> stands for" in app.text

@@ -49,6 +49,11 @@ class Tokenizer(ABC):
     def __init__(self, vocabulary: Sequence[str]) -> None:
         self.vocabulary = tuple(vocabulary)
 
+    @property
+    def noun(self) -> str:
+        """For its tokens."""
+        return self.kind
+
     @cached_property
     def ids(self) -> dict[str, int]:
         return {token: index for index, token in enumerate(self.vocabulary)}

@@ -12,7 +12,7 @@ from tinysql_tui.text.wording import fit
 if TYPE_CHECKING:
     from core.tasks.questions.catalog import Catalog, Column, Table
 
-LONGEST_NAME, LONGEST_VALUE, GAP = 16, 18, 2
+LONGEST_NAME, LONGEST_VALUE, GAP = 20, 18, 2
 # How many values a column shows: in the chosen table, and in the others. The first to fit is used.
 DETAILS = ((8, 8), (6, 6), (4, 4), (3, 3), (2, 2), (3, 0), (2, 0), (1, 0))
 

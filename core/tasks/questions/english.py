@@ -106,11 +106,11 @@ def is_short_for(short: str, word: str) -> bool:
 
 def is_a_slip(typed: str, word: str) -> bool:
     """A letter too many or too few, or two swapped. In a long word, also a wrong one."""
-    if len(typed) < 4 or len(word) < 5 or typed[0] != word[0] or abs(len(typed) - len(word)) > 1:
+    if min(len(typed), len(word)) < 4 or typed[0] != word[0] or abs(len(typed) - len(word)) > 1:
         return False
     at = next((at for at, (a, b) in enumerate(zip(typed, word, strict=False)) if a != b), None)
     if at is None or typed[at + 1 :] == word[at:] or typed[at:] == word[at + 1 :]:
-        return True
+        return len(word) >= 5
     swapped = typed[:at] + typed[at : at + 2][::-1] + typed[at + 2 :]
     return swapped == word or (len(word) >= 7 and typed[at + 1 :] == word[at + 1 :])
 

@@ -1,6 +1,7 @@
 """What a query does, in English. It is made from the query, and never from the question."""
 
 from core.tasks.questions.query import Condition, Item, Query
+from core.tasks.sql.lexer import unquote
 
 FUNCTIONS = {"SUM": "total", "AVG": "average", "MAX": "highest", "MIN": "lowest"}
 OPERATORS = {
@@ -69,7 +70,8 @@ def _item(item: Item) -> str:
 def _condition(condition: Condition) -> str:
     on_dates = condition.tokens()[:2] == ["substr", "("]
     verb = (OPERATORS | ON_DATES if on_dates else OPERATORS)[condition.operator]
-    return f"{_item(condition.item)} {verb} {' to '.join(condition.literals)}"
+    values = (f"“{unquote(one)}”" if one.startswith("'") else one for one in condition.literals)
+    return f"{_item(condition.item)} {verb} {' to '.join(values)}"
 
 
 def _listed(parts: list[str]) -> str:

@@ -47,8 +47,9 @@ class Namer:
         return (part,)
 
     def of_table(self, name: str) -> Iterator[tuple[Words, int]]:
-        full = self.spelled_out(name)
-        yield from ((said, EXACT) for said in (full, parts(name)))
+        numbers = list(filter(str.isdecimal, parts(name)))  # the model would read a placeholder
+        full = _without(self.spelled_out(name), numbers)
+        yield from ((said, EXACT) for said in (full, _without(parts(name), numbers)))
         if len(full) > 1:
             yield full[-1:], SHORTENED
         yield from ((said, SYNONYM) for said in self._with_synonyms(full, "tables"))

@@ -1,6 +1,6 @@
 """A model's answer to a typed question, with all that a person needs to judge it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from core.tasks.questions.catalog import MOST_VALUES, NUMBER, Catalog, Column
@@ -58,8 +58,9 @@ def explained(reply: Reply, answer: Sequence[str], read: Read | None, catalog: C
     if not filled:
         return replace(reply, doubt=GARBLED)
     query, doubts = filled
+    doubts += _misgivings(query, read or Read())
     if reply.confidence < (SURE_DESPITE_IGNORING if reply.ignored else SURE):
-        doubts.insert(0, f"It is unsure: it gives this query a chance of {reply.confidence:.0%}.")
+        doubts.insert(0, f"It gives this query a chance of only {reply.confidence:.0%}.")
     return replace(reply, sql=query.sql, meaning=meaning(query), doubt=" ".join(doubts) or None)
 
 
@@ -110,3 +111,19 @@ def _as_stored(literal: str, column: Column, doubts: list[str]) -> str:
     if len(column.values) < MOST_VALUES:  # so the sample has them all
         doubts.append(NOT_FOUND.format(unquote(literal), column.name))
     return literal
+
+
+def _misgivings(query: Query, read: Read) -> Iterator[str]:
+    for item in (*query.select, query.order):
+        if (
+            item
+            and item.function in ("SUM", "AVG")
+            and item.column
+            and item.column.kind != "number"
+        ):
+            yield f"{item.column.name} holds no numbers to add up."
+            break
+    stored = [v for column in query.table.columns if column.kind == "text" for v in column.values]
+    for typed in (*read.ignored, *(value.typed for value in read.values if not value.holders)):
+        if fuller := [value for value in stored if set(words(typed)) < set(words(value))]:
+            yield f"If “{typed}” means “{fuller[0]}”, say it in full."

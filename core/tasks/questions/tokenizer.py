@@ -19,7 +19,7 @@ _ANSWERED = re.compile(rf"\?\s*(?=$|(?i:select)\b|{'|'.join(REFUSALS)})")
 
 
 class QuestionTokenizer(WordTokenizer):
-    kind = "questions"
+    kind, noun = "questions", "words, placeholders and SQL tokens"
 
     def __init__(self, vocabulary: Sequence[str] | None, phrasebook: dict[str, Any]) -> None:
         self.book = Phrasebook.from_json(phrasebook)

@@ -31,7 +31,9 @@ class Values:
                 others = []  # M is also a size
             self.aliases[value] = [other for other in others if len(other) > 2]
             bare = said[1:] if said[0] == "the" and len(said) > 1 else said
-            for key in dict.fromkeys([said, bare, *map(words, others)]):
+            for key in dict.fromkeys(
+                [said, bare, words(value.replace("'", "")), *map(words, others)]
+            ):
                 self._holders.setdefault(key, {}).setdefault(place, []).append(value)
                 self._longest[key[0]] = max(len(key), self._longest.get(key[0], 0))
 

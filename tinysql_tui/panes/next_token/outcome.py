@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from core.tasks.grammar import Standing
 from core.tasks.sql.database import Result
-from tinysql_tui.drawing.canvas import Canvas, Span, wrap
+from tinysql_tui.drawing.canvas import Canvas, Span, width_of, wrap
 from tinysql_tui.drawing.palette import PLAIN, Ink
 from tinysql_tui.panes.view import View
 from tinysql_tui.state import asking
@@ -70,7 +71,7 @@ def draw_outcome(canvas: Canvas, state: ViewState, view: View) -> None:
     above, below = _above(canvas, state, outcome), _how_it_read(canvas, outcome.reply)
     rows: Lines = []
     if outcome.result and outcome.result.columns:
-        heading, *cells = aligned([outcome.result.columns, *outcome.result.rows])
+        heading, *cells = _fitted([outcome.result.columns, *outcome.result.rows], canvas.width - 1)
         above.append([(heading, palette.model.strong)])
         rows = [[row] for row in cells]
     elif outcome.reply and outcome.sql is None:
@@ -83,6 +84,16 @@ def draw_outcome(canvas: Canvas, state: ViewState, view: View) -> None:
     for y, line in enumerate(above + rows[shown.start : shown.stop] + below):
         canvas.line(y, *line)
     view.show_scrolling(canvas.part(0, len(above)), shown, len(rows))
+
+
+def _fitted(table: Sequence[Sequence[str]], width: int) -> list[str]:
+    """As many whole columns as there is room for, and a count of the rest."""
+    for count in range(len(table[0]), 0, -1):
+        lines, hidden = aligned([row[:count] for row in table]), len(table[0]) - count
+        widest, more = max(map(width_of, lines)), f"  +{hidden} more" if hidden else ""
+        if widest + len(more) <= width:
+            break
+    return [fit(lines[0], widest) + more, *lines[1:]]
 
 
 def _above(canvas: Canvas, state: ViewState, outcome: Outcome) -> Lines:

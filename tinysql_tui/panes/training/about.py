@@ -82,7 +82,7 @@ class About(View):
             "Model": [
                 state.run.checkpoint,
                 shape(state.lm.config),
-                f"a vocabulary of {len(state.lm.vocabulary):,} {tokenizer.kind}",
+                f"a vocabulary of {len(state.lm.vocabulary):,} {tokenizer.noun}",
                 *state.lm.notes,
             ]
         }

@@ -3,6 +3,7 @@
 from functools import cache
 
 from core.tasks.source import Source
+from core.tasks.sources import kind_of
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.state.followed_run import FollowedRun
 
@@ -12,6 +13,8 @@ def draw_welcome(canvas: Canvas, run: FollowedRun) -> None:
     canvas = canvas.part(1, 0, min(canvas.width - 2, 76))
     if source == Source():
         what, examples = "write database queries like these:", _queries()
+    elif source and kind_of(source).answers_english:
+        what, examples = "answer questions about the tables, in SQL.", []
     else:
         what, examples = f"predict {(source and source.name) or 'its data'}, a token at a time.", []
     opening = f"A small GPT is about to start from random numbers, and learn to {what}"
