@@ -144,7 +144,9 @@ class Settings:
 
     def _defaults(self, vocab_size: int = 0, parameters: int = 0) -> Pace:
         if self.start and parameters > LARGE:
-            return LORA_WHEN_LARGE if self.lora else FURTHER_WHEN_LARGE
+            pace = LORA_WHEN_LARGE if self.lora else FURTHER_WHEN_LARGE
+            varied = kind_of(self.source).free_wording
+            return pace._replace(steps=2 * pace.steps) if varied else pace
         if self.start and self.recipe != "classic":
             return LORA if self.lora else FURTHER
         if self.recipe == "classic":

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 ABOUT = "English questions about the tables, answered in SQL"
 SHORTEST_CONTEXT = 16
 RECORDS, RECORDS_A_COLUMN = 12_000, 450
-STEPS, MOST_STEPS, STEPS_A_WORD, PLAIN_WORDS = 840, 1900, 10, 470
+STEPS, MOST_STEPS, STEPS_A_WORD, PLAIN_WORDS = 960, 2100, 10, 470
 WRITTEN_OUT = 4000  # for a model that reads plain text, and learns from far fewer
 
 
