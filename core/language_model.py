@@ -55,6 +55,7 @@ class FirstModel:
     own_writing: bool  # whether that stands in for its data, which could not be had
     examples: Sequence[Example]
     loss: float  # its own, on them
+    reward: str | None = None  # the name of the one that it was then trained for
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "FirstModel":

@@ -10,7 +10,7 @@ import core
 from core.data.batches import answers
 from core.tasks.loading import load_dataset
 from core.tasks.source import Source
-from core.tasks.sql.checks import rows_match
+from core.tasks.sql.checks import Fetched, rows_match
 from core.tasks.sql.database import Database
 from tests.helpers import (
     PAIRS,
@@ -85,7 +85,8 @@ def test_rows_match_only_where_that_shows_the_answer_to_be_right(wanted, written
     with closing(sqlite3.connect("t.db")) as db:
         db.executescript("CREATE TABLE t (n); INSERT INTO t VALUES (1), (2)")
     results = Database("t.db").run_all([wanted, written], 5, 10)
-    assert rows_match(wanted, written, results) is verdict
+    fetched = {sql: Fetched.of(result) for sql, result in results.items()}
+    assert rows_match(wanted, written, fetched) is verdict
 
 
 def test_exact_is_what_answering_each_question_gives(asked):

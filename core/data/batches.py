@@ -42,8 +42,11 @@ class Batch:
 
     def cross_entropy(self, logits: Tensor) -> Tensor:
         """The loss: how surprised the model is by the targets, in nats a token."""
-        log_probs = logits.flatten(0, -2).log_softmax(-1)[self.rows_in(logits), self.targets]
-        return -(log_probs * self.weights).sum() / self.weights.sum()
+        return -(self.log_probs(logits) * self.weights).sum() / self.weights.sum()
+
+    def log_probs(self, logits: Tensor) -> Tensor:
+        """Of each target."""
+        return logits.flatten(0, -2).log_softmax(-1)[self.rows_in(logits), self.targets]
 
     @property
     def wanted(self) -> Tensor:

@@ -10,9 +10,9 @@ from core.evaluation.losses import by_length, model_logits
 from core.evaluation.scores import SAMPLES, Sample, Scores, Share, score_samples
 from core.language_model import LanguageModel
 from core.model.sampling_options import Sampling
-from core.tasks.sql.checks import rows_match
+from core.tasks.rewards import ROWS_COMPARED, SECONDS_AN_ANSWER
+from core.tasks.sql.checks import Fetched, rows_match
 
-SECONDS_AN_ANSWER, ROWS_COMPARED = 0.2, 1000
 SHOWN = 6  # answers that are written out, when there are no rows to compare
 
 
@@ -49,7 +49,7 @@ def score_model(
     replies = [others.get(record, record) for record in unseen]
     matches, not_run = _rows_match(lm, [wanted[record] for record in unseen], replies)
     samples = [
-        Sample(_brief(lm, reply), {"exact": right[record], "rows_match": match})
+        Sample(brief(lm, reply), {"exact": right[record], "rows_match": match})
         for record, reply, match in zip(unseen, replies, matches, strict=True)
     ]
     return Scores(samples, not_run, shares)
@@ -100,8 +100,9 @@ def _rows_match(
         )
     except TinySQLError as error:
         return [None] * len(pairs), str(error)
-    return [rows_match(*pair, results) for pair in pairs], None
+    fetched = {sql: Fetched.of(result) for sql, result in results.items()}
+    return [rows_match(*pair, fetched) for pair in pairs], None
 
 
-def _brief(lm: LanguageModel, reply: Ids) -> str:
+def brief(lm: LanguageModel, reply: Ids) -> str:
     return f"{lm.task.tokenizer.question_in(reply)} {lm.task.tokenizer.answer_in(reply)}"

@@ -19,10 +19,14 @@ from core.evaluation.losses import (
     window_batches,
 )
 from core.evaluation.scores import SAMPLES, Scores, score_bigram
+from core.evaluation.tries import Passes, own_writing_of, passes
 from core.language_model import LanguageModel
 from core.model.config import LARGE
 from core.progress import Progress, part
+from core.tasks.dataset import Dataset
 from core.tasks.loading import reload_dataset
+from core.tasks.reward_names import PYTHON
+from core.tasks.rewards import Marker, check_suits
 from core.tasks.rule_truth import RuleTruth
 
 MOST_VALIDATION = 10_000  # queries, or windows of text
@@ -76,6 +80,7 @@ class Report:
     notes: list[str]  # why something is missing
     old_loss: float | None = None  # on the data of the model that it was trained on from
     old_loss_before: float | None = None  # that model's own
+    passes: Passes = Passes()  # noqa: RUF009 (frozen)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -86,6 +91,9 @@ class Report:
             "window_loss": self.window_loss,
             "old_loss": self.old_loss,
             "old_loss_before": self.old_loss_before,
+            "reward": self.passes.reward,
+            "pass_at_1": self.passes.pass_at_1,
+            "pass_at_16": self.passes.pass_at_16,
             "bigram": self.bigram.to_json(),
             "heldout": [asdict(pair) for pair in self.heldout],
             "notes": self.notes,
@@ -102,7 +110,7 @@ def evaluate(
     if not task.truth:
         why = "free wording has no exact probabilities" if task.catalog else "there is no grammar"
         notes.append(f"{why}, so no truth: no KL, floor or held-out pairs")
-    corpus, validation, answers = None, None, None
+    corpus, validation, answers, dataset = None, None, None, None
     most = MOST_VALIDATION // (10 if isinstance(task.truth, RuleTruth) else 1)  # a slower truth
     if lm.config.parameters > LARGE and lm.first:
         most, samples = MOST_WHEN_LARGE, min(samples, MOST_WHEN_LARGE)
@@ -125,7 +133,8 @@ def evaluate(
     scores = score_model(lm, samples if writes_queries else 0, seed, corpus, answers=answers)
     if scores.not_run and scores.not_run not in notes:
         notes.append(scores.not_run)
-    model = measure(model_logits(lm), scores, part(progress, 0.2, 0.8))
+    tried = _passes(lm, dataset, samples, seed, notes, part(progress, 0.1, 0.4))
+    model = measure(model_logits(lm), scores, part(progress, 0.4, 0.8))
     baseline, window_loss = Measures(), None
     if corpus:
         bigram = fit_bigram(corpus)
@@ -136,7 +145,6 @@ def evaluate(
             batches = window_batches(corpus.streams[1], context, WINDOWS_OF_QUERIES)
             window_loss = mean_loss(model_logits(lm), batches, part(progress, 0.85, 1))
     floor = validation.floor if validation else None
-    old = (loss_on(lm, lm.first.examples), lm.first.loss) if lm.first else ()
     return Report(
         lm.step,
         lm.config.parameters,
@@ -146,8 +154,32 @@ def evaluate(
         window_loss,
         held_out(lm),
         notes,
-        *old,
+        loss_on(lm, lm.first.examples) if lm.first else None,
+        lm.first.loss if lm.first else None,
+        tried,
     )
+
+
+def _passes(
+    lm: LanguageModel,
+    dataset: Dataset | None,
+    samples: int,
+    seed: int,
+    notes: list[str],
+    progress: Progress | None,
+) -> Passes:
+    reward = lm.first and lm.first.reward
+    if reward and reward.startswith(PYTHON):
+        notes.append("its reward was a Python function, which is not stored")
+    if not ((reward or lm.task.mark) and (dataset or not lm.task.mark)):
+        return Passes()
+    try:
+        if reward and not reward.startswith(PYTHON):
+            check_suits(reward, lm.task, None)
+        return passes(lm, Marker(dataset or own_writing_of(lm)), samples, seed, progress)
+    except TinySQLError as error:  # its database has gone, or is locked
+        notes += {str(error)} - set(notes)
+        return Passes()
 
 
 def held_out(lm: LanguageModel) -> list[HeldOut]:

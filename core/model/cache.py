@@ -33,7 +33,9 @@ class KVCache:
         """Keep these rows of the batch: a sequence that ended goes, one that forked repeats."""
         end = len(self)
         for owner, kept in self._kept.items():
-            self._rooms[owner] = [_selected(old, rows) for old in kept]
+            # Few spare places go along, since the next token often brings another fork.
+            rooms = (room[..., : end + SPARE // 4, :] for room in self._rooms.get(owner, kept))
+            self._rooms[owner] = [room.index_select(0, rows.to(room.device)) for room in rooms]
             self._kept[owner] = [room[..., :end, :] for room in self._rooms[owner]]
 
     def before(self, position: int) -> "KVCache":
@@ -54,11 +56,4 @@ class KVCache:
 def _roomier(old: Tensor, batch: int, tokens: int) -> Tensor:
     room = old.new_empty(batch, old.shape[1], tokens + SPARE, old.shape[3])
     room[..., : old.shape[2], :] = old  # one past can serve a whole batch
-    return room
-
-
-def _selected(old: Tensor, rows: Tensor) -> Tensor:
-    """With one spare place, since the next token often brings another fork."""
-    room = old.new_empty(len(rows), old.shape[1], old.shape[2] + 1, old.shape[3])
-    room[..., :-1, :] = old.index_select(0, rows.to(old.device))  # MPS scrambles a slice as `out`
     return room

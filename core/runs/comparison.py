@@ -31,7 +31,8 @@ def _reader(name: str) -> Callable[[str], Any]:
 
 
 _TRAINING = ("size", "recipe", "steps", "batch", "lr", "clip", "decay", "lora", "replay")
-VARIABLE = {name: _reader(name) for name in (*MODEL_FIELDS, *_TRAINING)}
+_REWARD = ("reward", "beta", "group")
+VARIABLE = {name: _reader(name) for name in (*MODEL_FIELDS, *_TRAINING, *_REWARD)}
 # None of these changes what is learned, apart from the seed, which is what a spread is over.
 _IMMATERIAL = ("seed", "threads", "device", "sample_every", "eval_batches", "snapshots", "chosen")
 
@@ -60,7 +61,7 @@ class Group:
 @dataclass(frozen=True)
 class Comparison:
     differing: list[str]
-    measure: str  # of the curves: `kl`, the loss above the floor, or else `val_loss`
+    measure: str  # of the curves: `kl`, the loss above the floor, or `reward`, or `val_loss`
     groups: list[Group]
 
 
@@ -121,6 +122,8 @@ def compare(runs: Sequence[Run]) -> Comparison:
     if len(differing) > 1 and {"data", "db"} & set(differing):
         differing = [name for name in differing if name != "corpus"]
     measure = "kl" if all(record.floor is not None for _, record, _ in runs) else "val_loss"
+    if all(record.settings.reward for _, record, _ in runs):
+        measure = "reward"
     alike: dict[str, list[Run]] = {}
     for run, settings in zip(runs, described, strict=True):
         label = ", ".join(f"{name}={_spelled(settings[name])}" for name in differing)
@@ -182,7 +185,8 @@ def _group(label: str, runs: Sequence[Run], differing: list[str], measure: str) 
     columns = {name: [final[name] for final in finals] for name in names}
     by_step: dict[int, list[float]] = {}
     for point in (point for scores in scored for point in scores):
-        by_step.setdefault(point["step"], []).append(point[measure])
+        if measure in point:
+            by_step.setdefault(point["step"], []).append(point[measure])
     return Group(
         label,
         {name: _described(record)[name] for name in differing},
@@ -199,7 +203,7 @@ def _group(label: str, runs: Sequence[Run], differing: list[str], measure: str) 
 def _figures(scores: Sequence[Point]) -> dict[str, float]:
     """Losses, and shares that had something to count."""
     score = scores[-1]
-    losses: list[str] = ["kl", "val_loss", "old_loss"]
+    losses: list[str] = ["kl", "val_loss", "old_loss", "reward", "distance"]
     figures = {name: score[name] for name in losses if name in score}
     if "old_loss" in scores[0]:
         figures["old_loss_before"] = scores[0]["old_loss"]

@@ -18,6 +18,7 @@ from core.model.sampling_options import Sampling
 from core.runs.loading import load
 from core.runs.settings import MODEL_FIELDS, Settings, held_for_a_token
 from core.tasks.adapting import window_for
+from core.tasks.dataset import Dataset
 from core.tasks.loading import reload_dataset
 
 # How many examples of its data are kept: to measure on, and to replay.
@@ -42,7 +43,8 @@ def open_first(settings: Settings) -> LanguageModel:
 
 def check_memory(settings: Settings, config: ModelConfig, longest: int = 0) -> None:
     """`longest` is the length of an example, once that is known."""
-    batch = settings.resolved(config.vocab_size, config.parameters).batch or 1
+    full = settings.resolved(config.vocab_size, config.parameters)
+    batch = (full.batch or 1) * (full.group or 1)
     working = 4 * batch * longest * held_for_a_token(config, longest)
     frozen, whole = (working + size * config.parameters for size in (BYTES_FROZEN, BYTES_TO_TRAIN))
     needed, memory = frozen if settings.lora else whole, machine_memory()
@@ -57,12 +59,15 @@ def check_memory(settings: Settings, config: ModelConfig, longest: int = 0) -> N
     )
 
 
-def old_data(lm: LanguageModel, replaying: bool) -> tuple[list[Example], list[Example], bool]:
+def old_data(
+    lm: LanguageModel, replaying: bool, loaded: Dataset | None = None
+) -> tuple[list[Example], list[Example], bool]:
     """Examples to measure on; others to replay; and whether they are only its own writing."""
     measured, replayed = OLD_DATA_WHEN_LARGE if lm.config.parameters > LARGE else OLD_DATA
     replayed = replayed if replaying else 0
     try:
-        corpus = reload_dataset(lm.task, lm.config.context).corpus
+        same = loaded and loaded.task.tokenizer is lm.task.tokenizer and loaded
+        corpus = (same or reload_dataset(lm.task, lm.config.context)).corpus
     except TinySQLError:
         return _own_writing(lm, measured, seed=0), _own_writing(lm, replayed, seed=1), True
     window = window_for(replace(lm.task, adapted=True), lm.config.context)

@@ -46,6 +46,7 @@ class Record:
     created: float = field(default_factory=time.time)
     content: str | None = None  # a digest of the files that it was trained from
     vocabulary: int = 0  # its size, on which the steps for pairs depend
+    optimum: float | None = None  # the best mean reward that there can be
 
     def is_run_of(self, settings: Settings) -> bool:
         """Whether these settings, on their files as they are now, would train this run again."""

@@ -21,6 +21,8 @@ class _Step(TypedDict):
     grad_norm: float
     layer_grad_norms: list[float]
     tokens: int
+    reward: NotRequired[float]
+    distance: NotRequired[float]
 
 
 class _Sample(TypedDict):
@@ -45,6 +47,8 @@ class _Score(TypedDict):
     samples: list[_Sample]
     train_loss: NotRequired[float]
     old_loss: NotRequired[float]
+    reward: NotRequired[float]
+    distance: NotRequired[float]
     kl: NotRequired[float]
     kl_queries: NotRequired[int]
     habit: NotRequired[_Habit]

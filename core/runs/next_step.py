@@ -3,7 +3,6 @@
 import random
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import NamedTuple
 
 import torch
@@ -17,14 +16,17 @@ from core.language_model import LanguageModel
 from core.model.sites import Sites
 from core.progress import Progress
 from core.runs.folder import RunFolder
+from core.runs.reward_step import Group, groups_of
+from core.runs.rewarding import dataset_again
 from core.runs.start import going_on
-from core.tasks.loading import reload_dataset
+from core.tasks.dataset import Dataset
+from core.tasks.task import Task
 from core.training.loop import StepReport, Trainer
 from core.training.objectives import Drawn, NextInRecord, Objective
 from core.training.optimizers import GradientDescent, gradient_of
 
 PLAIN_RATE = 0.1  # a usual one for plain gradient descent; at AdamW's, hardly anything would move
-_dataset = lru_cache(maxsize=1)(reload_dataset)
+_DATASETS: dict[Task, Dataset] = {}  # only the latest
 
 
 class Example(NamedTuple):
@@ -63,6 +65,7 @@ class NextStep:
     losses: tuple[float, float]  # on this batch, with no dropout: before and after
     before: LanguageModel
     after: LanguageModel
+    groups: list[Group]  # of a reward run: what it tried, for each prompt
 
     @property
     def nbytes(self) -> int:
@@ -90,7 +93,7 @@ class _Textbook(Objective):
         self._real, self.spares_logits = real, real.spares_logits
 
     def draw(self, step: int, rng: random.Random) -> Drawn:
-        batch, _ = self._real.draw(step, rng)
+        batch = self._real.draw(step, rng).batch
         if isinstance(self._real, NextInRecord):  # records that begin alike share their targets
             batch = answers(batch.records, mark=())
         return Drawn(batch, batch)
@@ -118,7 +121,7 @@ def next_step(
 ) -> NextStep:
     """`lm` is one of the run's models. Nothing in the run's folder is changed."""
     lm = lm.intact
-    dataset = _dataset(lm.task, lm.config.context)
+    dataset = _dataset(lm)
     if progress:
         progress(0.5)
     start = going_on(run, lm, dataset)
@@ -128,14 +131,14 @@ def next_step(
     real = trainer.next_batch()
     counted = isinstance(trainer.objective, NextInRecord) or real.targets is not real.batch
     if textbook:
-        trainer.objective = _Textbook(trainer.objective)
+        trainer.objective = trainer.objective if real.tries else _Textbook(trainer.objective)
         trainer.schedule = replace(trainer.schedule, clip=0)
     if not exact:
         moving = [weight for weight in trainer.model.parameters() if weight.requires_grad]
         trainer.optimizers = [GradientDescent(moving, PLAIN_RATE)]
-    batch, taught = trainer.next_batch()
+    batch, taught, tries = drawn = real if real.tries else trainer.next_batch()
     sites = _Gradients()
-    report = trainer.advance(sites)
+    report = trainer.advance(sites, drawn)
     after = replace(lm, model=trainer.model.eval(), step=trainer.step)
     log_probs = taught.spread(sites.seen["logits"].float()).log_softmax(-1)
     losses = [batch.cross_entropy(model_logits(model)(batch)) for model in (lm, after)]
@@ -156,7 +159,14 @@ def next_step(
         (losses[0].item(), losses[1].item()),
         lm,
         after,
+        groups_of(tries, trainer, start.rewarding, lm) if tries and start.rewarding else [],
     )
+
+
+def _dataset(lm: LanguageModel) -> Dataset:
+    dataset = _DATASETS.get(lm.task) or dataset_again(lm)
+    _DATASETS.clear()
+    return _DATASETS.setdefault(lm.task, dataset)
 
 
 @torch.no_grad()

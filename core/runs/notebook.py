@@ -16,6 +16,7 @@ from core.runs.folder import Control, Record, RunFolder, Status
 from core.runs.loading import load
 from core.runs.metrics import Point
 from core.runs.settings import Settings, choices_in
+from core.tasks.reward_names import PYTHON
 from core.tasks.source import Source
 
 
@@ -25,9 +26,17 @@ def train(
     """The flags of `tinysql-tui train` as keywords, with `start=` for `--from`.
 
     After an interruption, `resume=True` carries on from the last place that was saved.
+    `reward` may be a function of (prompt, answer). It is not stored: to resume, give it again.
     """
-    run, chosen = RunFolder.named(folder), _settings(settings)
-    if resume and settings and not run.read_record().is_run_of(chosen):
+    run, function = RunFolder.named(folder), None
+    if callable(settings.get("reward")):
+        function = settings["reward"]
+        settings["reward"] = PYTHON + getattr(function, "__name__", "reward")[:100]
+    chosen = _settings(settings)
+    if resume and function and not (run.read_record().settings.reward or "").startswith(PYTHON):
+        raise TinySQLError("this run's reward was not a Python function, so it cannot take one")
+    repeated = settings.keys() - ({"reward"} if function else set())
+    if resume and repeated and not run.read_record().is_run_of(chosen):
         raise TinySQLError("a resumed run keeps its settings: give the same ones, or none")
     with tqdm(unit="step", delay=0.001) as bar:
 
@@ -37,10 +46,11 @@ def train(
                 for note in news.notes:
                     bar.write(f"note: {note if note.isprintable() else repr(note)}", sys.stderr)
             elif isinstance(news, dict) and news["kind"] == "step":
-                bar.set_postfix(loss=f"{news['loss']:.3f}", refresh=False)
+                name = "reward" if "reward" in news else "loss"
+                bar.set_postfix({name: f"{news[name]:.3f}"}, refresh=False)
                 bar.update(news["step"] - bar.n)
 
-        runner.train(run, None if resume else chosen, threading.Event(), show, Control())
+        runner.train(run, None if resume else chosen, threading.Event(), show, Control(), function)
     return load(run.path)
 
 

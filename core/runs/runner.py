@@ -19,6 +19,7 @@ from core.runs.metrics import MetricsWriter, Point
 from core.runs.scorer import Scorer
 from core.runs.settings import Settings
 from core.runs.start import Start, again, begin
+from core.tasks.rewards import Function
 from core.tasks.sources import kind_of
 
 Listener = Callable[[Record | Status | Point], None]
@@ -29,7 +30,7 @@ LIVE_SECONDS, RESUME_SECONDS, POLL_SECONDS = 0.3, 2.0, 0.02
 SAVING_SHARE = 0.05  # of the time, at most, goes to each of those two files
 SLOW_MOTION = 5  # at this many steps a second or fewer, there is time to score every step
 SINGLE_STEPS = 5  # on the way to a pause further off than this, training goes at full speed
-SCORES_WHEN_LARGE = 5
+SCORES_WHEN_LARGE, SCORES_OF_A_REWARD = 5, 9
 MOST_THREADS = 8  # more only slow a model this small
 
 
@@ -39,6 +40,7 @@ def train(
     stop: threading.Event,
     listener: Listener = lambda _: None,
     control: Control | None = None,
+    reward: Function | None = None,
 ) -> State:
     """Train a new run, or with no settings resume one, until it finishes or `stop` is set."""
     try:
@@ -48,14 +50,14 @@ def train(
             if folder.read_status().state == "finished":
                 raise TinySQLError(f"{folder.path} has already finished")
             _use_threads(settings)
-            start, content = again(folder), None
+            start, content = again(folder, reward), None
         else:
             settings = settings.absolute()
             settings.check()
             folder.check_vacant()
             content = settings.content()  # first, so that a later edit can never match
             _use_threads(settings)
-            start = begin(settings)
+            start = begin(settings, reward)
             if database := start.dataset.task.database:
                 database.check()
         resuming = folder.exists
@@ -89,7 +91,7 @@ class _Run:
         # The first model's own weights are let go, where the trainer has copied them.
         further = start.further and replace(start.further, model=self.trainer.model)
         self.start = replace(start, further=further)
-        self.scorer = Scorer(settings, start.dataset, config)
+        self.scorer = Scorer(settings, start.dataset, config, start.rewarding)
         stored = config.parameters
         if further and further.base:
             stored = sum(w.numel() for w in self.trainer.model.parameters() if w.requires_grad)
@@ -97,6 +99,8 @@ class _Run:
         scores = max(SNAPSHOTS, min(60, steps // 50))
         if kind_of(settings.source).slow_to_score:
             scores = SNAPSHOTS
+        if settings.reward:
+            scores = affordable = min(affordable, SCORES_OF_A_REWARD)
         if further and config.parameters > LARGE:  # each snapshot is scored, which takes seconds
             affordable = min(affordable, SCORES_WHEN_LARGE)
             scores = settings.snapshots or SCORES_WHEN_LARGE
@@ -157,6 +161,7 @@ class _Run:
                 self.dataset.notes,
                 content=content,
                 vocabulary=config.vocab_size,
+                optimum=self.start.optimum,
             )
             folder.write_record(record)
         if not folder.snapshot_steps():
@@ -191,8 +196,9 @@ class _Run:
 
     def _step(self, control: Control) -> None:
         self.last_step_at = time.monotonic()
-        report = self.trainer.advance()
-        self._log({"kind": "step", "step": self.trainer.step, **asdict(report)}, self.last_step_at)
+        report = asdict(self.trainer.advance())
+        report |= report.pop("measures")
+        self._log({"kind": "step", "step": self.trainer.step, **report}, self.last_step_at)
         observing = time.monotonic()
         stepping = control.paused and control.until - self.trainer.step < SINGLE_STEPS
         self._observe(closely=stepping or 0 < (control.pace or 0) <= SLOW_MOTION)

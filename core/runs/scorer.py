@@ -22,6 +22,8 @@ from core.evaluation.scores import MODEL_SAMPLING, SAMPLES, Share, judge
 from core.language_model import LanguageModel
 from core.model.config import LARGE, ModelConfig
 from core.runs.metrics import Point
+from core.runs.reward_scores import score_tries
+from core.runs.rewarding import Rewarding
 from core.runs.settings import Settings
 from core.tasks.dataset import Dataset
 from core.training.recipes import in_training_precision
@@ -37,7 +39,14 @@ SAMPLES_KEPT, TEXT_SAMPLES, TEXT_LENGTH = 12, 4, 60
 
 
 class Scorer:
-    def __init__(self, settings: Settings, dataset: Dataset, config: ModelConfig) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        dataset: Dataset,
+        config: ModelConfig,
+        rewarding: Rewarding | None = None,
+    ) -> None:
+        self._rewarding = rewarding
         self._corpus = corpus = dataset.corpus
         self._answers = dataset.answers
         of_queries = isinstance(corpus, RecordCorpus)
@@ -61,7 +70,8 @@ class Scorer:
         return mean_loss(bigram_logits(fit_bigram(self._corpus)), self.validation.batches)
 
     def score(self, lm: LanguageModel, step: int, final: bool) -> Point:
-        with in_training_precision(lm.model) if self._sparing else nullcontext():
+        quickly = self._sparing and not self._rewarding
+        with in_training_precision(lm.model) if quickly else nullcontext():
             return self._score(lm, step, final)
 
     def _score(self, lm: LanguageModel, step: int, final: bool) -> Point:
@@ -69,13 +79,16 @@ class Scorer:
         point: Point = {"kind": "score", "step": step}
         point["val_loss"] = mean_loss(logits, self.validation.batches)
         point["val_tokens"] = sum(batch.tokens for batch in self.validation.batches)
-        if lm.first:
+        if lm.first and not self._rewarding:
             point["old_loss"] = loss_on(lm, lm.first.examples)
         if self._whole_queries:
             point["train_loss"] = mean_loss(logits, self._whole_queries)
         if self._quick:
             divergence = Divergence(lm.task, KL_QUERIES) if final else self._quick
             point |= {"kl": divergence.of(logits), "kl_queries": divergence.count}
+        if self._rewarding:
+            measured, samples = score_tries(lm, self._rewarding, final)
+            return point | measured | {"samples": [s.to_json() for s in samples[:SAMPLES_KEPT]]}
         if lm.task.grammar and (habit := lm.task.grammar.awaited):
             point["habit"] = {"name": habit, **best_at(lm, habit)}
         with suppress(TinySQLError):  # a short context may not hold their prompts

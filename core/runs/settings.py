@@ -1,6 +1,7 @@
 """Everything that defines a run. Nothing here needs torch, so mistakes are refused at once."""
 
 import math
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from core.errors import TinySQLError, did_you_mean
 from core.kinds import fits, kinds_of
 from core.model.config import CHOICES, LARGE, SIZES, ModelConfig
 from core.model.sampling_options import MAX_SEED
+from core.tasks.reward_names import check_reward
 from core.tasks.source import Source, absolute
 from core.tasks.sources import kind_of
 from core.tasks.sources.kind import Pace
@@ -28,6 +30,10 @@ NOT_FOR_A_FILE = ("source", "device", "threads", "chosen", "start")
 FURTHER = Pace(400, 20, 0.004)
 FURTHER_WHEN_LARGE = Pace(120, 8, 1e-4)
 LORA, LORA_WHEN_LARGE = Pace(400, 20, 0.02), Pace(120, 4, 0.006)
+# For a model of up to so many parameters. The larger it is, the fewer tries there is time for.
+REWARDS = {400_000: Pace(180, 32, 0.001), LARGE: Pace(60, 16, 3e-4), math.inf: Pace(30, 2, 1e-5)}
+LORA_RATE_FOR_A_REWARD = 4  # times those
+BETA, GROUP, MAX_BETA, MOST_TRIES = 0.02, 8, 1000, 8192
 COUNT_LIMITS = {
     "steps": 100_000_000,
     "batch": 65_536,
@@ -57,6 +63,9 @@ class Settings:
     start: str | None = None  # a run, a model file or hf:NAME
     lora: int | None = None
     replay: float = 0.0
+    reward: str | None = None
+    beta: float | None = None
+    group: int | None = None
     # The model.
     context: int | None = None
     embed: int | None = None
@@ -120,29 +129,56 @@ class Settings:
             raise TinySQLError(f"--decay must be from 0 to {MAX_DECAY}, not {self.decay}")
         if not 0 <= self.replay < 1:
             raise TinySQLError(f"--replay is a share from 0 to below 1, not {self.replay}")
+        self._check_reward()
         self.source.check()
         if self.start:
             return
-        if self.lora or self.replay:
-            flag = "--lora" if self.lora else "--replay"
-            raise TinySQLError(f"{flag} is for training a model further: name one with --from")
+        if flag := next((name for name in ("reward", "lora", "replay") if getattr(self, name)), ""):
+            raise TinySQLError(f"--{flag} is for training a model further: name one with --from")
         self.model_config(vocab_size=1)
+
+    def _check_reward(self) -> None:
+        if self.reward is None:
+            if self.beta is not None or self.group is not None:
+                raise TinySQLError("--beta and --group go with --reward")
+            return
+        check_reward(self.reward)
+        if self.beta is not None and not 0 <= self.beta <= MAX_BETA:
+            raise TinySQLError(f"--beta must be from 0 to {MAX_BETA:,}, not {self.beta}")
+        if self.group is not None and self.group < 2:
+            raise TinySQLError("--group must be 2 or more: a try is judged against the others")
+        if (self.batch or 1) * (self.group or GROUP) > MOST_TRIES:
+            raise TinySQLError(f"--batch times --group may be at most {MOST_TRIES:,}")
+        if self.replay:
+            raise TinySQLError(
+                "--reward shows no data, so it has no --replay: raise --beta instead"
+            )
+        if self.dropout:
+            raise TinySQLError("--reward needs the true probability of each try, so no --dropout")
 
     def resolved(self, vocab_size: int = 0, parameters: int = 0) -> "Settings":
         """With the recipe's own steps, batch and rate, where none was given."""
         steps, batch, rate = self._defaults(vocab_size, parameters)
-        return replace(
+        full = replace(
             self, steps=self.steps or steps, batch=self.batch or batch, lr=self.lr or rate
         )
+        if not self.reward:
+            return full
+        beta = BETA if self.beta is None else float(self.beta)
+        return replace(full, beta=beta, group=self.group or GROUP)
 
     def plan(self, config: ModelConfig) -> Plan:
         full = self.resolved(config.vocab_size, config.parameters)
         assert full.steps and full.batch and full.lr
         pace = full.steps, full.batch, full.lr
         plan = Plan(config, self.recipe, *pace, self.clip, self.seed, self.decay, self.tuning)
+        plan = replace(plan, beta=full.beta or 0.0, group=full.group or 1)
         return replace(plan, replay=self.replay, free_wording=kind_of(self.source).free_wording)
 
     def _defaults(self, vocab_size: int = 0, parameters: int = 0) -> Pace:
+        if self.reward:
+            pace = next(pace for most, pace in REWARDS.items() if parameters <= most)
+            return pace._replace(lr=LORA_RATE_FOR_A_REWARD * pace.lr) if self.lora else pace
         if self.start and parameters > LARGE:
             pace = LORA_WHEN_LARGE if self.lora else FURTHER_WHEN_LARGE
             varied = kind_of(self.source).free_wording
@@ -192,9 +228,10 @@ class Settings:
         if self.start:
             first = Path(self.start.partition("@")[0].removeprefix(HUB_PREFIX))
             first = first.parents[1] if first.parent.name == "snapshots" else first
-            name = (
-                f"{self.source.name or 'sql'}-from-{first.stem if first.is_file() else first.name}"
-            )
+            stem = first.stem if first.is_file() else first.name
+            name = f"{self.source.name or 'sql'}-from-{stem}"
+            if self.reward:
+                name = "-".join([stem, *re.findall(r"[^\W_]+", self.reward[:30])])
             return f"{name}-lora" if self.lora else name
         shaped = self.embed or self.layers or self.heads or self.hidden
         usual = {"positions": "rotary"} if kind_of(self.source).free_wording else {}

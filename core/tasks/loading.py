@@ -32,7 +32,7 @@ def load_dataset(
     if source.records and kind.in_windows:
         raise TinySQLError("--records counts queries or pairs, and a text has none")
     dataset = adapted(kind, first, context) if first else kind.dataset(context, fits)
-    return _limited(replace(dataset, task=replace(dataset.task, source=source)), source.records)
+    return limited(replace(dataset, task=replace(dataset.task, source=source)), source.records)
 
 
 def reload_dataset(task: Task, context: int) -> Dataset:
@@ -42,7 +42,7 @@ def reload_dataset(task: Task, context: int) -> Dataset:
         raise TinySQLError("this checkpoint does not say what it was trained on")
     # A database may have moved or grown since, but the grammar made from it is in the checkpoint.
     if task.grammar and not source.data:
-        dataset = _limited(Dataset.drawn(task), source.records)
+        dataset = limited(Dataset.drawn(task), source.records)
     else:
         dataset = load_dataset(source, context, first=task.tokenizer if task.adapted else None)
     if task.sha256 not in (None, dataset.task.sha256):
@@ -50,7 +50,7 @@ def reload_dataset(task: Task, context: int) -> Dataset:
     return dataset
 
 
-def _limited(dataset: Dataset, count: int | None) -> Dataset:
+def limited(dataset: Dataset, count: int | None) -> Dataset:
     """Those kept are spread evenly over the data. What validates stays the same."""
     corpus = dataset.corpus
     if not count or not isinstance(corpus, RecordCorpus):

@@ -12,9 +12,10 @@ from core.model.config import LARGE, ModelConfig
 from core.model.sharing import adapter_of, model_holding
 from core.model.transformer import Transformer
 from core.training import recipes
-from core.training.objectives import NewAndOld, Objective
+from core.training.objectives import NewAndOld, Objective, Reward
 from core.training.optimizers import AdamW, Optimizer
 from core.training.plan import Plan
+from core.training.tries import Judge, Prompts
 
 BY_WORD = "token_embedding", "output_weight", "output_bias"  # tensors with a row for each token
 BARRED = -14.0  # in logits: together, the new words get a millionth of an average word's chance
@@ -82,7 +83,7 @@ class Further(recipes.FastOnAnswers):
         self._window, self._old, self._old_words = window, old, old_words
         self.tuning = replace(self.tuning, warm_up=0.03, hold=0.2, decay=0)
 
-    def objective(self) -> Objective:
+    def objective(self, model: Transformer) -> Objective:
         return NewAndOld(self.corpus, self.plan, self._window, self._old)
 
     def optimizers(self, model: Transformer) -> list[Optimizer]:
@@ -111,3 +112,29 @@ class Further(recipes.FastOnAnswers):
             ]
         rest = [weight for name, weight in moving.items() if name not in BY_WORD]
         return [AdamW(rest, rate, betas, self.decay(0)), by_word]
+
+
+class Rewarded(Further):
+    # The last norm's gains set how sure the model is, and rewards mostly ask it to be surer.
+    SURENESS_RATE = 20
+
+    def __init__(
+        self, plan: Plan, corpus: Corpus, first: Transformer, prompts: Prompts, judge: Judge
+    ) -> None:
+        super().__init__(plan, corpus, 0, (), plan.config.vocab_size)
+        self._first, self._prompts, self._judge = first, prompts, judge
+        self.tuning = replace(
+            self.tuning, muon_rate=2, embedding_rate=10, output_rate=1, momentum=0.9
+        )
+
+    def objective(self, model: Transformer) -> Objective:
+        return Reward(model, self._first, self._prompts, self._judge, self.plan)
+
+    def optimizers(self, model: Transformer) -> list[Optimizer]:
+        optimizers = super().optimizers(model)
+        gains = [weight for weight in model.final_norm.parameters() if weight.requires_grad][:1]
+        if self.plan.config.parameters <= LARGE:
+            optimizers.append(AdamW(gains, self.SURENESS_RATE * self.plan.rate, self.tuning.betas))
+        # Rounding would pass for distance from the first model.
+        recipes.multiply_in(model, torch.float32)
+        return optimizers

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from core.errors import Diverged
 from core.model.sites import UNTOUCHED, Sites
 from core.model.transformer import Transformer
-from core.training.objectives import Drawn, Objective
+from core.training.objectives import Drawn, Measures, Objective
 from core.training.optimizers import Optimizer, gradient_of
 
 
@@ -30,6 +30,7 @@ class StepReport:
     grad_norm: float  # before clipping
     layer_grad_norms: list[float]  # the embeddings, each block, then everything after the blocks
     tokens: int
+    measures: Measures  # any more that the objective reports
 
 
 class Trainer:
@@ -51,11 +52,12 @@ class Trainer:
         self.step = 0
         self._layers = _trained_by_layer(model)
 
-    def advance(self, sites: Sites = UNTOUCHED) -> StepReport:
-        step, drawn = self.step + 1, self.next_batch()
+    def advance(self, sites: Sites = UNTOUCHED, drawn: Drawn | None = None) -> StepReport:
+        step, drawn = self.step + 1, drawn or self.next_batch()
         self.model.train()
         self.model.zero_grad()
-        loss, reported = self.objective.loss(self.model, drawn, sites)
+        loss, measures = self.objective.loss(self.model, drawn, sites)
+        reported = measures.pop("loss")
         loss.backward()  # type: ignore[no-untyped-call]
 
         norms = [_gradient_norm(weights) for weights in self._layers]
@@ -71,7 +73,8 @@ class Trainer:
         for optimizer in self.optimizers:
             optimizer.step(step, share)
         self.step = step
-        return StepReport(reported, self.schedule.rate * share, norm, norms, drawn.batch.tokens)
+        rate = self.schedule.rate * share
+        return StepReport(reported, rate, norm, norms, drawn.batch.tokens, measures)
 
     def next_batch(self) -> Drawn:
         rng = random.Random(f"{self.schedule.seed}/{self.step + 1}")

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from core.data.batches import Batch, CountedRecords, answers, pack_examples, random_windows
@@ -15,11 +16,15 @@ from core.model.config import LARGE
 from core.model.sites import Sites
 from core.model.transformer import Transformer
 from core.training.plan import Plan
+from core.training.tries import Judge, Prompts, Tries, write
+
+Measures = dict[str, float]  # what a step reports. One of them is `loss`
 
 
 class Drawn(NamedTuple):
     batch: Batch  # with the tokens that really came next
     targets: Batch  # the same, with the targets that the gradient is taken against
+    tries: Tries | None = None  # if the model wrote the batch itself
 
 
 class Objective(ABC):
@@ -28,7 +33,7 @@ class Objective(ABC):
     @abstractmethod
     def draw(self, step: int, rng: random.Random) -> Drawn: ...
 
-    def loss(self, model: Transformer, drawn: Drawn, sites: Sites) -> tuple[Tensor, float]:
+    def loss(self, model: Transformer, drawn: Drawn, sites: Sites) -> tuple[Tensor, Measures]:
         """The number to lessen, and the one to report: the surprise at what really came."""
         device = model.token_embedding.device
         targets = drawn.targets.to(device)
@@ -43,8 +48,8 @@ class Objective(ABC):
         )
         loss = targets.cross_entropy(logits)
         if drawn.targets is drawn.batch:
-            return loss, loss.item()
-        return loss, drawn.batch.to(device).cross_entropy(logits.detach()).item()
+            return loss, {"loss": loss.item()}
+        return loss, {"loss": drawn.batch.to(device).cross_entropy(logits.detach()).item()}
 
 
 class NextToken(Objective):
@@ -68,7 +73,7 @@ class NextCharacter(NextToken):
         self._counts = CountedText(stream, vocab_size)
 
     def draw(self, step: int, rng: random.Random) -> Drawn:
-        batch, _ = super().draw(step, rng)
+        batch = super().draw(step, rng).batch
         share = 1 - step / self.HANDOVER_STEPS
         return Drawn(batch, self._counts.blend(batch, share) if share > 0 else batch)
 
@@ -120,3 +125,40 @@ class NewAndOld(Objective):
         new = [self.corpus.example(place, self.window) for place in places]
         batch = pack_examples(new + rng.choices(self.old, k=self.count - len(new)), self._wide)
         return Drawn(batch, batch)
+
+
+class Reward(Objective):
+    """No answer is shown. The model tries each prompt several times, and its better tries are made
+    likelier. That maximises E[reward] − β·KL(model ‖ first model).
+    """
+
+    def __init__(
+        self, model: Transformer, first: Transformer, prompts: Prompts, judge: Judge, plan: Plan
+    ) -> None:
+        self.model, self.first, self.prompts, self.judge = model, first, prompts, judge
+        self.count, self.group, self.beta = plan.batch, plan.group, plan.beta
+
+    def draw(self, step: int, rng: random.Random) -> Drawn:
+        asked = self.prompts.draw(self.count, rng)
+        written = write(self.model, asked, self.group, self.prompts, rng.getrandbits(63))
+        tries = Tries(written, self.model)
+        return Drawn(tries.batch, tries.batch, tries)
+
+    def loss(self, model: Transformer, drawn: Drawn, sites: Sites) -> tuple[Tensor, Measures]:
+        assert drawn.tries
+        log_probs = drawn.tries.log_probs(model, sites)
+        rewards, drifts, advantages = self.marks(drawn.tries, log_probs)
+        # A group's advantages add up to 0, so this stays near 0. Only its gradient means anything.
+        loss = -(advantages * log_probs).mean()
+        measures = {"loss": loss, "reward": rewards.mean(), "distance": drifts.mean()}
+        return loss, {name: value.item() for name, value in measures.items()}
+
+    @torch.no_grad()
+    def marks(self, tries: Tries, log_probs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For each try: its reward, how much likelier it has become, and its advantage."""
+        rewards = torch.tensor(self.judge(tries.examples))
+        drifts = log_probs - tries.log_probs(self.first)  # on average, the KL
+        scores = (rewards - self.beta * drifts).view(-1, self.group)
+        # GRPO would now divide by the group's spread. That has the effect of a smaller β.
+        advantages = scores - scores.mean(1, keepdim=True)
+        return rewards, drifts, advantages.flatten()

@@ -19,4 +19,6 @@ class Plan:
     decay: float | None = None  # of the weights; by default the recipe's own
     tuning: int = TUNING
     replay: float = 0.0  # the share of each batch that is a first model's own data
+    beta: float = 0.0  # the weight of a reward run's KL penalty
+    group: int = 1  # its tries at each prompt
     free_wording: bool = False  # whether the data is questions in many wordings

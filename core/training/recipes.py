@@ -26,7 +26,7 @@ class Recipe(ABC):
     def trainer(self, model: Transformer) -> Trainer:
         plan = self.plan
         schedule = Schedule(plan.rate, self.schedule, plan.clip, plan.seed)
-        return Trainer(model, self.objective(), self.optimizers(model), schedule)
+        return Trainer(model, self.objective(model), self.optimizers(model), schedule)
 
     @torch.no_grad()
     def initialise(self, model: Transformer, generator: torch.Generator) -> None:
@@ -36,7 +36,7 @@ class Recipe(ABC):
             elif name.endswith("bias"):
                 weight.zero_()
 
-    def objective(self) -> Objective:
+    def objective(self, model: Transformer) -> Objective:
         corpus, plan = self.corpus, self.plan
         if isinstance(corpus, RecordCorpus) and corpus.mark:
             return AnswerOnly(corpus.train, plan.batch, corpus.mark, self.length_bands())
@@ -182,7 +182,7 @@ class FastOnRecords(Fast):
             self.tuning = replace(self.tuning, writing_spread=0.5)
         self._records = corpus.train
 
-    def objective(self) -> Objective:
+    def objective(self, model: Transformer) -> Objective:
         return NextInRecord(self._records, self.plan.batch)
 
 
@@ -234,7 +234,7 @@ class FastOnText(Fast):
         writing_spread=0.23,
     )
 
-    def objective(self) -> Objective:
+    def objective(self, model: Transformer) -> Objective:
         plan, corpus = self.plan, self.corpus
         return NextCharacter(corpus.streams[0], plan.batch, plan.config.context, corpus.vocab_size)
 

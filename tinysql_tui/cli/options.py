@@ -16,8 +16,9 @@ from core.model.config import SIZES
 from core.model.parts import Knockout
 from core.model.sampling_options import MAX_SEED
 from core.runs.folder import RunFolder, check_checkpoint, list_runs
-from core.runs.settings import Settings
+from core.runs.settings import BETA, GROUP, Settings
 from core.startup import import_torch
+from core.tasks.reward_names import NAMES
 from core.tasks.source import TASKS, Source
 from core.tasks.sql.dialects import DIALECTS
 from tinysql_tui.cli.output import progress_bar, warn
@@ -123,7 +124,7 @@ _MODEL = {
 _RECIPE = {
     "recipe": _option(str, "fast, or the published classic."),
     "steps": _option(int | None, "How many steps. [default: the recipe's]"),
-    "batch": _option(int | None, "Queries or windows a step. [default: the recipe's]"),
+    "batch": _option(int | None, "Examples or prompts a step. [default: the recipe's]"),
     "lr": _option(float | None, "AdamW's peak rate; the recipe's other rates scale with it."),
     "clip": _option(float, "The gradient's largest norm; 0 is off."),
     "decay": _option(float | None, "How fast the weights shrink. [default: the recipe's]"),
@@ -145,6 +146,15 @@ _FURTHER = {
     "replay": _option(
         float, "This share of each batch is the first model's own data. Try 0.25.", metavar="SHARE"
     ),
+    "reward": _option(
+        str | None, f"Show it no answers, and reward its own: {NAMES}.", metavar="NAME"
+    ),
+    "beta": _option(
+        float | None,
+        f"How firmly a reward run is held to the first model. [default: {BETA}]",
+        metavar="B",
+    ),
+    "group": _option(int | None, f"Its tries at each prompt. [default: {GROUP}]", metavar="N"),
 }
 # Each is a field of `Settings` or of `Source`. They are listed in --help under these headings.
 TRAINING_GROUPS = {

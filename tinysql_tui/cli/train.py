@@ -1,5 +1,6 @@
 """`tinysql-tui train`"""
 
+import gc
 import signal
 import sys
 import threading
@@ -55,6 +56,7 @@ def run_to_the_end(
     handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
 
     def begin() -> None:  # until now there was nothing to save, so ctrl+c just ended the command
+        gc.freeze()  # or every full collection walks through the whole corpus
         for number in handlers:
             signal.signal(number, lambda *_: stop.set())
 

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from core.runs.folder import Record, RunFolder, Status
-from core.runs.metrics import Point
+from core.runs.metrics import MetricsReader, Point
 from tinysql_tui.cli.output import Bar, warn
+from tinysql_tui.text.rewards import reward_summary
 from tinysql_tui.text.wording import SCORE_NAMES, counted
 
 LINES = 10  # in a run, unless told
@@ -43,6 +44,9 @@ class TrainingLog:
                 f"val loss {score['val_loss']:.4f} on {score['val_tokens']:,} tokens"
                 f" (bigram {record.bigram_loss:.4f}{floor})"
             )
+        if "reward" in score:
+            parts[1:] = reward_summary(record, MetricsReader(self._folder.metrics).read().scores)
+            return "\n".join(parts)
         if "old_loss" in score:
             parts.append(f"loss on the first model's data {score['old_loss']:.4f}")
         if "kl" in score:
@@ -70,8 +74,9 @@ class TrainingLog:
 
     def _stepped(self, point: Point) -> None:
         self.step = point["step"]
-        text = f"step {self.step}/{self._record.steps}  loss {point['loss']:.4f}"
-        if self._score:
+        name = "reward" if "reward" in point else "loss"
+        text = f"step {self.step}/{self._record.steps}  {name} {point[name]:.4f}"
+        if self._score and name == "loss":
             text += f"  val {self._score['val_loss']:.4f} at step {self._score['step']}"
         if self._bar:
             self._bar(self.step / self._record.steps, text)

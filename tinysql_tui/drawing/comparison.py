@@ -1,5 +1,6 @@
 """A comparison of runs: its curves on one plot, above its table. The command line prints it too."""
 
+import math
 import re
 from itertools import cycle
 
@@ -11,8 +12,8 @@ from tinysql_tui.text.wording import SCORE_NAMES, aligned, figure, in_prose
 GLYPHS = "●▲■◆○△□◇"
 LOWEST = 1e-5  # a log scale has no zero
 LOSSES = {"kl": "gap to perfect (KL)", "val_loss": "validation loss", "window_loss": "window loss"}
-LOSSES["old_loss"] = "old loss"
-TITLES = LOSSES | SCORE_NAMES | {"held_out": "held out, right"}
+LOSSES |= {"old_loss": "old loss", "reward": "reward", "distance": "from first (KL)"}
+TITLES = LOSSES | SCORE_NAMES | {"held_out": "held out, right", "different": "different"}
 
 
 def verdict(found: Comparison) -> str:
@@ -24,15 +25,21 @@ def verdict(found: Comparison) -> str:
     ended = [group for group in found.groups if found.measure in group.results]
     if len(ended) < 2:
         return "Too few of these runs have finished to say which is best."
-    best, second, *_ = sorted(ended, key=lambda group: group.results[found.measure].mean)
+    rewarded = found.measure == "reward"
+    best, second, *_ = sorted(
+        ended, key=lambda group: group.results[found.measure].mean, reverse=rewarded
+    )
     ours, theirs = best.results[found.measure], second.results[found.measure]
     if min(len(group.runs) - group.unfinished for group in (best, second)) < 2:
         how = "but one seed cannot rule out luck"
-    elif theirs.mean - ours.mean > max(ours.high - ours.low, theirs.high - theirs.low):
+    elif abs(theirs.mean - ours.mean) > max(ours.high - ours.low, theirs.high - theirs.low):
         how = "by more than seeds differ"
     else:
         how = "but by no more than seeds differ"
-    text = f"{in_prose(_name(best))} has the lowest loss, {how}."
+    text = f"{in_prose(_name(best))} has the {'most reward' if rewarded else 'lowest loss'}, {how}."
+    right = {_name(g): g.results["first_try"].mean for g in ended if "first_try" in g.results}
+    if len(right) > 1:
+        return f"{text} {in_prose(max(right, key=right.__getitem__))} is right most often."
     old = {_name(g): g.results["old_loss"].mean for g in ended if "old_loss" in g.results}
     if len(old) > 1:
         return f"{text} On the old data, {in_prose(min(old, key=old.__getitem__))} has."
@@ -45,6 +52,9 @@ def verdict(found: Comparison) -> str:
 def draw_comparison(canvas: Canvas, found: Comparison, log: bool = True) -> None:
     palette, (heading, *rows) = canvas.palette, _table(found, canvas.width - 2)
     top = max(min(6, canvas.height // 2), canvas.height - len(rows) - 1)
+    if found.measure == "reward":  # it may be 0 or less
+        log = False
+    lowest = LOWEST if log else -math.inf
     caption = f"{LOSSES[found.measure]}, {'log' if log else 'linear'} scale"
     if any(group.ranges for group in found.groups):
         caption += " · whiskers and brackets span the seeds"
@@ -54,8 +64,8 @@ def draw_comparison(canvas: Canvas, found: Comparison, log: bool = True) -> None
     curves = []
     for y, (group, glyph, ink) in enumerate(zip(found.groups, cycle(GLYPHS), inks, strict=False)):
         canvas.line(top + 1 + y, (f"{glyph} ", ink), rows[y])
-        means = tuple((step, max(mean, LOWEST)) for step, mean in group.curve)
-        whiskers = [(step, max(low, LOWEST), max(high, LOWEST)) for step, low, high in group.ranges]
+        means = tuple((step, max(mean, lowest)) for step, mean in group.curve)
+        whiskers = [(step, max(low, lowest), max(high, lowest)) for step, low, high in group.ranges]
         curves.append(Curve(means, ink, glyph, f" {_name(group)}", whiskers))
     last = max(group.steps for group in found.groups)
     plot(canvas.part(0, 1, height=top - 1), curves, (0, last), log=log)
@@ -65,7 +75,7 @@ def _table(found: Comparison, width: int) -> list[str]:
     """As many columns as fit, the most telling first."""
     groups = found.groups
     columns = {"": [_name(group) for group in groups], "seeds": [_seeds(group) for group in groups]}
-    first = found.measure, "old_loss", "held_out", "exact", "rows_match"
+    first = found.measure, "first_try", "distance", "old_loss", "held_out", "exact", "rows_match"
     for name in (*first, *SCORE_NAMES, *LOSSES):
         if any(name in group.results for group in groups):
             columns[TITLES[name]] = [_cell(name, group) for group in groups]

@@ -8,7 +8,7 @@ from core.errors import TinySQLError
 from core.runs.settings import Settings
 from tinysql_tui.inference.jobs import Jobs
 from tinysql_tui.inference.request import ModelRef
-from tinysql_tui.lessons import figures, staging
+from tinysql_tui.lessons import figures
 from tinysql_tui.lessons.finding import run_for
 from tinysql_tui.lessons.lesson import Lesson, naming, stop_name
 from tinysql_tui.lessons.player import Player
@@ -66,8 +66,11 @@ def _checked(player: Player, controller: Controller) -> Iterator[str]:
             raise TinySQLError(
                 f"its goal is met from the start: {figures.as_it_stands(stop.goal, state)}"
             )
-        controller.subject = staging.staged(state, state.subject, stop.solution)
-        if not figures.holds(stop.goal, state := controller.update()):
+        player.solve()
+        state = _wait(controller, lambda: True)
+        if controller.notice:
+            raise TinySQLError(controller.notice)
+        if not figures.holds(stop.goal, state):
             raise TinySQLError(
                 f"its solution misses the goal: {figures.as_it_stands(stop.goal, state)}"
             )

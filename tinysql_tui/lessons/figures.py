@@ -8,6 +8,7 @@ from functools import partial
 from string import Formatter
 from typing import TYPE_CHECKING, Any
 
+import core
 from core.errors import TinySQLError
 from core.runs.folder import Record
 from tinysql_tui.panes.inside.evidence import Sweep
@@ -15,11 +16,13 @@ from tinysql_tui.panes.inside.why import found_circuit
 from tinysql_tui.panes.training.step import taken_step
 from tinysql_tui.state import asking
 from tinysql_tui.state.view_state import Unavailable, ViewState
+from tinysql_tui.text.rewards import fraction, is_hacked
 from tinysql_tui.text.wording import SCORE_NAMES, head_name
 
 if TYPE_CHECKING:
     from core.analysis.circuits.patching import HeadEffect
     from core.evaluation.free_wording import Tally
+    from core.evaluation.tries import Passes
 
 COMPARISONS = {
     "<=": operator.le,
@@ -30,6 +33,7 @@ COMPARISONS = {
     ">": operator.gt,
 }
 _CLAIM = re.compile(r"\s*(\w+)\s*(<=|>=|==|!=|<|>)\s*('.*'|[-\w.]+)\s*")
+_AND = re.compile(r"\s+and\s+(?=\w+\s*[<>=!])")
 _NUMBER = re.compile(r"-?\d*\.?\d+")
 _FORMAT = re.compile(r",?(\.\d[fg%])?")
 
@@ -69,10 +73,24 @@ def _old_loss_before(state: ViewState) -> float:
     return float(_known(state.lm.first, "first model").loss)
 
 
+def _at_first(state: ViewState, name: str) -> float:
+    scores = state.run.history.scores
+    found = _known(scores[0].get(name) if scores else None, f"{name} on record")
+    return fraction(scores[0], name) if isinstance(found, list) else float(found)
+
+
+def _is_hacked(state: ViewState) -> bool:
+    return is_hacked([p for p in state.run.history.scores if p["step"] <= (state.lm.step or 0)])
+
+
 def _free_wording(state: ViewState) -> "Tally":
     from core.evaluation.free_wording import on_shipped_questions
 
     return state.ask("Asking in other wordings", on_shipped_questions, slow=True)
+
+
+def _passes(state: ViewState) -> "Passes":
+    return state.ask("Trying each question 16 times", core.evaluate, slow=True).passes
 
 
 def _verdict(state: ViewState) -> str:
@@ -125,6 +143,15 @@ NUMBERS: dict[str, tuple[str, Callable[[ViewState], float]]] = {
     "forgotten": ("how far it has risen", lambda s: logged(s, "old_loss") - _old_loss_before(s)),
     "replay": ("the share of a batch that is old data", lambda s: _record(s).settings.replay),
     "lora_rank": ("of its adapter", lambda s: _known(_record(s).settings.lora, "adapter")),
+    "reward": ("its mean, on unseen prompts", partial(logged, name="reward")),
+    "reward_before": ("the first model's", partial(_at_first, name="reward")),
+    "best_reward": ("that there can be at this β", lambda s: _known(_record(s).optimum, "optimum")),
+    "first_try_before": ("the first model's `first_try`", partial(_at_first, name="first_try")),
+    "beta": ("the weight of the KL penalty", lambda s: _known(_record(s).settings.beta, "reward")),
+    "distance": ("from the first model, in nats an answer", partial(logged, name="distance")),
+    "different": ("answers, among its tries", lambda s: logged(s, "different")[0]),
+    "hacked": ("1 if the reward rose while what is wanted fell", _is_hacked),
+    "pass_at_16": ("right within 16 tries", lambda s: _known(_passes(s).pass_at_16, "questions")),
     "val_bits": ("the same, in bits", lambda s: logged(s, "val_loss") / math.log(2)),
     "train_loss": ("of the last step", partial(logged, name="loss", kind="steps")),
     "gradient_norm": ("of the last step", partial(logged, name="grad_norm", kind="steps")),
@@ -168,6 +195,7 @@ WORDS: dict[str, tuple[str, Callable[[ViewState], str]]] = {
     "likeliest": ("next token", lambda s: s.label(int(s.prediction.choices.order[0]))),
     "rival": ("that `why` measures against", lambda s: s.label(s.rival)),
     "verdict": ("on a typed question: sure, unsure or declined", _verdict),
+    "reward_name": ("as --reward gave it", lambda s: _record(s).settings.reward or "none"),
     "head": ("the selected head", lambda s: s.head_name),
     "key": ("the token it attends to most", lambda s: s.labels[s.key]),
     "top_head": (
@@ -203,7 +231,12 @@ def filled(text: str, state: ViewState) -> str:
     return " ".join("".join(pieces).split())
 
 
-def check_claim(claim: str) -> None:
+def check_claim(claims: str) -> None:
+    for claim in _AND.split(claims):
+        _check_one(claim)
+
+
+def _check_one(claim: str) -> None:
     if not (match := _CLAIM.fullmatch(claim)):
         raise TinySQLError(f"“{claim}” is not a claim, such as val_loss < 0.8 or token == 'FROM'")
     left, _, right = match.groups()
@@ -214,13 +247,15 @@ def check_claim(claim: str) -> None:
         raise TinySQLError(f"“{claim}” compares a word with a number")
 
 
-def holds(claim: str, state: ViewState) -> bool:
-    left, sign, right = _sides(claim, state)
-    return bool(COMPARISONS[sign](left, right))
+def holds(claims: str, state: ViewState) -> bool:
+    sides = (_sides(claim, state) for claim in _AND.split(claims))
+    return all(COMPARISONS[sign](left, right) for left, sign, right in sides)
 
 
-def as_it_stands(claim: str, state: ViewState) -> str:
-    return f"{claim} (it is {_spelled(_sides(claim, state)[0], '')})"
+def as_it_stands(claims: str, state: ViewState) -> str:
+    return " and ".join(
+        f"{claim} (it is {_spelled(_sides(claim, state)[0], '')})" for claim in _AND.split(claims)
+    )
 
 
 def _sides(claim: str, state: ViewState) -> tuple[Any, str, Any]:

@@ -23,6 +23,7 @@ SHIPPED = (
     "induction",
     "fine-tuning",
     "text-to-sql",
+    "rewards",
     "tour",
 )
 END, TWIN = "end", "twin"
@@ -165,8 +166,10 @@ def _model(keys: Any, folder: Path, seed: int | None, runs: Collection[str]) -> 
     keys = choices_in(keys)
     if start:
         keys["start"] = _located(start, folder)
-    elif keys.get("lora") or keys.get("replay"):
-        raise TinySQLError('lora and replay are for training a model further: add from = "NAME"')
+    elif keys.get("lora") or keys.get("replay") or keys.get("reward"):
+        raise TinySQLError(
+            'reward, lora and replay are for training a model further: add from = "NAME"'
+        )
     settings = Settings.suited_to(
         Source(**own), **keys | ({} if seed is None else {"seed": seed})
     ).absolute()
@@ -183,7 +186,7 @@ def _stop(keys: dict[str, Any], runs: dict[str, Model]) -> Stop:
     state = {key: keys.pop(key) for key in staging.KEYS if key in keys}
     keys = {"title": "", "text": "", "run": next(iter(runs), None)} | keys
     stop = Stop(state=state, **keys)
-    _check_keys(stop.solution, staging.KEYS)
+    _check_keys(stop.solution, staging.KEYS | {"run": str})
     _check_keys(stop.also, dict.fromkeys(stop.also, str))
     for wanted in (state, stop.solution):
         staging.check(wanted)
@@ -192,6 +195,7 @@ def _stop(keys: dict[str, Any], runs: dict[str, Model]) -> Stop:
     for claim in (*stop.claims, *stop.needs, *stop.also, *filter(None, [stop.goal])):
         figures.check_claim(claim)
     named = (stop.run, None if stop.pin in (TWIN, "") else stop.pin, *stop.compare)
+    named += (stop.solution.get("run"),)
     mistakes = {
         f"there is no [runs.{name}]": name is not None and name not in runs for name in named
     } | {

@@ -53,7 +53,8 @@ class Player:
         return [name for name in opened if name.startswith(HUB_PREFIX) and not self._may_download]
 
     def _lineages(self) -> list[list[str]]:
-        names, runs = (self.stop.run, self.stop.pin, *self.stop.compare), self.lesson.runs
+        stop, runs = self.stop, self.lesson.runs
+        names = stop.run, stop.pin, stop.solution.get("run"), *stop.compare
         return [lineage(runs, name) for name in names if name in runs]
 
     def begin(self) -> None:
@@ -82,7 +83,7 @@ class Player:
             self.enter(self.index)
         elif places > 0 and self._withheld(self._controller.update()):
             self.revealed = True
-            self._controller.act(lambda now: staging.staged(now, now.subject, self.stop.solution))
+            self.solve()
         elif self.index + places < len(self.stops):
             self.enter(max(0, self.index + places))
         elif self.lesson.recap and not self.ended:
@@ -92,6 +93,15 @@ class Player:
         else:
             self.leave()
             self._controller.notice = f"That is the end of “{self.lesson.title}”. i has others."
+
+    @property
+    def wants_a_run(self) -> bool:
+        return "run" in self.stop.solution and not self.ended
+
+    def solve(self) -> None:
+        if name := self.stop.solution.get("run"):
+            self._open(self._checkpoint(name, None))
+        self._controller.act(lambda now: staging.staged(now, now.subject, self.stop.solution))
 
     def enter(self, index: int) -> None:
         controller, stop = self._controller, self.stops[index]

@@ -12,6 +12,7 @@ from core.checkpoints.header import HUB_PREFIX
 from core.errors import TinySQLError
 from core.runs.folder import Record
 from core.runs.settings import NOT_FOR_A_FILE, Settings
+from core.tasks.reward_names import PYTHON
 from core.tasks.source import TASKS, Source
 from core.tasks.sources import kind_of
 from tinysql_tui.lessons import staging
@@ -86,7 +87,8 @@ def _described(run: FollowedRun, folder: Path) -> dict[str, Any]:
             name = os.path.relpath(name, folder)
         return Path(name).as_posix()
 
-    if not run.record or _first_has_changed(run.record):
+    in_python = run.record and (run.record.settings.reward or "").startswith(PYTHON)
+    if not run.record or in_python or _first_has_changed(run.record):
         return {"checkpoint": near(run.checkpoint)}
     settings = run.record.settings
     source = {k: v for k, v in asdict(settings.source).items() if v != getattr(Source(), k)}
@@ -104,7 +106,7 @@ def _described(run: FollowedRun, folder: Path) -> dict[str, Any]:
     chosen = {
         k: v
         for k, v in vars(settings).items()
-        if k not in NOT_FOR_A_FILE and v not in (None, usual.get(k))
+        if k not in NOT_FOR_A_FILE and v is not None and v != usual.get(k)
     }
     return source | chosen
 

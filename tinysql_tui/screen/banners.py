@@ -35,7 +35,8 @@ def draw_banners(canvas: Canvas, state: ViewState) -> int:
 
 def _draw_first_model(canvas: Canvas, state: ViewState, y: int) -> int:
     """It is pinned unasked, so it is no alteration."""
-    palette, text = canvas.palette, f" marks the model before fine-tuning: {state.run.first_name}"
+    palette, stage = canvas.palette, "any reward" if state.run.rewarded else "fine-tuning"
+    text = f" marks the model before {stage}: {state.run.first_name}"
     if state.ready and state.prediction.pin_problem:
         text += f": {state.prediction.pin_problem}"
     end = canvas.line(y, (" BEFORE ", palette.other.marked), text)

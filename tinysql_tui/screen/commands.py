@@ -276,6 +276,7 @@ GROUPS: dict[str, list[Command]] = {
         Command("faster", "+ =", "a faster pace", lambda c: c.runs.change_pace(c.run, 1)),
         Command("slower", "-", "a slower pace", lambda c: c.runs.change_pace(c.run, -1)),
         Command("new", "n", "start a new run", "new_run"),
+        Command("reward", "", "reward this model: reinforcement learning", "reward_model"),
         Command("choose-runs", "N", "compare runs, or vary one setting", "choose_runs"),
         Command("open", "o", "open a run or a model", "open_model"),
     ],
@@ -287,7 +288,7 @@ GROUPS: dict[str, list[Command]] = {
             "live", "0", "back to the newest weights", _act(lambda s: s.subject.at_snapshot(None))
         ),
         Command(
-            "best", "B", "the snapshot with the best validation loss", _act(actions.best_snapshot)
+            "best", "B", "the snapshot that scores best on unseen data", _act(actions.best_snapshot)
         ),
         Command(
             "pin", "b", "pin this snapshot to compare with, or unpin", _act(actions.toggle_pin)

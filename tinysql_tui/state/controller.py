@@ -85,7 +85,9 @@ class Controller:
             self.act(partial(actions.set_prompt, text=prompt))
 
     def new_run(self, settings: Settings, control: Control) -> None:
+        guide = self.guide if self.guide and self.guide.wants_a_run else None
         self.open(self.runs.train(settings, control))
+        self.guide = guide
         self.subject = self.subject.showing(TRAINING, "loss")
         self.runs.stop_all_but(self.subject.model.checkpoint)
 

@@ -12,6 +12,7 @@ from core.runs.folder import Control, Record, RunFolder, Status
 from core.runs.metrics import History, MetricsReader
 from core.runs.settings import Settings
 from tinysql_tui.inference.request import ModelRef
+from tinysql_tui.text.rewards import fraction
 
 
 class OwnTrainer(Protocol):
@@ -74,6 +75,12 @@ class FollowedRun:
         return ModelRef(self.checkpoint, 0) if self.settings and self.settings.start else None
 
     @property
+    def rewarded(self) -> bool:
+        """Whether it is a reward run, with the scores of one."""
+        scored = all("reward" in point and "distance" in point for point in self.history.scores)
+        return bool(self.settings and self.settings.reward) and scored
+
+    @property
     def first_name(self) -> str:
         start = (self.settings and self.settings.start) or ""
         if start.startswith(HUB_PREFIX):
@@ -111,7 +118,11 @@ class FollowedRun:
 
     @property
     def best_step(self) -> int | None:
-        """The snapshot with the lowest validation loss."""
+        """The snapshot with the lowest validation loss or, in a reward run, most right answers."""
+        if self.rewarded:
+            kept = [point for point in self.history.scores if point["step"] in self.snapshots]
+            best = max(kept, key=lambda p: (fraction(p, "first_try"), p["reward"]), default={})
+            return best.get("step")
         losses = self._snapshot_losses()
         return min(losses, key=losses.__getitem__, default=None)
 
@@ -119,7 +130,7 @@ class FollowedRun:
     def overfitted_after(self) -> int | None:
         """The best snapshot, if validation loss has since risen while training loss fell."""
         best, losses, steps = self.best_step, self._snapshot_losses(), self.history.steps
-        if best is None or not steps:
+        if best is None or not steps or self.rewarded:
             return None
         latest = losses[max(losses)]
         return (

@@ -40,6 +40,10 @@ class Page(NamedTuple):
 class Guide(Protocol):
     """A lesson that is being played."""
 
+    @property
+    def wants_a_run(self) -> bool:
+        """Whether starting one is the learner's task, and so is no reason to leave."""
+
     def go(self, places: int) -> None: ...
 
     def leave(self) -> None: ...

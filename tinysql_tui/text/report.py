@@ -23,7 +23,11 @@ def report_lines(report: Report, width: int) -> list[Line]:
         [title, *(counted(measures.scores.shares.get(name, (0, 0))) for measures in both)]
         for name, title in SCORE_NAMES.items()
     ]
+    reward, first_try, within, questions = report.passes
     rows += [
+        ["reward", figure(reward), "–"],
+        ["right at the first try", "–" if first_try is None else f"{first_try:.1%}", "–"],
+        ["right within 16 tries", "–" if within is None else f"{within:.1%}", "–"],
         ["validation loss", *(figure(measures.val_loss, 4) for measures in both)],
         ["choices (perplexity)", *(figure(measures.perplexity) for measures in both)],
         ["gap to perfect (KL)", *(figure(measures.kl, 4) for measures in both)],
@@ -43,6 +47,11 @@ def report_lines(report: Report, width: int) -> list[Line]:
             rows.append([p.table, p.column, p.predicted, probability(p.p), str(p.rank), lift])
         lines += [Line(""), Line(title), *_table(rows)]
     notes = [f"{note[0].upper()}{note[1:]}." for note in report.notes]
+    if questions:
+        notes.append(
+            f"Tries are drawn at temperature 1, on {questions} unseen questions. A reward mostly"
+            " moves the first try towards what 16 tries could already do."
+        )
     if report.old_loss is not None:
         notes.append(
             "Old loss is on the first model's data, or else on its own writing, before and after"

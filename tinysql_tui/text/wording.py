@@ -23,6 +23,7 @@ SCORE_NAMES = {
     "exact_seen": "exact, seen",
     "exact": "exact, unseen",
     "rows_match": "right rows, unseen",
+    "first_try": "right, first try",
 }
 MODE_NAMES = {"zero": "switched off", "mean": "held at its average", "even": "looking evenly"}
 SHORT_HABITS = {

@@ -17,6 +17,8 @@ ABOUT = "English questions about the tables, answered in SQL"
 SHORTEST_CONTEXT = 16
 RECORDS, RECORDS_A_COLUMN = 12_000, 450
 STEPS, MOST_STEPS, STEPS_A_WORD, PLAIN_WORDS = 960, 2100, 10, 470
+BATCH, FEWEST_STEPS = 32, 100
+MOST_READINGS = 4  # of each of a few records: after that it mostly learns them by heart
 WRITTEN_OUT = 4000  # for a model that reads plain text, and learns from far fewer
 
 
@@ -70,9 +72,10 @@ class Questions(DataKind):
 
     def pace(self, size: str, copy_head: bool, vocab_size: int) -> Pace:
         """The more names there are, the more there is to learn."""
-        return Pace(
-            min(MOST_STEPS, STEPS + STEPS_A_WORD * max(0, vocab_size - PLAIN_WORDS)), 32, 0.008
-        )
+        steps = min(MOST_STEPS, STEPS + STEPS_A_WORD * max(0, vocab_size - PLAIN_WORDS))
+        if records := self.source.records:
+            steps = min(steps, max(FEWEST_STEPS, MOST_READINGS * records // BATCH))
+        return Pace(steps, BATCH, 0.008)
 
     @property
     def answers_english(self) -> bool:

@@ -1,7 +1,8 @@
 """What is particular to SQL in judging a model: checks, heads' habits, and their wording."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from core.errors import TinySQLError
 from core.tasks.grammar import Check, Habit
@@ -24,16 +25,34 @@ def groupby_agrees(tokens: Sequence[str]) -> bool | None:
     return None
 
 
-def rows_match(wanted: str, written: str, results: dict[str, Result]) -> bool | None:
+class Fetched(NamedTuple):
+    """Enough of a result to compare it, and so little that every query's can be remembered."""
+
+    error: str | None
+    stopped: str | None
+    rows: int
+    nothing: bool
+    in_order: int  # a hash of its rows
+    in_any_order: int
+
+    @classmethod
+    def of(cls, result: Result) -> "Fetched":
+        rows, hashes = len(result.rows), (hash(result.rows), hash(tuple(sorted(result.rows))))
+        return cls(result.error, result.stopped, rows, found_nothing(result), *hashes)
+
+
+def rows_match(wanted: str, written: str, results: Mapping[str, Fetched]) -> bool | None:
     """None if the right answer does not run. Order counts only where it was asked for."""
     right, ours = results[wanted], results[written]
-    if not right.executed or wanted == written:
-        return right.executed or None
-    if not ours.executed or ours.stopped or right.stopped or found_nothing(right):
+    if right.error is not None:
+        return None
+    if wanted == written:
+        return True
+    if ours.error is not None or ours.stopped or right.stopped or right.nothing:
         return False
-    if _orders_its_rows(wanted):
-        return ours.rows == right.rows
-    return sorted(ours.rows) == sorted(right.rows)
+    if ours.in_any_order != right.in_any_order:
+        return False
+    return ours.in_order == right.in_order or not _orders_its_rows(wanted)
 
 
 def found_nothing(result: Result) -> bool:

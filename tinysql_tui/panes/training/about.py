@@ -30,6 +30,11 @@ class About(View):
 
     def sentence(self, state: ViewState) -> str:
         lm, report = state.lm, self._report(state)
+        if report and state.run.rewarded and report.passes.questions:
+            return (
+                f"On unseen questions it is right {report.passes.pass_at_1:.0%} of the time at the"
+                f" first try, and {report.passes.pass_at_16:.0%} within 16 tries."
+            )
         if report and report.old_loss is not None and report.model.val_loss is not None:
             return (
                 f"On new examples set aside from training, its loss is {report.model.val_loss:.3f}."
@@ -102,6 +107,11 @@ class About(View):
                 f" · peak rate {settings.lr:g} · seed {settings.seed}",
                 "snapshots at steps " + ", ".join(map(str, state.run.snapshots)),
             ]
+            if settings.reward:
+                sections["Training"].append(
+                    f"reward {settings.reward} · β {settings.beta:g} · {settings.group} tries at"
+                    " each prompt"
+                )
             if settings.replay:
                 sections["Training"].append(f"{settings.replay:.0%} of each batch is replayed")
             if speed := state.run.tokens_a_second:

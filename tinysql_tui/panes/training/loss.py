@@ -10,6 +10,7 @@ from tinysql_tui.drawing.canvas import Canvas, Span, wrap
 from tinysql_tui.drawing.palette import Ink
 from tinysql_tui.drawing.plot import Curve, Level, Marker, Points, plot
 from tinysql_tui.inference.jobs import Cancelled, Pending
+from tinysql_tui.panes.training import reward
 from tinysql_tui.panes.training.scoreboard import draw_altered, draw_samples, draw_scoreboard
 from tinysql_tui.panes.training.welcome import draw_welcome
 from tinysql_tui.panes.view import Numbers, View
@@ -39,6 +40,8 @@ class Loss(View):
         record, scores = state.run.record, _scores_so_far(state)
         if not record or not scores:
             return ""
+        if state.run.rewarded:
+            return reward.say(record, scores)
         if "old_loss" in scores[0]:
             return _new_and_old(state, scores[0], scores[-1], record.settings.replay > 0)
         first, last = scores[0]["val_loss"], scores[-1]
@@ -80,19 +83,26 @@ class Loss(View):
                 "Below: what it writes with those parts off, failures first." if altered else INTACT
             )
             remarks[-1:] = [(which, palette.bad)]
-        if _on_its_own_wordings(run):
+        if run.rewarded:
+            remarks.insert(0, reward.remark(canvas, scores))
+        elif _on_its_own_wordings(run):
             remarks.append((OWN_WORDINGS + " e tries yours." * palette.key_hints, palette.dim))
         status = [(row, ink) for text, ink in remarks for row in wrap(text, canvas.width)]
-        samples = max(2, (canvas.height - 6) // 4)
+        samples = max(1 if run.rewarded else 2, (canvas.height - 6) // 4)
         y = max(5, canvas.height - samples - 2 - len(status))
-        self._plot(canvas.part(0, 0, height=y), state, _losses(run.history))
+        if run.rewarded and run.record:
+            reward.draw_curves(canvas.part(0, 0, height=y), state, run.record, self.rescaled(state))
+        else:
+            self._plot(canvas.part(0, 0, height=y), state, _losses(run.history))
         for row in status:
             canvas.line(y, row)
             y += 1
         if altered:
             draw_altered(canvas.part(0, y), *altered)
         elif scores:
-            y += draw_scoreboard(canvas.part(0, y), scores)
+            y += (reward.draw_scores if run.rewarded else draw_scoreboard)(
+                canvas.part(0, y), scores
+            )
             draw_samples(canvas.part(0, y), scores[-1]["samples"])
 
     def numbers(self, state: ViewState) -> Numbers:
@@ -101,6 +111,7 @@ class Loss(View):
         return {
             "bigram_loss": record.bigram_loss,
             "floor": record.floor,
+            "optimum": record.optimum,
             **asdict(state.run.history),
         }
 

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from core.runs.metrics import Point
 from core.tasks.sql.checks import CHECKS
@@ -20,17 +20,28 @@ FAULTS = {"executes": "fails", **dict.fromkeys(CHECKS, "disagrees")}
 FAULTS |= {"in_grammar": "strays", "rows_match": "wrong rows", "exact": "wrong"}
 
 
+class Entry(NamedTuple):
+    name: str
+    value: str
+    history: Sequence[float | None]  # from 0 to 1
+
+
 def draw_scoreboard(canvas: Canvas, scores: Sequence[Point]) -> int:
     """Returns the number of rows it took."""
-    last = scores[-1]
-    entries: list[tuple[str, str, list[float | None]]] = []
-    for name in telling(scores):
-        shares = [point.get(name, (0, 0)) for point in scores]
-        series = [passed / total if total else None for passed, total in shares]
-        entries.append((SCORE_NAMES[name], f"{percent(shares[-1])} of {shares[-1][1]}", series))
+    last, entries = scores[-1], [share_entry(scores, name) for name in telling(scores)]
     if "kl" in last and len(entries) < 3:  # from 10 nats down to 0.001, on a log scale
-        heights: list[float | None] = [(math.log10(max(p["kl"], 1e-9)) + 3) / 4 for p in scores]
-        entries.append(("gap to perfect (KL)", f"{last['kl']:.4f}", heights))
+        heights = [(math.log10(max(p["kl"], 1e-9)) + 3) / 4 for p in scores]
+        entries.append(Entry("gap to perfect (KL)", f"{last['kl']:.4f}", heights))
+    return draw_entries(canvas, entries)
+
+
+def share_entry(scores: Sequence[Point], name: str) -> Entry:
+    shares = [point.get(name, (0, 0)) for point in scores]
+    history = [passed / total if total else None for passed, total in shares]
+    return Entry(SCORE_NAMES[name], f"{percent(shares[-1])} of {shares[-1][1]}", history)
+
+
+def draw_entries(canvas: Canvas, entries: Sequence[Entry]) -> int:
     for index, (name, value, series) in enumerate(entries):
         width = canvas.width // len(entries)
         cell = canvas.part(index * width, 0, width - 1)

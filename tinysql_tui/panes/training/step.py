@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from core.progress import Progress
 from core.runs.folder import RunFolder
+from core.tasks.reward_names import PYTHON
 from tinysql_tui.drawing.canvas import Canvas
-from tinysql_tui.panes.training import step_batch, step_update
+from tinysql_tui.panes.training import step_batch, step_group, step_update
 from tinysql_tui.panes.training.step_history import History, Phase, beside_the_rail
 from tinysql_tui.panes.view import Numbers, View
 from tinysql_tui.state.subject import PHASES, Subject
@@ -25,6 +26,12 @@ PAGES = {  # phase: (what it says, what it draws)
     "update": (step_update.say_update, step_update.draw_update),
     "result": (step_update.say_result, step_update.draw_result),
 }
+REWARD_PAGES = PAGES | {
+    "batch": (step_group.say_tries, step_group.draw_tries),
+    "loss": (step_group.say_advantage, step_group.draw_advantage),
+    "error": (step_group.say_advantage, step_group.draw_advantage),
+    "result": (step_group.say_result, step_group.draw_result),
+}
 
 
 class Step(Phase):
@@ -33,8 +40,13 @@ class Step(Phase):
     def page(self, subject: Subject) -> View:
         return History() if subject.phase == "history" else self
 
+    def hint_for(self, state: ViewState) -> str:
+        if state.run.rewarded:
+            return "↑↓ phase · [ ] group · ←→ pick · S next step · ,/. snapshot"
+        return self.hint
+
     def sentence(self, state: ViewState) -> str:
-        say, _ = PAGES[state.subject.phase]
+        say, _ = (REWARD_PAGES if state.run.rewarded else PAGES)[state.subject.phase]
         return say(state, taken_step(state))
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:
@@ -42,11 +54,13 @@ class Step(Phase):
         if state.subject.knockouts:
             note = " Training uses the whole model, with nothing switched off."
         canvas = canvas.above(_difference(state, step) + note, canvas.palette.warning)
-        _, draw = PAGES[state.subject.phase]
+        _, draw = (REWARD_PAGES if state.run.rewarded else PAGES)[state.subject.phase]
         draw(beside_the_rail(canvas, state), state, step)
 
     def numbers(self, state: ViewState) -> Numbers:
         step, vocabulary = taken_step(state), state.lm.vocabulary
+        if step.groups:
+            return _reward_numbers(step)
         before, after = step_update.probabilities(state, step)
         place = step_batch.picked(state, step).place
         error = step.probs[place] - step.target(place)
@@ -79,12 +93,16 @@ class Step(Phase):
             case "update":
                 count = len(taken_step(state).weights)
                 return subject.but(weight=(subject.weight + places) % count)
+            case _ if state.run.rewarded:
+                return step_group.moved(state, taken_step(state), 0, places)
             case "result":
                 return super().across(state, places)
         example, at, *_ = step_batch.picked(state, step := taken_step(state))
         return subject.but(in_batch=(example, (at + places) % len(step.examples[example].places)))
 
     def pick(self, state: ViewState, places: int) -> Subject:
+        if state.run.rewarded and state.subject.phase not in ("backward", "update"):
+            return step_group.moved(state, taken_step(state), places, 0)
         if PHASES.index(state.subject.phase) > PHASES.index("error"):
             return self.across(state, places)
         example, at, *_ = step_batch.picked(state, step := taken_step(state))
@@ -96,9 +114,37 @@ def taken_step(state: ViewState) -> NextStep:
         raise Unavailable(
             "A model file holds no corpus or recipe. Press n to train a run of your own."
         )
+    if ((state.run.settings and state.run.settings.reward) or "").startswith(PYTHON):
+        raise Unavailable(
+            "This run's reward was a Python function. No file holds code, so a step cannot be"
+            " marked again here."
+        )
     remembered = state.run.resume_step == state.lm.step and not state.racing
     arguments = state.run.checkpoint, state.subject.textbook, remembered
     return state.ask("Taking the step", _take, *arguments, slow=True)
+
+
+def _reward_numbers(step: NextStep) -> Numbers:
+    groups = [
+        {
+            "prompt": group.prompt,
+            "tries": [
+                {name: value for name, value in one._asdict().items() if name != "fetched"}
+                | {"outcome": step_group.outcome(one)}
+                for one in group.tries
+            ],
+        }
+        for group in step.groups
+    ]
+    return {
+        "next_step": step.number,
+        "exact": step.exact,
+        **step.report.measures,
+        "grad_norm": step.report.grad_norm,
+        "groups": groups,
+        "gradients": step.gradients,
+        "weights": [change._asdict() for change in step.weights],
+    }
 
 
 def _take(lm: LanguageModel, run: str, textbook: bool, _: bool, progress: Progress) -> NextStep:
@@ -110,6 +156,8 @@ def _take(lm: LanguageModel, run: str, textbook: bool, _: bool, progress: Progre
 def _difference(state: ViewState, step: NextStep) -> str:
     """How the textbook's step and the trainer's differ, in the phase that is open."""
     textbook = state.subject.textbook
+    if step.groups and state.subject.phase in ("batch", "loss", "error"):
+        return ""
     if step.counted and state.subject.phase in ("batch", "loss", "error"):
         if textbook:
             return "Textbook step. The real target draws on how often each token comes next."

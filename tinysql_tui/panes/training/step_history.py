@@ -20,8 +20,9 @@ class Phase(View):
     on_enter = "down"
 
     def down(self, state: ViewState, places: int) -> Subject:
-        at = PHASES.index(state.subject.phase) + places
-        return state.subject.but(phase=PHASES[max(0, min(at, len(PHASES) - 1))])
+        phases = list(phases_of(state))
+        at = phases.index(_phase(state)) + places
+        return state.subject.but(phase=phases[max(0, min(at, len(phases) - 1))])
 
 
 class History(Phase):
@@ -71,15 +72,29 @@ class History(Phase):
         canvas.line(len(layers) * tall, (axis, palette.dim), x=NAMES)
 
 
+def phases_of(state: ViewState) -> dict[str, str]:
+    """Each with its name on the screen. A reward has no target, and so no error."""
+    names = {phase: phase for phase in PHASES}
+    if state.run.rewarded:
+        names |= {"batch": "tries", "loss": "advantage"}
+        del names["error"]
+    return names
+
+
+def _phase(state: ViewState) -> str:
+    return state.subject.phase if state.subject.phase in phases_of(state) else "loss"
+
+
 def beside_the_rail(canvas: Canvas, state: ViewState) -> Canvas:
     """List the phases, and return what is left."""
-    palette, pitch = canvas.palette, max(1, min(4, (canvas.height + 1) // len(PHASES)))
-    for y in range((len(PHASES) - 1) * pitch):
+    palette, phases = canvas.palette, phases_of(state)
+    pitch = max(1, min(4, (canvas.height + 1) // len(phases)))
+    for y in range((len(phases) - 1) * pitch):
         canvas.put(0, y, "│", palette.faint)
-    for index, phase in enumerate(PHASES):
-        y, chosen = index * pitch, phase == state.subject.phase
+    for index, (phase, name) in enumerate(phases.items()):
+        y, chosen = index * pitch, phase == _phase(state)
         canvas.put(0, y, "●" if chosen else "○", palette.model)
-        canvas.put(2, y, phase, palette.warning.marked if chosen else palette.page)
+        canvas.put(2, y, name, palette.warning.marked if chosen else palette.page)
         canvas.on_click(0, y, RAIL - 1, pitch, partial(Subject.but, phase=phase))
     return canvas.part(RAIL, 0)
 

@@ -31,8 +31,8 @@ RULES = {
 def say_backward(state: ViewState, step: NextStep) -> str:
     embedding = step.gradients[stages_of(state.lm.config)[1].site]
     return (
-        "The error is passed back, bottom to top, to find how much each part sways the loss: its"
-        f" gradient. {embedding:.2g} reaches the embedding."
+        f"{'Each advantage' if step.groups else 'The error'} is passed back, bottom to top, to"
+        f" find how much each part sways the loss: its gradient. {embedding:.2g} reaches the embedding."
     )
 
 
@@ -69,7 +69,8 @@ def draw_backward(canvas: Canvas, state: ViewState, step: NextStep) -> None:
     for y, stage in enumerate(ends):
         row = canvas.part(diagram.WIDTH, y, height=1)
         if stage.kind == "probs":
-            row.put(0, 0, "↑ starts as guess − target", palette.dim)
+            start = "advantage × (guess − try)" if step.groups else "guess − target"
+            row.put(0, 0, f"↑ starts as {start}", palette.dim)
         elif (size := step.gradients.get(stage.site)) is not None:
             on_the_spine = stage.layer is None or stage.kind.endswith("-add")
             length = bar(size / (most or 1), min(70, row.width - 10))

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+from core.tasks.reward_names import earned_by
 from core.tasks.source import Source
 from core.tasks.sources import kind_of
 from tinysql_tui.drawing.canvas import Canvas
@@ -21,6 +22,10 @@ def draw_welcome(canvas: Canvas, run: FollowedRun) -> None:
     if run.first_model:
         data = (source and source.name) or "SQL"
         opening = f"A copy of {run.first_name} is about to be trained further, on {data}."
+        examples = []
+    if reward := run.settings and run.settings.reward:
+        opening = f"A copy of {run.first_name} is about to be rewarded for an answer that"
+        opening += f" {earned_by(reward)}."
     y = canvas.paragraph(0, opening)
     for row, query in enumerate(examples, y + 1):
         canvas.line(row, (f"  {query}", palette.model))
@@ -32,6 +37,11 @@ def draw_welcome(canvas: Canvas, run: FollowedRun) -> None:
         text = (
             "This is fine-tuning. One curve here will show its error on the new data, and another"
             " its error on what it knew before. If that one rises, it is forgetting."
+        )
+    if reward:
+        text = (
+            "This is reinforcement learning. It is shown no answers: it tries each prompt several"
+            " times, and its better tries are made likelier. A curve here will show the reward."
         )
     y = canvas.paragraph(y + len(examples) + 1 + bool(examples), text)
     canvas.line(y + 1, ("Starting the trainer…", palette.dim))

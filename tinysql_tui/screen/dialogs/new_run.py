@@ -14,7 +14,8 @@ from textual.widgets import Label, RadioButton, RadioSet
 from core.errors import TinySQLError
 from core.model.config import CHOICES, SIZES
 from core.runs.folder import Control, check_checkpoint
-from core.runs.settings import RECIPES, Settings
+from core.runs.settings import BETA, RECIPES, Settings
+from core.tasks.reward_names import CONTAINS, EXACT, NAMES, RIGHT_ROWS
 from core.tasks.source import PAIRS_READER, PAIRS_SUFFIXES, TASKS, Source
 from core.tasks.sources import kind_of
 from core.tasks.sql.dialects import AUTO, DIALECTS
@@ -25,7 +26,6 @@ from tinysql_tui.state.controller import Controller
 Number = TypeVar("Number", int, float)
 SQL = "sql"
 PIECES = ("positions", "norm", "mlp")
-FURTHER_ONLY = ("LoRA rank", "replay")
 PACES = {"full speed": Control(), "slow motion": Control(pace=2.0), "paused": Control(paused=True)}
 
 
@@ -64,15 +64,22 @@ class NewRunDialog(Dialog):
     heading = "New run"
     keys = "↑↓ field · ←→ choose · enter starts · esc cancels"
 
-    def __init__(self, controller: Controller, further: bool = False) -> None:
-        """With `further`, it starts from the model on screen."""
+    def __init__(self, controller: Controller, further: bool = False, reward: bool = False) -> None:
+        """With `further`, it starts from the model on screen. With `reward`, it offers one."""
         super().__init__(controller)
         last = controller.run.record.settings if controller.run.record else Settings()
         if further:
             self.heading = "Train this model further"
             source = Source(task="ask") if last.source == Source() else last.source
             last = Settings(source, seed=last.seed, start=_on_screen(controller))
-        self._source = last.source
+        if reward:
+            self.heading, last = (
+                "Reward this model",
+                replace(last, reward=_usual_reward(controller)),
+            )
+        self._source, self._was_rewarded = last.source, bool(last.reward and not further)
+        # Two values of β can be compared only if all else stays the same.
+        kept = {name: str(getattr(last, name)) for name in last.chosen if last.reward}
         self._choices = {
             "task": Choice((SQL, *TASKS), last.source.task if last.source.task in TASKS else SQL),
             "size": Choice(list(SIZES), last.size),
@@ -83,8 +90,8 @@ class NewRunDialog(Dialog):
         self._pieces = {name: Choice(CHOICES[name], getattr(last, name)) for name in PIECES}
         self._pieces["residual"] = Choice(("yes", "no"), "yes" if last.residual else "no")
         self._lines = {
-            "steps": Line(hint="the recipe's own"),
-            "rate": Line(hint="the recipe's own"),
+            "steps": Line(kept.get("steps", ""), hint="the recipe's own"),
+            "rate": Line(kept.get("lr", ""), hint="the recipe's own"),
             "seed": Line(str(last.seed + bool(controller.run.record))),
             "data": Line(" + ".join(_data(last.source)), "text, .sql, a .toml grammar, or pairs"),
             "database": Line(
@@ -93,6 +100,11 @@ class NewRunDialog(Dialog):
             "from": Line(last.start or "", "a run, file or hf:NAME to train further"),
             "LoRA rank": Line(str(last.lora or ""), "such as 8; empty trains every weight"),
             "replay": Line(str(last.replay or ""), "a share of old data, such as 0.2"),
+            "reward": Line(last.reward or "", f"empty, or {NAMES}"),
+            "β (beta)": Line(
+                "" if last.beta is None else f"{last.beta:g}",
+                f"how firmly it is held to the first model; {BETA} if empty",
+            ),
         }
         self._rows: dict[str, Widget] = {}
         self._suited, self._offered = last.source, self._chosen()
@@ -109,12 +121,22 @@ class NewRunDialog(Dialog):
         further = bool(self._lines["from"].text)
         for name in ("size", "copy head", *self._pieces):
             self._rows[name].display = not further
-        for name in FURTHER_ONLY:
-            self._rows[name].display = further
+        rewarded = further and bool(self._lines["reward"].text)  # on the first model's own data
+        for name in ("task", "data", "database", "recipe"):
+            self._rows[name].display = not rewarded
+        self._rows["LoRA rank"].display = self._rows["reward"].display = further
+        self._rows["replay"].display = further and not rewarded
+        self._rows["β (beta)"].display = rewarded
+
+    def on_mount(self) -> None:
+        if self._lines["reward"].text:
+            self.call_after_refresh(self.set_focus, self._lines["β (beta)"])
 
     def accept(self) -> None:
         source = self._chosen_source()
         chosen = self._further() if self._lines["from"].text else self._shaped(source)
+        if chosen.get("reward"):
+            source = self._source if self._was_rewarded else Source()
         numbers = {"steps": self._number("steps", int), "lr": self._number("rate", float)}
         chosen |= {name: number for name, number in numbers.items() if number is not None}
         settings = Settings.suited_to(source, seed=self._number("seed", int) or 0, **chosen)
@@ -122,12 +144,11 @@ class NewRunDialog(Dialog):
 
     def _further(self) -> dict[str, Any]:
         check_checkpoint(start := self._lines["from"].text)
-        return {
-            "start": start,
-            "recipe": self._choices["recipe"].chosen,
-            "lora": self._number("LoRA rank", int) or None,
-            "replay": self._number("replay", float) or 0.0,
-        }
+        chosen = {"start": start, "lora": self._number("LoRA rank", int) or None}
+        if reward := self._lines["reward"].text:
+            return chosen | {"reward": reward, "beta": self._number("β (beta)", float)}
+        replay = self._number("replay", float) or 0.0
+        return chosen | {"recipe": self._choices["recipe"].chosen, "replay": replay}
 
     def _shaped(self, source: Source) -> dict[str, Any]:
         chosen = self._chosen()
@@ -187,6 +208,15 @@ class NewRunDialog(Dialog):
 def _on_screen(controller: Controller) -> str:
     run, step = controller.run, controller.subject.model.step
     return run.checkpoint if step is None else str(run.folder.snapshot(step))
+
+
+def _usual_reward(controller: Controller) -> str:
+    if not (state := controller.update()).ready:
+        return RIGHT_ROWS
+    task = state.lm.task
+    if task.mark:
+        return EXACT if task.cannot_execute else RIGHT_ROWS
+    return CONTAINS + ("GROUP" if task.database else "")
 
 
 def _data(source: Source) -> tuple[str, ...]:

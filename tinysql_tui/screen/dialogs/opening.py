@@ -35,6 +35,7 @@ def dialog_for(
         "choose_runs": lambda: CompareDialog(controller),
         "new_run": lambda: NewRunDialog(controller),
         "fine_tune": lambda: NewRunDialog(controller, further=True),
+        "reward_model": lambda: NewRunDialog(controller, further=True, reward=True),
         "open_model": lambda: OpenDialog(controller, pin=False),
         "pin_model": lambda: OpenDialog(controller, pin=True),
         "show_help": lambda: HelpDialog(controller, run),
