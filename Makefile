@@ -13,7 +13,7 @@ small_torch = if [ -n "$(CPU_TORCH)" ] && [ "$$(uname)" = Linux ] && ! nvidia-sm
 	$(1) -m pip install --quiet --no-deps --retries 1 --timeout 15 $(PIP_FLAGS) --constraint $(2) --index-url $(CPU_TORCH) torch 2>/dev/null \
 	|| echo "The CPU build of torch is not to be had from $(CPU_TORCH), so it will be PyPI's: about 3 GB."; fi
 
-.PHONY: run install models gpt2 test lessons monkey lint wheel lowest benchmarks lens screenshot
+.PHONY: run install models gpt2 test lessons monkey lint wheel lowest benchmarks lens trl screenshot
 
 run: install
 	@$(BIN)/tinysql-tui $(ARGS)
@@ -62,6 +62,12 @@ lens: | .venv/pyvenv.cfg
 	$(PYTHON) -m venv .venv/lens
 	@$(call small_torch,.venv/lens/bin/python,constraints.txt)
 	.venv/lens/bin/python -m pip install --quiet $(PIP_FLAGS) transformer-lens==4.5.0
+
+# So is TRL.
+trl: | .venv/pyvenv.cfg
+	$(PYTHON) -m venv .venv/trl
+	@$(call small_torch,.venv/trl/bin/python,constraints.txt)
+	.venv/trl/bin/python -m pip install --quiet $(PIP_FLAGS) trl==1.20.0
 
 screenshot: .venv/has-app
 	$(BIN)/python docs/screenshot.py

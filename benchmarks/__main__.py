@@ -7,7 +7,16 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
-from benchmarks import app, fine_tuning, generation, open_models, questions, scale, training
+from benchmarks import (
+    app,
+    fine_tuning,
+    generation,
+    open_models,
+    questions,
+    rewards,
+    scale,
+    training,
+)
 
 BENCHMARKS = {
     "train": training.sql,
@@ -32,6 +41,9 @@ BENCHMARKS = {
     "questions": questions.built_in,
     "spider": questions.spider,
     "questions-lora": questions.open_model,
+    "closed-form": rewards.closed_form,
+    "rewards": rewards.questions,
+    "trl": rewards.beside_trl,
     "lora": fine_tuning.lora,
     "lora-keys": fine_tuning.lora_keys,
 }

@@ -77,7 +77,7 @@ class Linear(nn.Linear):
         if self.weight.requires_grad:
             return self.weight.to(dtype)
         if self._frozen is None:
-            self._frozen = self.weight.to(dtype)
+            self._frozen = self.weight.detach().to(dtype)  # or it could be saved as a weight
         return self._frozen
 
     def reset_parameters(self) -> None:

@@ -45,6 +45,7 @@ def groups_of(
     """The trainer has just taken the step."""
     objective, marker, task = trainer.objective, rewarding.marker, before.task
     assert isinstance(objective, Reward)
+    objective.first.eval()  # in full precision, as the others now are
     old, new = tries.log_probs(before.model), tries.log_probs(trainer.model)
     rewards, drifts, advantages = objective.marks(tries, old)
     columns = rewards, objective.beta * drifts, advantages, old.double().exp(), new.double().exp()

@@ -135,6 +135,6 @@ class Rewarded(Further):
         gains = [weight for weight in model.final_norm.parameters() if weight.requires_grad][:1]
         if self.plan.config.parameters <= LARGE:
             optimizers.append(AdamW(gains, self.SURENESS_RATE * self.plan.rate, self.tuning.betas))
-        # Rounding would pass for distance from the first model.
-        recipes.multiply_in(model, torch.float32)
+        # Both round alike, or else rounding would pass for distance between them.
+        recipes.multiply_in(self._first.train(), model.block(0).attention.qkv.training_dtype)
         return optimizers

@@ -239,7 +239,7 @@ class FastOnText(Fast):
         return NextCharacter(corpus.streams[0], plan.batch, plan.config.context, corpus.vocab_size)
 
 
-def multiply_in(model: Transformer, dtype: torch.dtype) -> None:
+def multiply_in(model: Transformer, dtype: torch.dtype | None) -> None:
     for module in model.blocks.modules():
         if isinstance(module, Linear):
             module.training_dtype = dtype

@@ -32,7 +32,8 @@ def say_backward(state: ViewState, step: NextStep) -> str:
     embedding = step.gradients[stages_of(state.lm.config)[1].site]
     return (
         f"{'Each advantage' if step.groups else 'The error'} is passed back, bottom to top, to"
-        f" find how much each part sways the loss: its gradient. {embedding:.2g} reaches the embedding."
+        f" find how much each part sways the loss: its gradient. {embedding:.2g} reaches the"
+        " embedding."
     )
 
 

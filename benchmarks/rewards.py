@@ -1,0 +1,89 @@
+"""Reward runs: what they reach, how long they take, and a step beside TRL's."""
+
+import json
+import math
+import statistics
+import sys
+from functools import partial
+from pathlib import Path
+
+from benchmarks.measure import evaluation, run, seconds, show
+
+SEEDS, RECORDS = range(5), 2000
+TRL_PYTHON = Path(sys.prefix, "trl", "bin", "python")
+PROMPTS, GROUP, STEPS = 16, 8, 12
+
+
+def closed_form() -> None:
+    for seed in SEEDS:
+        built_in = _train(first := f"tiny-{seed}", "--seed", seed)
+        rate = _grouping(first)
+        for beta in (1, 0.5):
+            flags = "--from", first, "--reward", "contains:GROUP", "--beta", beta, "--seed", seed
+            took = _train(folder := f"{first}-{beta}", *flags)
+            lifted = rate * math.exp(1 / beta)
+            reached = f"{_grouping(folder):.3f}, where {lifted / (lifted + 1 - rate):.3f} is best"
+            show(f"seed {seed}, β = {beta}", took, "the built-in run", built_in, more=reached)
+
+
+def questions() -> None:
+    """A built-in run is timed before each and after, since a machine's speed drifts."""
+    for seed in SEEDS:
+        _train(weak := f"weak-{seed}", "--task", "ask", "--records", RECORDS, "--seed", seed)
+        print(f"  seed {seed}, taught {RECORDS:,}: {_tries(weak)}")
+        built_in = [seconds(partial(run, "train"))]
+        for reward, *more in (["right-rows"], ["runs", "--beta", "0"]):
+            flags = "--from", weak, "--reward", reward, *more, "--seed", seed
+            took = _train(folder := f"{weak}-{reward}", *flags)
+            built_in.append(seconds(partial(run, "train")))
+            passed, total = _logged(folder)[-1]["executes"]
+            reached = f"{_tries(folder)}; {passed / total:.1%} run"
+            show(reward, took, "the built-in run", statistics.mean(built_in[-2:]), more=reached)
+
+
+def beside_trl() -> None:
+    if not TRL_PYTHON.exists():
+        print("  skipped: run `make trl` to install TRL")
+        return
+    _train("tiny")
+    script, rounds = Path(__file__).with_name("trl_steps.py"), []
+    for turn in range(3):
+        flags = "--reward", "contains:GROUP", "--beta", 0.5, "--batch", PROMPTS, "--group", GROUP
+        _train(
+            folder := f"ours-{turn}",
+            "--from",
+            "tiny",
+            *flags,
+            "--steps",
+            STEPS,
+            "--snapshots",
+            1,
+            "--sample-every",
+            STEPS,
+        )
+        ends = [point["seconds"] for point in _logged(folder) if point["kind"] == "step"]
+        snapshot = max(Path("tiny/snapshots").iterdir())
+        trl = partial(run, script, snapshot, PROMPTS, GROUP, STEPS, program=str(TRL_PYTHON))
+        theirs = [float(printed.splitlines()[-1]) for printed in (trl(), trl("tuned"))]
+        rounds.append(((ends[-1] - ends[1]) / (STEPS - 2), *theirs))
+    ours, as_it_comes, tuned = map(statistics.median, zip(*rounds, strict=True))
+    show(f"a step of {PROMPTS * GROUP} samples", ours, "TRL's GRPO as it comes", as_it_comes)
+    show("the same", ours, "TRL's GRPO, tuned for a CPU", tuned)
+
+
+def _train(folder: str, *flags: object) -> float:
+    return seconds(partial(run, "train", "--checkpoint", folder, *flags))
+
+
+def _grouping(folder: str, count: int = 10_000) -> float:
+    written = run("generate", "--checkpoint", folder, "--n", count, "--temperature", 1)
+    return sum("GROUP" in line for line in written.splitlines()) / count
+
+
+def _tries(folder: str) -> str:
+    found = evaluation(folder, 300)
+    return f"first try {found['pass_at_1']:.3f}, within 16 {found['pass_at_16']:.3f}"
+
+
+def _logged(folder: str) -> list[dict]:
+    return list(map(json.loads, Path(folder, "metrics.jsonl").read_text().splitlines()))
