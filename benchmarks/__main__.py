@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmarks import (
     app,
+    concepts,
     fine_tuning,
     generation,
     open_models,
@@ -44,6 +45,8 @@ BENCHMARKS = {
     "closed-form": rewards.closed_form,
     "rewards": rewards.questions,
     "trl": rewards.beside_trl,
+    "concepts": concepts.tiny,
+    "moods": concepts.moods,
     "lora": fine_tuning.lora,
     "lora-keys": fine_tuning.lora_keys,
 }

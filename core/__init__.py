@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from core.analysis.circuits.attribution import attribute
     from core.analysis.circuits.patching import patch, sweep_heads
     from core.analysis.circuits.search import circuit
+    from core.analysis.concepts.collecting import collect
     from core.analysis.concepts.heads import name_heads
     from core.analysis.concepts.neurons import describe_neuron, neuron_effects
     from core.analysis.walk.lens import logit_lens
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from core.language_model import LanguageModel
     from core.model.sampling_options import Sampling
     from core.model.sites import Edit
+    from core.runs.concepts import features, probe
     from core.runs.loading import load, snapshots
     from core.runs.notebook import train
     from core.runs.timeline import across_training, gradient_norms
@@ -33,8 +35,10 @@ __all__ = [
     "across_training",
     "attribute",
     "circuit",
+    "collect",
     "describe_neuron",
     "evaluate",
+    "features",
     "gradient_norms",
     "load",
     "logit_lens",
@@ -42,6 +46,7 @@ __all__ = [
     "neighbours",
     "neuron_effects",
     "patch",
+    "probe",
     "query_key",
     "snapshots",
     "sweep_heads",
@@ -53,6 +58,7 @@ _HOMES = (
     "model.sampling_options",
     "model.sites",
     "trace",
+    "analysis.concepts.collecting",
     "language_model",
     "runs.loading",
     "runs.timeline",
@@ -64,6 +70,7 @@ _HOMES = (
     "analysis.circuits.search",
     "analysis.concepts.neurons",
     "evaluation.report",
+    "runs.concepts",
     "runs.notebook",
 )
 

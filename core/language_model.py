@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, repeat
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -76,6 +77,7 @@ class LanguageModel:
     first: FirstModel | None = field(default=None, repr=False)
     base: Base | None = None
     origin: str | None = None  # where an open model, just as it is, can be had again
+    run_folder: Path | None = field(default=None, repr=False)  # if it was loaded from one
 
     @property
     def config(self) -> ModelConfig:
@@ -329,8 +331,11 @@ class LanguageModel:
 
     def sites(self, keep: Iterable[str] = (), edits: Iterable[Edit] = ()) -> Sites:
         """For one pass: this model's knock-outs and edits, and then these."""
-        every = (*map(self.edit_for, self.knockouts), *self.edits, *edits)
-        return Sites(keep, map(self._with_its_mean, every))
+        return Sites(keep, self.all_edits(*edits))
+
+    def all_edits(self, *more: Edit) -> list[Edit]:
+        every = (*map(self.edit_for, self.knockouts), *self.edits, *more)
+        return [self._with_its_mean(edit) for edit in every]
 
     def edit_for(self, off: Knockout) -> Edit:
         if off.mode == "even":  # equal scores make equal weights

@@ -66,7 +66,7 @@ def read_on(lm: LanguageModel, prompt: Prompt) -> Reading:
         _extend(reading, lm, ids[len(reading.ids) :], whole=True)
         for at in [at for at in reading.recent if at < end]:
             del reading.recent[at]
-        _LATEST.setdefault(lm.model, {})[bool(lm.knockouts)] = (lm.knockouts, lm.edits), reading
+        _LATEST.setdefault(lm.model, {})[lm is lm.intact] = (lm.knockouts, lm.edits), reading
     return reading
 
 
@@ -98,7 +98,7 @@ def last_rows(lm: LanguageModel, prompt: Prompt, count: int, *names: str) -> dic
 
 
 def _remembered(lm: LanguageModel, ids: Sequence[int]) -> Reading:
-    changes, reading = _LATEST.get(lm.model, {}).get(bool(lm.knockouts), (None, Reading()))
+    changes, reading = _LATEST.get(lm.model, {}).get(lm is lm.intact, (None, Reading()))
     return reading.shared_with(ids) if changes == (lm.knockouts, lm.edits) else Reading()
 
 

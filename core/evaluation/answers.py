@@ -7,9 +7,10 @@ from core.data.corpus import Corpus, RecordCorpus, encode_records
 from core.data.tokenizers import Ids
 from core.errors import TinySQLError
 from core.evaluation.losses import by_length, model_logits
-from core.evaluation.scores import SAMPLES, Sample, Scores, Share, score_samples
+from core.evaluation.scores import SAMPLES, Sample, Scores, score_samples
 from core.language_model import LanguageModel
 from core.model.sampling_options import Sampling
+from core.share import Share
 from core.tasks.rewards import ROWS_COMPARED, SECONDS_AN_ANSWER
 from core.tasks.sql.checks import Fetched, rows_match
 

@@ -1,8 +1,7 @@
 """Judging samples: do they run in SQLite, do they pass their grammar's checks, and are they new?"""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import torch
 
@@ -13,6 +12,7 @@ from core.evaluation.bigram import Bigram
 from core.language_model import LanguageModel
 from core.model.sampling import collect, generate
 from core.model.sampling_options import Sampling
+from core.share import Share
 from core.tasks.sql.checks import CHECKS
 from core.tasks.task import Task
 
@@ -20,20 +20,6 @@ SAMPLES = 500
 MODEL_SAMPLING, BIGRAM_SAMPLING = Sampling(temperature=0.8), Sampling(temperature=1.0)
 # A mistake shows when SQLite compiles a query or on its first rows, so there is no need to wait.
 SECONDS_A_QUERY = 0.005
-
-
-class Share(NamedTuple):
-    passed: int
-    total: int
-
-    @classmethod
-    def of(cls, verdicts: Iterable[bool | None]) -> "Share":
-        counted = [verdict for verdict in verdicts if verdict is not None]
-        return cls(sum(counted), len(counted))
-
-    @property
-    def fraction(self) -> float | None:
-        return self.passed / self.total if self.total else None
 
 
 Verdicts = dict[str, bool | None]  # None where a check does not apply

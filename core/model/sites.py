@@ -6,7 +6,7 @@ weight is touched, so nothing ever needs undoing.
 
 import copy
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -23,14 +23,17 @@ class Edit:
     """A change to one site. Two are equal if they hold the very same tensors."""
 
     site: str
-    how: Literal["zero", "mean", "replace", "add"]
+    # A function is given the site's tensor, with its batch axis, and returns one of that shape.
+    how: Literal["zero", "mean", "replace", "add"] | Callable[[Tensor], Tensor]
     unit: int | None = None  # only this head or, where the site has no heads, this channel
     value: Tensor | None = None  # what to put in, or to add; for `mean`, the model supplies it
     where: Tensor | None = None  # only where this is true; it is broadcast, as `value` is
 
     def __post_init__(self) -> None:
-        if self.how not in ("zero", "mean", "replace", "add"):
-            raise TinySQLError(f"an edit is zero, mean, replace or add, not {self.how!r}")
+        if not callable(self.how) and self.how not in ("zero", "mean", "replace", "add"):
+            raise TinySQLError(
+                f"an edit is a function, or zero, mean, replace or add, not {self.how!r}"
+            )
         if self.how in ("replace", "add") and self.value is None:
             raise TinySQLError(f"an edit that is to {self.how} needs a value")
         if self.how == "add" and isinstance(self.value, int | float):
@@ -43,7 +46,15 @@ class Edit:
     def __call__(self, old: Tensor) -> Tensor:
         heads = old.ndim == 4  # [B, H, T, ...] rather than [B, T, channels]
         self._check_fits(old, units=old.shape[1 if heads else -1])
-        if self.how == "zero":  # a masked score stays masked
+        if callable(self.how):
+            new = self.how(old.clone())  # it may work in place, and `old` may be in use elsewhere
+            if not isinstance(new, Tensor) or new.shape != old.shape:
+                raise TinySQLError(
+                    f"an edit's function must return a tensor of the shape that it is given: for"
+                    f" {self.site}, {list(old.shape)}"
+                )
+            new = new.to(old.dtype)
+        elif self.how == "zero":  # a masked score stays masked
             new = torch.zeros_like(old).masked_fill(old.isneginf(), -math.inf)
         else:
             assert self.value is not None

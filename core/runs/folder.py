@@ -103,6 +103,7 @@ class RunFolder:
         self.record_file = path / "run.json"
         self.metrics = path / "metrics.jsonl"
         self.snapshots = path / "snapshots"
+        self.features = path / "features"
         self.live = path / "live.safetensors"
         self.resume = path / "resume.safetensors"
         self.old_data = path / "old-data.json"

@@ -1,6 +1,7 @@
 """Opening whatever `--checkpoint` names."""
 
 import os
+from dataclasses import replace
 
 from core.checkpoints.load import load_model
 from core.checkpoints.snapshot import read_snapshot
@@ -18,7 +19,7 @@ def load(
     name, path = os.fspath(checkpoint), run.path
     try:
         if run.exists:
-            return _load_run(run, step)
+            return replace(_load_run(run, step), run_folder=path.absolute())
         if step is not None:
             raise TinySQLError(f"{name} is not a run folder, so it has no snapshot at step {step}")
         return load_model(name, path, progress)

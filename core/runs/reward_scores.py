@@ -5,12 +5,13 @@ from statistics import fmean
 import torch
 
 from core.evaluation.answers import brief
-from core.evaluation.scores import Sample, Share, judge
+from core.evaluation.scores import Sample, judge
 from core.evaluation.tries import tries_at
 from core.language_model import LanguageModel
 from core.model.config import LARGE
 from core.runs.metrics import Point
 from core.runs.rewarding import Rewarding
+from core.share import Share
 from core.training.tries import Tries
 
 QUICK_TRIES, FINAL_TRIES, TRIES_WHEN_LARGE = 256, 1024, 16

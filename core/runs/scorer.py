@@ -18,13 +18,14 @@ from core.evaluation.losses import (
     query_batches,
 )
 from core.evaluation.report import held_out
-from core.evaluation.scores import MODEL_SAMPLING, SAMPLES, Share, judge
+from core.evaluation.scores import MODEL_SAMPLING, SAMPLES, judge
 from core.language_model import LanguageModel
 from core.model.config import LARGE, ModelConfig
 from core.runs.metrics import Point
 from core.runs.reward_scores import score_tries
 from core.runs.rewarding import Rewarding
 from core.runs.settings import Settings
+from core.share import Share
 from core.tasks.dataset import Dataset
 from core.training.recipes import in_training_precision
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from core.language_model import Prompt, Token
 from core.model.parts import Knockout
+from core.model.sites import Edit
 from core.progress import Progress, reporting
 from core.runs.folder import RunFolder
 from core.runs.loading import load, snapshots
@@ -45,12 +46,13 @@ def across_training(
     head: int | None = 0,
     *,
     knockouts: Sequence[Knockout] = (),
+    edits: Sequence[Edit] = (),
     progress: Progress | None = None,
 ) -> list[Moment]:
     """`head=None` follows the layer's mean."""
     moments = []
     for step in reporting(snapshots(run), progress):
-        lm = replace(load(run, step), knockouts=tuple(knockouts))
+        lm = replace(load(run, step), knockouts=tuple(knockouts), edits=tuple(edits))
         lm.check_head(layer, head or 0)
         trace = lm.trace(prompt)
         p = trace.logits[-1].softmax(-1)[lm.token_id(token)].item()

@@ -13,6 +13,7 @@ from core.progress import with_pauses
 Check = Callable[[Sequence[str]], bool | None]
 # (tokens, a query's position) -> the positions that a head with this habit would look at
 Habit = Callable[[list[str], int], list[int]]
+Facts = dict[str, str]  # at one token: a fact, such as `table`, and its value
 
 
 class Standing(StrEnum):
@@ -71,6 +72,10 @@ class Grammar(ABC):
 
     @abstractmethod
     def sample(self, count: int, seed: int) -> list[Record]: ...
+
+    def annotated(self, count: int, seed: int) -> list[tuple[Record, list[Facts]]]:
+        """The same records, with whatever only their drawing can tell about each token."""
+        return [(record, [{} for _ in record]) for record in self.sample(count, seed)]
 
     @abstractmethod
     def to_json(self) -> dict[str, Any]: ...

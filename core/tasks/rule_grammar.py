@@ -3,13 +3,13 @@
 import random
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from core.data.tokenizers import Record
 from core.data.words import START, kind_of_word
 from core.errors import TinySQLError, did_you_mean
 from core.progress import AT_A_PAUSE
-from core.tasks.grammar import Grammar
+from core.tasks.grammar import Facts, Grammar
 from core.tasks.habits import GENERAL_HABITS
 from core.tasks.rule_draws import Draws
 from core.tasks.rule_truth import MOST_TOKENS, RuleTruth
@@ -37,6 +37,15 @@ class _TooLong(Exception):
     pass
 
 
+class _Span(NamedTuple):
+    """Tokens that one call of a rule wrote or, with no rule, that one `$name` did."""
+
+    rule: str | None
+    name: str | None
+    places: range
+    remembered: list[str]
+
+
 class RuleGrammar(Grammar):
     def __init__(self, written: dict[str, Any], context: int) -> None:
         _check_keys(written)
@@ -61,14 +70,25 @@ class RuleGrammar(Grammar):
         self._draws = {rule: Draws(ones) for rule, ones in self.rules.items()}
 
     def sample(self, count: int, seed: int) -> list[Record]:
-        rng, records, overlong = random.Random(seed), list[Record](), 0
+        return [record for record, _ in self._drawn(count, seed, noting=False)]
+
+    def annotated(self, count: int, seed: int) -> list[tuple[Record, list[Facts]]]:
+        drawn = self._drawn(count, seed, noting=True)
+        return [(record, _facts_from(spans or [], len(record))) for record, spans in drawn]
+
+    def _drawn(
+        self, count: int, seed: int, noting: bool
+    ) -> list[tuple[Record, list[_Span] | None]]:
+        rng, overlong = random.Random(seed), 0
+        records: list[tuple[Record, list[_Span] | None]] = []
         while len(records) < count:
             AT_A_PAUSE.get()()
             tokens: list[str] = []
             calls: list[str] = []
+            spans = list[_Span]() if noting else None
             try:
-                self._write(START_RULE, rng, tokens, calls)
-                records.append(self._checked(tuple(tokens)))
+                self._write(START_RULE, rng, tokens, calls, spans)
+                records.append((self._checked(tuple(tokens)), spans))
             except (_TooLong, RecursionError):
                 if (overlong := overlong + 1) > 10 + 3 * MOST_OVERLONG * len(records):
                     raise self._outgrown(calls) from None
@@ -83,7 +103,12 @@ class RuleGrammar(Grammar):
         return {"grammar": {"written": self.written, "context": self.context}}
 
     def _write(
-        self, rule: str, rng: random.Random, tokens: list[str], calls: list[str]
+        self,
+        rule: str,
+        rng: random.Random,
+        tokens: list[str],
+        calls: list[str],
+        spans: list[_Span] | None,
     ) -> list[str]:
         """Adds to `tokens`, and returns what is to be remembered."""
         calls.append(rule)
@@ -95,10 +120,14 @@ class RuleGrammar(Grammar):
         for item in one.left:
             if isinstance(item, str):
                 tokens.append(item)
-            elif isinstance(item, Call):
-                names[item.name] = self._write(item.rule, rng, tokens, calls)
+                continue
+            start, called = len(tokens), item.rule if isinstance(item, Call) else None
+            if called:
+                names[item.name] = self._write(called, rng, tokens, calls, spans)
             else:
                 tokens += names[item.name]
+            if spans is not None:
+                spans.append(_Span(called, item.name, range(start, len(tokens)), names[item.name]))
         if one.right is None:
             result = tokens[began:]
         else:
@@ -140,6 +169,19 @@ class RuleGrammar(Grammar):
 
     def _in_grammar(self, tokens: Sequence[str]) -> bool:
         return self.truth.is_whole(tuple(tokens[1:]))
+
+
+def _facts_from(spans: list[_Span], length: int) -> list[Facts]:
+    """Inner spans come first, and have the last word on their own tokens."""
+    facts: list[Facts] = [{} for _ in range(length)]
+    for rule, name, places, remembered in spans:
+        for at in places if rule else ():
+            facts[at].setdefault("rule", rule or "")
+        if places and places.start:
+            facts[places.start - 1].setdefault("role", f"{{{rule}}}" if rule else f"${name} again")
+        for at in range(max(0, places.stop - 1), length) if rule and name and remembered else ():
+            facts[at][name or ""] = " ".join(remembered)
+    return [{"rule": START_RULE} | known for known in facts]
 
 
 def _check_keys(written: dict[str, Any]) -> None:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 import core
+import core.analysis.concepts.steering
 import core.analysis.walk.source_lines
 import core.analysis.walk.working
 from core.analysis.choices import Choices, choices
@@ -22,7 +23,7 @@ from core.model.parts import Knockout
 from core.model.sampling import distribution
 from core.progress import Progress
 from core.tasks.task import Task
-from tinysql_tui.inference.request import ModelRef, Request
+from tinysql_tui.inference.request import ModelRef, Push, Request
 
 ALL_THREADS = torch.get_num_threads()
 ANSWERS_WRITTEN = 50
@@ -37,7 +38,7 @@ class Prediction:
     """Positions in the reading count from `start`, since a long text slides past the context."""
 
     request: Request
-    lm: LanguageModel  # with the knock-outs in force
+    lm: LanguageModel  # with the knock-outs and the push in force
     start: int
     reading: Reading
     choices: Choices
@@ -98,10 +99,10 @@ def predict(
     context = intact.config.context
     start = max(0, request.cursor + 1 - context)
     window, at = request.tokens[start : start + context], request.cursor - start
-    lm = _altered(intact, request.knockouts)
+    lm = _altered(intact, request.knockouts, request.push)
     reading = read_on(lm, window)
     others, pinned, problem, theirs = {}, None, None, None
-    if request.knockouts:
+    if request.altered:
         others["before"] = read_on(intact, window).logits[at]
     if isinstance(other, TinySQLError):
         problem = str(other)
@@ -143,8 +144,15 @@ def load(ref: ModelRef, progress: Progress) -> LanguageModel:
 
 
 @lru_cache(maxsize=2)
-def _altered(lm: LanguageModel, knockouts: tuple[Knockout, ...]) -> LanguageModel:
-    return replace(lm, knockouts=knockouts) if knockouts else lm
+def _altered(
+    lm: LanguageModel, knockouts: tuple[Knockout, ...], push: Push | None
+) -> LanguageModel:
+    edits = (
+        (core.Edit(push.site, "add", value=push.strength * torch.tensor(push.direction)),)
+        if push
+        else ()
+    )
+    return replace(lm, knockouts=knockouts, edits=edits) if knockouts or push else lm
 
 
 @lru_cache(maxsize=2)

@@ -12,6 +12,9 @@ import core
 from core.errors import TinySQLError
 from core.runs.folder import Record
 from tinysql_tui.panes.inside.evidence import Sweep
+from tinysql_tui.panes.inside.features import FeaturesPage
+from tinysql_tui.panes.inside.probes import Probes
+from tinysql_tui.panes.inside.steering import trial_on_screen
 from tinysql_tui.panes.inside.why import found_circuit
 from tinysql_tui.panes.training.step import taken_step
 from tinysql_tui.state import asking
@@ -93,6 +96,18 @@ def _passes(state: ViewState) -> "Passes":
     return state.ask("Trying each question 16 times", core.evaluate, slow=True).passes
 
 
+def _probed(state: ViewState, name: str) -> float:
+    return float(max(getattr(Probes().probe(state), name).values()))
+
+
+def _covered(state: ViewState, by: str) -> float:
+    return float(_known(FeaturesPage().numbers(state)["coverage"][by], "coverage"))
+
+
+def _pushed(state: ViewState, name: str) -> float:
+    return float(_known(getattr(trial_on_screen(state)[1], name).fraction, "such measure"))
+
+
 def _verdict(state: ViewState) -> str:
     finished = state.lm.task.tokenizer.is_finished(state.prediction.prompt)
     if not (finished and (reply := asking.reply_on_screen(state))):
@@ -171,6 +186,17 @@ NUMBERS: dict[str, tuple[str, Callable[[ViewState], float]]] = {
     "circuit_parts": ("in the circuit of `why`", lambda s: len(found_circuit(s).parts)),
     "all_parts": ("heads and MLPs", lambda s: len(found_circuit(s).effects)),
     "recovered": ("by the circuit alone", lambda s: found_circuit(s).recovered),
+    "probe": ("the best accuracy on the chosen fact", partial(_probed, name="accuracy")),
+    "probe_untrained": ("the same, untrained", partial(_probed, name="untrained")),
+    "probe_shuffled": ("the same, with shuffled labels", partial(_probed, name="shuffled")),
+    "coverage": ("of the features at the chosen site", partial(_covered, by="features")),
+    "neuron_coverage": ("that of the layer's neurons", partial(_covered, by="neurons")),
+    "untrained_coverage": ("that of the untrained model", partial(_covered, by="untrained")),
+    "variance_explained": ("by them", lambda s: FeaturesPage().found(s).variance_explained),
+    "push": ("its strength, or 0", lambda s: s.subject.push.strength if s.subject.push else 0),
+    "push_works": ("on this share of fresh prompts", partial(_pushed, name="works")),
+    "push_at_random": ("the same, in a random direction", partial(_pushed, name="at_random")),
+    "push_runs": ("the share of its queries that still run", partial(_pushed, name="runs")),
     "free_questions": ("that its grammar did not write", lambda s: _free_wording(s).answerable),
     "free_right": ("of those, given the right rows", lambda s: _free_wording(s).right),
     "free_misleading": (

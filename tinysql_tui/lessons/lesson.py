@@ -24,6 +24,7 @@ SHIPPED = (
     "fine-tuning",
     "text-to-sql",
     "rewards",
+    "concepts",
     "tour",
 )
 END, TWIN = "end", "twin"

@@ -112,4 +112,7 @@ def _described(run: FollowedRun, folder: Path) -> dict[str, Any]:
 
 
 def _as_toml(value: Any) -> str:
+    if isinstance(value, dict):
+        pairs = (f"{_as_toml(key)} = {_as_toml(inner)}" for key, inner in value.items())
+        return f"{{ {', '.join(pairs)} }}"
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -8,12 +8,14 @@ from typing import Any
 
 from core.analysis.walk.stages import KINDS
 from core.errors import TinySQLError
+from core.kinds import fits
 from core.model.parts import MODES, Knockout
 from core.model.sampling_options import Sampling
+from tinysql_tui.inference.request import Lists, Push
 from tinysql_tui.lessons import figures
 from tinysql_tui.panes import FOLDED, VIEWS, name_of, showing
 from tinysql_tui.panes.inside.evidence import Sweep
-from tinysql_tui.state import actions, asking
+from tinysql_tui.state import actions, asking, concepts
 from tinysql_tui.state.subject import PHASES, Subject
 from tinysql_tui.state.view_state import Unavailable, ViewState
 from tinysql_tui.text.wording import head_name
@@ -22,7 +24,7 @@ from tinysql_tui.text.wording import head_name
 PLAIN: dict[str, type] = {
     **dict.fromkeys(("layer", "head", "key", "number", "weight", "row", "scroll"), int),
     **dict.fromkeys(("mean", "unfolded", "zoomed", "one_layer", "textbook"), bool),
-    **dict.fromkeys(("stage", "phase"), str),
+    **dict.fromkeys(("stage", "phase", "fact", "value", "search"), str),
 }
 SAMPLING: dict[str, type] = {"temperature": float, "top_k": int, "top_p": float}
 KEYS: dict[str, Any] = {
@@ -34,7 +36,11 @@ KEYS: dict[str, Any] = {
     **dict.fromkeys(("example", "cursor"), int),
     "in_batch": list[int],
     **dict.fromkeys(("view", "mode", "typed", "ask"), str),
+    **dict.fromkeys(("lists", "push"), dict),
 }
+PUSH_KEYS: dict[str, Any] = {"site": str, "strength": float, "feature": int, "lists": dict}
+PUSH_KEYS |= {"fact": str, "value": str}
+MOST_STRENGTH = 100
 
 
 def check(wanted: Mapping[str, Any]) -> None:
@@ -52,6 +58,24 @@ def check(wanted: Mapping[str, Any]) -> None:
     for text in wanted.get("off", ()):
         Knockout.parse(text)
     Sampling(**{key: wanted[key] for key in SAMPLING if key in wanted})
+    if "push" in wanted:
+        _check_push(wanted["push"])
+    for lists in (wanted.get("lists", {}), wanted.get("push", {}).get("lists", {})):
+        if not all(fits(prompts, list[str]) for prompts in lists.values()):
+            raise TinySQLError(
+                'lists gives each name its prompts: { happy = ["…", "…"], sad = […] }'
+            )
+
+
+def _check_push(push: Mapping[str, Any]) -> None:
+    known = all(key in PUSH_KEYS and fits(value, PUSH_KEYS[key]) for key, value in push.items())
+    if not (known and "site" in push and ("feature" in push) != ("value" in push)):
+        raise TinySQLError(
+            "push takes a site, perhaps a strength, and either a feature or a value, as in"
+            ' { site = "L1.out", fact = "table", value = "orders" }'
+        )
+    if not 0 < push.get("strength", 1) <= MOST_STRENGTH:
+        raise TinySQLError(f"a push's strength is above 0, and at most {MOST_STRENGTH}")
 
 
 def staged(state: ViewState, subject: Subject, wanted: Mapping[str, Any]) -> Subject:
@@ -85,8 +109,29 @@ def staged(state: ViewState, subject: Subject, wanted: Mapping[str, Any]) -> Sub
         changes["knockout_mode"] = wanted["mode"]
     sampling = replace(subject.sampling, **{key: wanted[key] for key in SAMPLING if key in wanted})
     subject = subject.but(sampling=sampling, **changes)
+    if "lists" in wanted:
+        with_lists = concepts.with_lists(state, subject, _lists(wanted["lists"]))
+        subject = subject.but(lists=with_lists.lists)
+    if "fact" in wanted and lm.task.grammar and wanted["fact"] not in concepts.facts_of(state):
+        offered = ", ".join(filter(None, concepts.facts_of(state)))
+        raise TinySQLError(f"the fact must be one of {offered}, not {wanted['fact']}")
+    if "push" in wanted:
+        subject = subject.but(push=_push(state, subject, wanted["push"]))
     lm.check_head(subject.layer, 0 if subject.layer == lm.config.layers else subject.head)
     return subject
+
+
+def _lists(written: Mapping[str, list[str]]) -> Lists:
+    return tuple((label, tuple(prompts)) for label, prompts in written.items())
+
+
+def _push(state: ViewState, subject: Subject, keys: Mapping[str, Any]) -> Push:
+    if "feature" in keys:
+        push = concepts.towards_feature(state, keys["site"], keys["feature"])
+    else:
+        lists = _lists(keys.get("lists", {})) or subject.lists
+        push = concepts.towards_value(state, keys["site"], keys.get("fact"), keys["value"], lists)
+    return push._replace(strength=float(keys.get("strength", 1)))
 
 
 def _other(state: ViewState, subject: Subject, prompt: str | list[int]) -> tuple[int, ...]:
@@ -134,6 +179,10 @@ def as_keys(state: ViewState) -> dict[str, Any]:
         "token": subject.highlight,
         "rival": subject.rival,
     }
+    keys["lists"] = dict(subject.lists) or None
+    if push := subject.push:
+        given = push._asdict() | {"lists": dict(push.lists) or None}
+        keys["push"] = {key: given[key] for key in PUSH_KEYS if given[key] is not None}
     with suppress(TinySQLError):  # the cursor may have moved since, so that it no longer fits
         if subject.other and _other(state, subject, list(subject.other)):
             keys["other"] = prompt(subject.other)

@@ -7,7 +7,7 @@ from tinysql_tui.panes.attention.matrix import Matrix
 from tinysql_tui.panes.attention.tokens import Tokens
 from tinysql_tui.panes.inside.forward import Forward
 from tinysql_tui.panes.inside.lens import Lens
-from tinysql_tui.panes.inside.neurons import Neurons
+from tinysql_tui.panes.inside.neurons import PAGES, Neurons
 from tinysql_tui.panes.inside.why import Why
 from tinysql_tui.panes.next_token.bars import Bars
 from tinysql_tui.panes.next_token.map import Map
@@ -36,6 +36,7 @@ FOLDED: dict[str, tuple[str, dict[str, Any]]] = {
     "sweep": ("why", {"evidence": "sweep"}),
     "patching": ("why", {"evidence": "patching"}),
     "attribution": ("why", {"evidence": "attribution"}),
+    **{page: ("neurons", {"evidence": page}) for page in PAGES},
     "query-key": ("forward", {"stage": "scores", "mean": False}),
     "neighbours": ("forward", {"stage": "embed"}),
     "gradients": ("step", {"phase": "history"}),
@@ -54,7 +55,7 @@ def view_of(subject: Subject, pane: int | None = None) -> View:
 
 def name_of(subject: Subject) -> str:
     """The name by which `showing` leads to the focused page."""
-    return (subject.view == Why.name and subject.evidence) or subject.view
+    return (subject.view in (Why.name, Neurons.name) and subject.evidence) or subject.view
 
 
 def views_of(pane: int) -> list[str]:

@@ -1,6 +1,8 @@
 """What every view does. A view keeps no state and holds no model logic: it only draws."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from core.model.parts import MLP, Part
@@ -21,6 +23,7 @@ class View(ABC):
     hint = "←→ token · ↑↓ candidate · enter writes it"
     needs_model = True
     follows_highlight = False  # whether finding a token changes what it shows
+    searches = False  # whether finding looks among its own names, rather than for a token
     fills = False  # whether it takes the whole screen when it has the focus
     on_enter = "force"  # the name of a command
     scales = 2
@@ -99,6 +102,34 @@ class View(ABC):
             return 0
         canvas.scrolls_by(most := max(0, rows - room))
         return min(state.subject.scroll, most)
+
+
+class Paged(View):
+    """One page of a view that has several. At the foot of each is a row of their names."""
+
+    pages: Mapping[str, str]
+    fills = True
+
+    @abstractmethod
+    def draw_page(self, canvas: Canvas, state: ViewState) -> None: ...
+
+    def draw(self, canvas: Canvas, state: ViewState) -> None:
+        palette, y = canvas.palette, canvas.height - 1
+        self.draw_page(canvas.part(0, 0, height=y), state)
+        x = canvas.put(0, y, "pages " if palette.key_hints else "", palette.dim)
+        for page, label in self.pages.items() if palette.key_hints else ():
+            canvas.on_click(x, y, len(label) + 2, 1, partial(self.turned, page=page))
+            is_open = page == state.subject.evidence
+            ink = palette.page.marked if is_open else palette.dim
+            x = canvas.put(x, y, f"▸{label} " if is_open else f" {label} ", ink)
+
+    def pick(self, state: ViewState, places: int) -> Subject:
+        pages = list(self.pages)
+        at = pages.index(state.subject.evidence) + places
+        return self.turned(state.subject, pages[at % len(pages)])
+
+    def turned(self, subject: Subject, page: str) -> Subject:
+        return subject.but(evidence=page, row=None, unfolded=False)
 
 
 class Listing(View):

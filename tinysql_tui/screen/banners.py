@@ -24,7 +24,9 @@ def draw_banners(canvas: Canvas, state: ViewState) -> int:
         return _draw_first_model(canvas, state, y) if state.first_is_pinned else y
     if state.first_is_pinned:
         changes += " · first model pinned"
-    canvas.put(0, y, LABEL, (palette.bad if state.subject.knockouts else palette.warning).marked)
+    canvas.put(
+        0, y, LABEL, (palette.bad if state.subject.request.altered else palette.warning).marked
+    )
     beside = canvas.part(len(LABEL) + 1, 0)
     if palette.key_hints and width_of(f"{changes}  {KEYS}") > beside.width:
         changes += f" ({KEYS})"
@@ -49,6 +51,8 @@ def _alterations(state: ViewState) -> Iterator[str]:
     subject, sampling = state.subject, state.subject.sampling
     if subject.knockouts and state.ready:
         yield _parts_off(state)
+    if push := subject.push:
+        yield f"pushed {push.strength:g}× {push.site}: {push.phrase}"
     if (step := subject.model.step) is not None:
         at_first = "the first model" if state.run.first_model else "the untrained model"
         yield f"the model at step {step:,}" if step else f"{at_first}, at step 0"

@@ -9,6 +9,7 @@ from functools import partial
 from core.errors import TinySQLError
 from core.model.parts import MLP, Part
 from tinysql_tui.panes import PANE_NAMES, VIEWS, showing, view_of, views_of
+from tinysql_tui.panes.inside import steering
 from tinysql_tui.panes.inside.why import open_part
 from tinysql_tui.state import actions
 from tinysql_tui.state.controller import Action, Controller
@@ -153,6 +154,10 @@ PLACES = {
     "sweep": "What happens without each part?",
     "patching": "Where does the deciding word's effect travel?",
     "attribution": "What does each part add to the token's score?",
+    "names": "Which fact does each neuron track?",
+    "features": "What does it represent here? A sparse autoencoder",
+    "probes": "Can a fact be read from the stream?",
+    "steering": "What does pushing along a direction do?",
 }
 QUESTIONS = [
     Command("basics", "", "What is going on? Guide me from the start", _basics),
@@ -179,7 +184,7 @@ GROUPS: dict[str, list[Command]] = {
         ),
         Command("example", "E", "next example prompt", _act(actions.next_example)),
         Command("clear", "c", "clear the prompt", _act(actions.clear)),
-        Command("find", "/", "find a token", "find_token"),
+        Command("find", "/", "find a token or, among names, a fact", "find_token"),
     ],
     "Moving about": [
         Command("undo", "U", "undo the last change, any number of times", Controller.undo),
@@ -243,13 +248,33 @@ GROUPS: dict[str, list[Command]] = {
             "switch this layer's MLP off, or on again",
             _act(lambda s: actions.switch_off(s, [Part(s.subject.layer, MLP)])),
         ),
-        Command("restore", "X", "restore every part", _act(lambda s: s.subject.but(knockouts=()))),
+        Command(
+            "restore",
+            "X",
+            "restore every part, and stop pushing",
+            _act(lambda s: s.subject.but(knockouts=(), push=None)),
+        ),
         Command(
             "mode",
             "u",
             "what off means: zero, its average, or looking evenly",
             _other_mode,
         ),
+    ],
+    "Concepts": [
+        Command(
+            "push",
+            ">",
+            "push along the chosen feature or fact, or push harder",
+            _act(partial(steering.pushed, notches=1)),
+        ),
+        Command(
+            "push-less",
+            "<",
+            "push less, until not at all",
+            _act(partial(steering.pushed, notches=-1)),
+        ),
+        Command("lists", "", "probe and steer by two lists of your own prompts", "edit_lists"),
     ],
     "Circuits": [
         Command("rival", "R", "choose the token that why sets this one against", "find_rival"),

@@ -42,6 +42,7 @@ def export(
         "layer": state.head[0],
         "head": state.head[1],
         "knockouts": [off._asdict() for off in subject.knockouts],
+        "push": subject.push and subject.push._asdict(),
         "numbers": view.numbers(state),
     }
     if canvas.palette.key_hints:

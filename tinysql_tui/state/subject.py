@@ -7,7 +7,7 @@ from typing import Any
 from core.model.config import ModelConfig
 from core.model.parts import MODES, Knockout, Mode, Part
 from core.model.sampling_options import Sampling
-from tinysql_tui.inference.request import ModelRef, Request
+from tinysql_tui.inference.request import Lists, ModelRef, Push, Request
 
 TRAINING, NEXT_TOKEN, ATTENTION, INSIDE = range(4)
 PHASES = ("batch", "loss", "error", "backward", "update", "result", "history")
@@ -34,6 +34,7 @@ class Subject:
     draws: int = 0
     knockouts: tuple[Knockout, ...] = ()
     knockout_mode: Mode = "zero"
+    push: Push | None = None
     pinned: ModelRef | None = None
     compared: tuple[str, ...] = ()  # run folders
     rival: int | None = None  # None is the other prompt's answer, or else the runner-up
@@ -46,7 +47,12 @@ class Subject:
     in_batch: tuple[int, int] | None = None  # (example, position); None is a telling one
     weight: int = 0
     textbook: bool = False  # whether the step has one-hot targets and plain gradient descent
-    evidence: str = ""  # the page of `why`; with none, its story
+    evidence: str = ""  # the page of `why` or of `neurons`; with none, its first
+    # What it represents.
+    fact: str | None = None  # that is probed; None is the lists, or else the task's first
+    value: str | None = None  # of that fact, to push towards; None is the commonest
+    lists: Lists = ()
+    search: str = ""  # among the names of neurons and features
     # How it is shown.
     pane: int = TRAINING
     lower_pane: int = ATTENTION  # Attention and Inside share a place on a wide screen
@@ -60,7 +66,13 @@ class Subject:
     @property
     def request(self) -> Request:
         return Request(
-            self.model, self.tokens, self.cursor, self.sampling, self.knockouts, self.pinned
+            self.model,
+            self.tokens,
+            self.cursor,
+            self.sampling,
+            self.knockouts,
+            self.pinned,
+            self.push,
         )
 
     @property
@@ -122,7 +134,8 @@ class Subject:
 
     def on_model(self, checkpoint: str) -> "Subject":
         """Another model: its tokens and heads are not this one's."""
-        fresh = replace(self, model=ModelRef(checkpoint), knockouts=())
+        fresh = replace(self, model=ModelRef(checkpoint), knockouts=(), push=None)
+        fresh = replace(fresh, fact=None, value=None, lists=(), search="")
         return fresh.on_head(0, 0).with_tokens(())
 
     def focused(self, pane: int) -> "Subject":

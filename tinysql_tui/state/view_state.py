@@ -197,7 +197,7 @@ class ViewState:
         """With a part switched off, "before" is taken: it means with that part on."""
         if not self.first_is_pinned:
             return "pinned"
-        return "first model" if self.subject.knockouts else "before"
+        return "first model" if self.subject.request.altered else "before"
 
     def pinned_attention(self, at: int) -> list[float] | None:
         """As `attention`, in the pinned model, if that has the same heads and tokens."""
@@ -232,7 +232,7 @@ class ViewState:
 
     def rescored(self) -> tuple[Scores, Scores] | None:
         """Samples from the intact model and the altered one, if there is a way to judge them."""
-        if not (self.ready and self.subject.knockouts and self.prediction.request.knockouts):
+        if not (self.ready and self.subject.request.altered and self.prediction.request.altered):
             return None
         if not (self.lm.task.grammar or self.lm.task.mark) and self.lm.task.cannot_execute:
             return None
@@ -254,7 +254,7 @@ class ViewState:
         if self.waiting and self.waiting.doing == LOADING:  # `lm` may be another run's
             raise Pending(LOADING)
         lm, request, run = self.lm, self.prediction.request, self.run
-        lm, knockouts = (lm.intact, ()) if intact else (lm, request.knockouts)
+        lm, changes = (lm.intact, ((), None)) if intact else (lm, (request.knockouts, request.push))
         model = request.model.checkpoint if whole_run else request.model
         # At full speed, redo slow work only at each snapshot, or it would starve the trainer.
         version = len(run.snapshots) if whole_run or (slow and self.racing) else (lm.step,)
@@ -269,7 +269,7 @@ class ViewState:
                 return (_Measured(draft, lm.step) for draft in found)
             return _Measured(found, lm.step)
 
-        question = analysis, model, run.identity, knockouts, arguments, tuple(options.items())
+        question = analysis, model, run.identity, changes, arguments, tuple(options.items())
         try:
             measured = self.jobs.ask("slow" if slow else "quick", doing, question, version, work)
         except Pending as pending:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -83,7 +83,7 @@ def in_order(found: Circuit) -> list[str]:
     return names if found.parts else names[:CARRIERS]
 
 
-def deed(found: Circuit, part: str) -> str:
+def deed(found: Circuit, part: str, neurons: Mapping[str, str]) -> str:
     """What a part did here, as far as that is known yet."""
     if not (gaze := found.gazes.get(part)):
         return ""
@@ -96,7 +96,9 @@ def deed(found: Circuit, part: str) -> str:
         did = f"looked back at {_placed(found.tokens, gaze.looks_at)}"
     sign = math.copysign(1, found.effects[part])
     sent = {edge.target: sign * edge.effect for edge in found.edges if edge.source == part}
-    if target := _strongest(sent):
+    if part in neurons:
+        did += f". Its {neurons[part]}"
+    elif target := _strongest(sent):
         did += f", and passed that to {ENDS.get(target, target)}"
     against = " It works against the choice." if found.effects[part] <= -0.005 else ""
     return f"At {_placed(found.tokens, gaze.at)} it {did}.{against}"

@@ -11,7 +11,7 @@ from torch import Tensor
 from core.analysis.circuits.contrast import with_defaults
 from core.analysis.circuits.rerun import Rerun
 from core.analysis.circuits.slopes import slopes_at
-from core.data.batches import padded
+from core.analysis.concepts.collecting import collect
 from core.language_model import LanguageModel, Prompt, Token
 from core.model.parts import MLP, Part
 from core.model.transformer import Transformer
@@ -22,6 +22,7 @@ SHORTLIST = 24  # of those that fired most, and as many that a gradient says sho
 CONTEXTS, CONTEXT_LENGTH, TOKENS_LISTED = 24, 12, 12
 MORE_INPUT = 5  # times as much ordinary input as names a head: a neuron fires more rarely
 FEWEST_CASES, AGREEMENT = 10, 0.8
+Votes = list[tuple[str, float]]
 
 
 @dataclass(frozen=True)
@@ -91,28 +92,12 @@ def describe_neuron(
 ) -> NeuronProfile:
     """Measured on ordinary input: fresh records of the grammar, or else the model's own writing."""
     Part(layer, MLP, neuron).check(lm.config)
-    inputs, model, words = lm.ordinary_inputs(MORE_INPUT, progress), lm.model, lm.vocabulary
-    values = _on_ordinary_input(model, lm.task, layer)[:, neuron]
+    inputs = lm.ordinary_inputs(MORE_INPUT, progress)
+    values = _on_ordinary_input(lm.model, lm.task, layer)[:, neuron]
     places = [(ids, at) for ids in inputs for at in range(1, len(ids))]
-    contexts: dict[tuple[int, ...], float] = {}
-    for place in values.abs().argsort(descending=True).tolist():
-        ids, at = places[place]
-        context = tuple(ids[max(0, at + 1 - CONTEXT_LENGTH) : at + 1])
-        contexts.setdefault(context, values[place].item())
-        if len(contexts) == CONTEXTS:
-            break
-    typical = lm.intact.read(inputs[0], lm.stream_sites[-1])[lm.stream_sites[-1]][-1]
-    pushes = model.unembedding @ model.final_norm.passes_on(
-        model.block(layer).mlp_down.matrix[:, neuron], typical
-    )
-    pushes -= pushes.mean()
-    ends = (
-        pushes.topk(min(TOKENS_LISTED, len(words)), largest=top).indices.tolist()
-        for top in (True, False)
-    )
-    promotes, suppresses = ([(words[token], pushes[token].item()) for token in end] for end in ends)
+    promotes, suppresses = votes_of(lm, lm.model.block(layer).mlp_down.matrix[:, neuron], inputs[0])
     return NeuronProfile(
-        [Context([words[token] for token in ids], value) for ids, value in contexts.items()],
+        strongest_contexts(lm, places, values),
         promotes,
         suppresses,
         *_label(lm, places, values),
@@ -120,16 +105,40 @@ def describe_neuron(
     )
 
 
+def strongest_contexts(
+    lm: LanguageModel, places: Sequence[tuple[Sequence[int], int]], values: Tensor
+) -> list[Context]:
+    contexts: dict[tuple[int, ...], float] = {}
+    for place in values.abs().argsort(descending=True).tolist():
+        ids, at = places[place]
+        context = tuple(ids[max(0, at + 1 - CONTEXT_LENGTH) : at + 1])
+        contexts.setdefault(context, values[place].item())
+        if len(contexts) == CONTEXTS:
+            break
+    return [Context([lm.vocabulary[i] for i in ids], value) for ids, value in contexts.items()]
+
+
+@torch.no_grad()
+def votes_of(lm: LanguageModel, direction: Tensor, prompt: Sequence[int]) -> tuple[Votes, Votes]:
+    """The tokens whose logits it raises most, and lowers most, at the end of an ordinary prompt."""
+    typical = lm.intact.read(prompt, lm.stream_sites[-1])[lm.stream_sites[-1]][-1]
+    pushes = lm.model.unembedding @ lm.model.final_norm.passes_on(direction, typical)
+    pushes -= pushes.mean()
+    promotes, suppresses = (
+        [
+            (lm.vocabulary[token], pushes[token].item())
+            for token in pushes.topk(min(TOKENS_LISTED, len(pushes)), largest=top).indices.tolist()
+        ]
+        for top in (True, False)
+    )
+    return promotes, suppresses
+
+
 @lru_cache(maxsize=2)
 def _on_ordinary_input(model: Transformer, task: Task, layer: int) -> Tensor:
     """[positions, hidden], less each input's first token, whose numbers are like no other's."""
-    lm = LanguageModel(model, task)
-    inputs, site, found = lm.ordinary_inputs(MORE_INPUT), f"L{layer}.mlp.neurons", []
-    for start in range(0, len(inputs), 32):
-        (ids, real), sites = padded(inputs[start : start + 32]), lm.sites([site])
-        lm.run(ids, sites, last=1)
-        found.append(sites.seen[site][:, 1:][real[:, 1:]])
-    return torch.cat(found)
+    lm, site = LanguageModel(model, task), f"L{layer}.mlp.neurons"
+    return torch.cat([rows[1:] for rows in collect(lm, lm.ordinary_inputs(MORE_INPUT), site)])
 
 
 def _label(

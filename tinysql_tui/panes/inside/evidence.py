@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
 from dataclasses import asdict
 from functools import partial
 from itertools import accumulate
@@ -13,8 +12,8 @@ from core.model.parts import MLP, Part
 from tinysql_tui.drawing.bars import signed_bar
 from tinysql_tui.drawing.canvas import Canvas, centred, spread, width_of, window
 from tinysql_tui.drawing.heat import ink_on
-from tinysql_tui.panes.view import Listing, Numbers, View
-from tinysql_tui.state.subject import INSIDE, Subject
+from tinysql_tui.panes.view import Listing, Numbers, Paged
+from tinysql_tui.state.subject import INSIDE
 from tinysql_tui.state.view_state import Unavailable, ViewState
 from tinysql_tui.text.circuit import swapped
 from tinysql_tui.text.wording import MODE_NAMES, layer_names
@@ -43,33 +42,12 @@ class Row(NamedTuple):
     size: float  # of its bar
 
 
-class Page(View):
-    """The story is one too. At the foot of each is a row of their names."""
+class Page(Paged):
+    """The story is one too."""
 
-    name, pane = "why", INSIDE
+    name, pane, pages = "why", INSIDE, PAGES
     summary = "Why this token?"
-    follows_highlight = fills = True
-
-    @abstractmethod
-    def draw_page(self, canvas: Canvas, state: ViewState) -> None: ...
-
-    def draw(self, canvas: Canvas, state: ViewState) -> None:
-        palette, y = canvas.palette, canvas.height - 1
-        self.draw_page(canvas.part(0, 0, height=y), state)
-        x = canvas.put(0, y, "pages " if palette.key_hints else "", palette.dim)
-        for page, label in PAGES.items() if palette.key_hints else ():
-            canvas.on_click(x, y, len(label) + 2, 1, partial(self.turned, page=page))
-            is_open = page == state.subject.evidence
-            ink = palette.page.marked if is_open else palette.dim
-            x = canvas.put(x, y, f"▸{label} " if is_open else f" {label} ", ink)
-
-    def pick(self, state: ViewState, places: int) -> Subject:
-        pages = list(PAGES)
-        at = pages.index(state.subject.evidence) + places
-        return self.turned(state.subject, pages[at % len(pages)])
-
-    def turned(self, subject: Subject, page: str) -> Subject:
-        return subject.but(evidence=page, row=None, unfolded=False)
+    follows_highlight = True
 
     def draw_rows(self, canvas: Canvas, rows: list[Row], shown: range, chosen: int = -1) -> None:
         page, sizes = canvas.palette.page, [row.size for row in rows]

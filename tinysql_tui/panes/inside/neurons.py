@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING
@@ -10,25 +11,35 @@ from typing import TYPE_CHECKING
 import core
 from core.model.parts import MLP, Part
 from tinysql_tui.drawing.bars import signed_bar
-from tinysql_tui.drawing.canvas import Canvas, width_of, window
+from tinysql_tui.drawing.canvas import Canvas, window
 from tinysql_tui.inference.jobs import Pending
-from tinysql_tui.panes.view import Listing, Numbers
-from tinysql_tui.state.subject import INSIDE, Subject
+from tinysql_tui.panes.inside.concept_page import ConceptPage, draw_profile, verdict_on
+from tinysql_tui.panes.inside.features import FeaturesPage
+from tinysql_tui.panes.inside.names import Names
+from tinysql_tui.panes.inside.probes import Probes
+from tinysql_tui.panes.inside.steering import Steering
+from tinysql_tui.panes.view import Listing, Numbers, View
+from tinysql_tui.state import concepts
+from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import Unavailable, ViewState
-from tinysql_tui.text.printable import printable, token_label
+from tinysql_tui.text.printable import token_label
 from tinysql_tui.text.wording import in_prose
 
 if TYPE_CHECKING:
     from core.analysis.concepts.neurons import NeuronEffect, NeuronProfile
 
 
-class Neurons(Listing):
-    name, pane = "neurons", INSIDE
-    follows_highlight = fills = True
-    summary = "Which neurons mattered?"
-    hint = "↑↓ neuron · x off · a by firing · enter one layer or all · R rival"
+PAGES = {"names": Names(), "features": FeaturesPage(), "probes": Probes(), "steering": Steering()}
+
+
+class Neurons(Listing, ConceptPage):
+    follows_highlight = True
+    hint = "] more pages · ↑↓ neuron · x off · a by firing · enter one layer or all"
     other_scale = "by effect or by firing"
     on_enter = "one-layer"
+
+    def page(self, subject: Subject) -> View:
+        return PAGES.get(subject.evidence, self)
 
     def sentence(self, state: ViewState) -> str:
         found = self._effects(state)[self.row(state)]
@@ -41,11 +52,11 @@ class Neurons(Listing):
     def parts(self, state: ViewState) -> list[Part]:
         return [Part(found.layer, MLP, found.neuron) for found in self._effects(state)]
 
-    def draw(self, canvas: Canvas, state: ViewState) -> None:
+    def draw_page(self, canvas: Canvas, state: ViewState) -> None:
         palette, effects, chosen = canvas.palette, self._effects(state), self.row(state)
         width = 29 if canvas.width < 100 else 50
         order = "firings" if self.rescaled(state) else "effects"
-        among = f"in layer {_layer(state)}" if state.subject.one_layer else "found"
+        among = f"in layer {concepts.layer_of(state)}" if state.subject.one_layer else "found"
         note = f"Effect: the score lost with it off. The largest {order} {among} come first."
         canvas = canvas.above(note, palette.dim)
         table, parts = canvas.part(0, 0, width), self.parts(state)
@@ -64,7 +75,7 @@ class Neurons(Listing):
             table.on_click(0, y, width, 1, partial(Subject.but, row=at))
         self.show_scrolling(table.part(0, 1, width - 2), rows, len(effects))
         try:
-            _draw_profile(canvas.part(width, 0), state, _profile(state, parts[chosen]))
+            _draw_beside(canvas.part(width, 0), state, parts[chosen], effects[chosen].activation)
         except Pending as pending:
             canvas.part(width, 0).message(str(pending), palette.dim)
 
@@ -87,15 +98,11 @@ class Neurons(Listing):
             slow=True,
             intact=True,
             against=state.rival,
-            layer=_layer(state) if state.subject.one_layer else None,
+            layer=concepts.layer_of(state) if state.subject.one_layer else None,
         )
         if self.rescaled(state):
             return sorted(found, key=lambda one: -abs(one.activation))
         return found
-
-
-def _layer(state: ViewState) -> int:
-    return min(state.subject.layer, state.lm.config.layers - 1)
 
 
 def _profile(state: ViewState, part: Part) -> NeuronProfile:
@@ -117,26 +124,13 @@ def _habit(state: ViewState, profile: NeuronProfile) -> str:
     return f"{places[how, words]} of its {len(firings)} strongest firings {how} {phrase}."
 
 
-def _draw_profile(canvas: Canvas, state: ViewState, profile: NeuronProfile) -> None:
-    palette, gap = canvas.palette, canvas.height > 20
-    y = canvas.paragraph(0, _habit(state, profile), palette.truth) + gap
-    for verb, tokens, ink in (
-        ("votes for    ", profile.promotes, palette.model),
-        ("votes against", profile.suppresses, palette.warning),
-    ):
-        x = canvas.put(0, y, verb, palette.dim)
-        for name in (f" {token_label(token)}" for token, _ in tokens):
-            if x + width_of(name) <= canvas.width:
-                x = canvas.put(x, y, name, ink)
-        y += 1
-    y += gap
-    canvas.line(y, (f"its strongest firings in {profile.positions:,} tokens:", palette.dim))
-    separator = state.lm.task.tokenizer.separator
-    for row, context in enumerate(profile.contexts, y + 1):
-        last = token_label(context.tokens[-1])
-        before = printable(separator.join([*context.tokens[:-1], ""]))
-        while before and width_of(before, last) > canvas.width - 6:
-            before = "…" + before[2:] if len(before) > 2 else ""
-        canvas.line(
-            row, (f"{context.activation:5.2f} ", palette.dim), before, (last, palette.model.marked)
-        )
+def _draw_beside(canvas: Canvas, state: ViewState, part: Part, here: float) -> None:
+    profile = _profile(state, part)
+    text = _habit(state, profile)
+    if state.lm.task.grammar:
+        with suppress(Pending):
+            name = concepts.named_layer(state, part.layer).names[part.neuron or 0]
+            text = f"It {verdict_on(name, here)}" if name and name.earned else text
+    y = canvas.paragraph(0, text, canvas.palette.truth) + (canvas.height > 20)
+    heading = f"its strongest firings in {profile.positions:,} tokens:"
+    draw_profile(canvas.part(0, y), state, profile, heading)

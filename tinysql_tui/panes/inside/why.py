@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, cast
 
@@ -20,6 +22,8 @@ from tinysql_tui.text.printable import token_label
 
 if TYPE_CHECKING:
     from core.analysis.circuits.search import Circuit
+    from core.language_model import LanguageModel
+    from core.progress import Progress
 
 EVIDENCE: dict[str, View] = {"sweep": Sweep(), "patching": Patching(), "attribution": Attribution()}
 ESTIMATE = "A first estimate: the parts that add the most to its logit."
@@ -56,6 +60,7 @@ class Why(Page, Listing):
             return
         names, parts, chosen = list(figures), self.parts(state), self.row(state)
         ending = [(unfinished, palette.warning)]
+        neurons = _neurons(state, found) if found and not unfinished else {}
         if found and found.parts:
             ink = palette.truth if words.convinces(found) else palette.warning
             route = words.route(found) if canvas.height > 11 else ""
@@ -75,7 +80,7 @@ class Why(Page, Listing):
             ink = palette.page if at < words.CARRIERS or at == chosen else palette.dim
             row.put(0, 0, *((f"▸ {name}", ink.marked) if at == chosen else (f"  {name}", ink)))
             row.put(11, 0, figures[name].rjust(6), ink)
-            row.part(19, 0).paragraph(0, words.deed(found, name) if found else "", ink)
+            row.part(19, 0).paragraph(0, words.deed(found, name, neurons) if found else "", ink)
             row.on_click(0, 0, row.width, tall, partial(self.on_row, row=at, part=parts[at]))
             y += tall
         if rest := [name for at, name in enumerate(names) if at not in shown]:
@@ -116,6 +121,29 @@ def found_circuit(state: ViewState) -> Circuit:
     arguments = state.prediction.prompt, state.highlight, state.rival, state.other
     last_draft = state.ask("Looking for the circuit", find_circuit, *arguments, slow=True)
     return cast("Circuit", last_draft)
+
+
+def _neurons(state: ViewState, found: Circuit) -> dict[str, str]:
+    """The story does not wait for them."""
+    with suppress(Pending, TinySQLError):
+        return state.ask("Naming the neurons", _telling, _Same(found), slow=True)
+    return {}
+
+
+@dataclass(frozen=True)
+class _Same:
+    """A circuit as a question's key: it has lists in it, and so no hash of its own."""
+
+    found: Circuit
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.found.tokens))
+
+
+def _telling(lm: LanguageModel, circuit: _Same, progress: Progress) -> dict[str, str]:
+    from core.analysis.concepts.neuron_names import telling_neurons
+
+    return telling_neurons(lm, circuit.found, progress)
 
 
 def open_part(state: ViewState, view: View) -> Subject:
@@ -182,8 +210,8 @@ def _elsewhere(state: ViewState) -> tuple[str, Subject]:
     subject, ids = state.subject.but(rival=None, other=None), state.prediction.prompt
     if state.lm.step == 0:
         return "see the newest weights, once it has trained", subject.at_snapshot(None)
-    if subject.knockouts:
-        return "switch every part on again", subject.but(knockouts=())
+    if subject.request.altered:
+        return "switch every part on again", subject.but(knockouts=(), push=None)
     if state.prediction.asking:
         return "end the question", actions.sample(state)
     surprises = enumerate(state.prediction.surprises[: len(ids)])

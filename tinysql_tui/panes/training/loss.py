@@ -22,7 +22,7 @@ from tinysql_tui.text.wording import duration, figure
 NO_FLOOR = 1e-9
 FORGOTTEN = 0.2  # nats added to the old loss: a token is then a fifth less likely, on average
 OWN_WORDINGS = "These scores are on the grammar's own wordings."
-INTACT = "All this was measured with nothing switched off."
+INTACT = "All this was measured with nothing switched off or pushed."
 
 
 class Loss(View):
@@ -78,10 +78,9 @@ class Loss(View):
         remarks, altered = _status(canvas, run, scores), None
         with suppress(Pending, Cancelled):
             altered = state.rescored()
-        if state.subject.knockouts:
-            which = (
-                "Below: what it writes with those parts off, failures first." if altered else INTACT
-            )
+        if state.subject.request.altered:
+            how = "with those parts off" if state.subject.knockouts else "when pushed"
+            which = f"Below: what it writes {how}, failures first." if altered else INTACT
             remarks[-1:] = [(which, palette.bad)]
         if run.rewarded:
             remarks.insert(0, reward.remark(canvas, scores))

@@ -51,8 +51,8 @@ class Step(Phase):
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:
         step, note = taken_step(state), ""
-        if state.subject.knockouts:
-            note = " Training uses the whole model, with nothing switched off."
+        if state.subject.request.altered:
+            note = " Training uses the whole model, with nothing switched off or pushed."
         canvas = canvas.above(_difference(state, step) + note, canvas.palette.warning)
         _, draw = (REWARD_PAGES if state.run.rewarded else PAGES)[state.subject.phase]
         draw(beside_the_rail(canvas, state), state, step)

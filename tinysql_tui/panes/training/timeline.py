@@ -84,5 +84,5 @@ def _follow(
     progress: Progress,
 ) -> list[Moment]:
     return core.across_training(
-        run, prompt, token, layer, head, knockouts=lm.knockouts, progress=progress
+        run, prompt, token, layer, head, knockouts=lm.knockouts, edits=lm.edits, progress=progress
     )

@@ -11,6 +11,7 @@ from tinysql_tui.screen.dialogs.dialog import Dialog
 from tinysql_tui.screen.dialogs.find import FindDialog, GlossaryDialog
 from tinysql_tui.screen.dialogs.help import HelpDialog
 from tinysql_tui.screen.dialogs.lessons import LessonDialog
+from tinysql_tui.screen.dialogs.lists import ListsDialog
 from tinysql_tui.screen.dialogs.new_run import NewRunDialog
 from tinysql_tui.screen.dialogs.open_model import OpenDialog
 from tinysql_tui.screen.dialogs.palette import PaletteDialog
@@ -18,7 +19,8 @@ from tinysql_tui.screen.dialogs.prompt import PromptDialog
 from tinysql_tui.screen.dialogs.question import QuestionDialog
 from tinysql_tui.state import actions
 from tinysql_tui.state.controller import Controller
-from tinysql_tui.state.subject import NEXT_TOKEN
+from tinysql_tui.state.subject import NEXT_TOKEN, Subject
+from tinysql_tui.state.view_state import ViewState
 
 
 def dialog_for(
@@ -28,6 +30,7 @@ def dialog_for(
         "edit_prompt": lambda: _prompt(controller, pasted),
         "edit_other_prompt": lambda: _other_prompt(controller),
         "edit_message": lambda: PromptDialog(controller, "Message", "", actions.set_message),
+        "edit_lists": lambda: ListsDialog(controller),
         "find_token": lambda: _find_token(controller),
         "find_rival": lambda: FindDialog(controller, "rival"),
         "glossary": lambda: GlossaryDialog(controller),
@@ -66,7 +69,14 @@ def _other_prompt(controller: Controller) -> Dialog:
     return PromptDialog(controller, title, text, actions.set_other_prompt, select=False)
 
 
+def _searched(state: ViewState, text: str) -> Subject:
+    return state.subject.but(search=text.strip(), row=None)
+
+
 def _find_token(controller: Controller) -> Dialog:
+    if view_of(controller.subject).searches:
+        title = "Search by fact, such as table or a word. Empty lists them all"
+        return PromptDialog(controller, title, controller.subject.search, _searched)
     if not view_of(controller.subject).follows_highlight:
         controller.subject = controller.subject.focused(NEXT_TOKEN)
     return FindDialog(controller)
