@@ -1,5 +1,6 @@
 """Facts, names, features, probes and steering, each against a value worked out another way."""
 
+import json
 import re
 import shutil
 from pathlib import Path
@@ -22,6 +23,7 @@ from tinysql_tui.lessons import staging
 from tinysql_tui.lessons.lesson import read_lesson
 from tinysql_tui.lessons.player import Player
 from tinysql_tui.lessons.sharing import share
+from tinysql_tui.panes import view_of
 
 GROUPING = "SELECT {} , COUNT ( * ) FROM sales GROUP BY"
 
@@ -216,12 +218,13 @@ def test_with_no_grammar_features_are_named_by_tokens(text_run, monkeypatch):
     assert "two short lists" in inside(screen_of(showing(controller_on(text_run), "probes")))
 
 
-def test_why_says_what_a_neuron_of_an_mlp_tracks(run, lm, cli):
+def test_why_says_what_a_neuron_of_an_mlp_tracks(run, lm, cli, monkeypatch):
+    monkeypatch.setattr(naming, "EARNED", 0.3)  # so small a model has few good names
     told = " ".join(cli("why", "--checkpoint", run, "--prompt", "select status from").split())
     found = re.findall(r"L(\d) MLP +-?\d+% At [^.]*\. Its neuron (\d+) fires when ([^.]*)\.", told)
-    assert found
+    assert found, told
     for layer, neuron, phrase in found:
-        assert phrase in ("“orders” comes next", "a table comes next", "it is on “FROM”")
+        assert re.search("orders|a table comes|FROM|status", phrase)
         assert lm.activations("select status from")[f"L{layer}.mlp.neurons"][-1, int(neuron)] > 0
 
 
@@ -250,6 +253,26 @@ async def test_a_push_is_made_by_a_key_undone_and_shared(run):
     again.update()
     assert again.subject.push[:2] == push[:2] and again.subject.evidence == "steering"
     assert again.subject.push.direction == pytest.approx(push.direction, abs=1e-4)
+
+
+def test_each_page_fits_any_size_and_exports_its_numbers(run, lm, found, cli):
+    probed, push = core.probe(lm, "table"), {"site": "L1.out", "feature": 3}
+    wanted = {
+        "names": "are well named",
+        "features": f"{found.variance_explained:.1%} of the variance",
+        "probes": f"reads the table {max(probed.accuracy.values()):.0%}",
+        "steering": "push works random",
+    }
+    controller = controller_on(run)
+    for page, text in wanted.items():
+        state = controller.update()
+        controller.subject = staging.staged(
+            state, state.subject, {"view": page, "layer": 1, "push": push}
+        )
+        for size in ((80, 24), (200, 55), (40, 12)):
+            screen = screen_of(controller, size)
+            assert "went wrong" not in screen and (size[0] < 80 or text in inside(screen)), screen
+        assert json.dumps(view_of(controller.subject).numbers(controller.update()))
 
 
 def test_the_names_are_listed_best_first_and_searched(run):

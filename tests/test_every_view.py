@@ -15,11 +15,12 @@ from core.runs.metrics import MetricsReader
 from core.runs.next_step import next_step
 from tests.helpers import HOSTILE, PROMPT, controller_on, inside, screen_of, showing
 from tinysql_tui.panes import FOLDED, VIEWS
+from tinysql_tui.panes.inside.neurons import PAGES
 from tinysql_tui.state import actions
 from tinysql_tui.text.printable import token_label
 from tinysql_tui.text.wording import probability, weight
 
-PLACES = [*VIEWS, *(name for name in FOLDED if name != "query-key")]
+PLACES = [*VIEWS, *(name for name in FOLDED if name not in ("query-key", *PAGES))]
 SIZES = [(80, 24), (140, 42), (200, 55), (40, 12), (20, 5)]
 ONLY_FOR_RUNS = {
     "loss": "no training history",

@@ -109,12 +109,18 @@ def test_export_reaches_every_field_of_the_subject(cli, run, monkeypatch):
     flags += " --top-p 0.5 --off 0.0.mean --pin-step 0 --step 0"
     keys = {key: "true" if kind is bool else 1 for key, kind in staging.PLAIN.items()}
     keys |= {"stage": "scores", "phase": "loss", "in_batch": [1, 2], "rescaled": ["loss"]}
+    keys |= {"fact": "table", "push": "{ site = 'L0.out', value = 'a' }"}
+    keys["lists"] = "{ a = ['select', 'select qty'], b = ['select city', 'select age'] }"
     sets = [word for key, value in keys.items() for word in ("--set", f"{key}={value}")]
     other = "SELECT segment , SUM"
     cli("export", "--checkpoint", run, "--compare", run, "--other", other, *flags.split(), *sets)
     (subject,), usual = subjects, Subject(None)
     same = {f.name for f in fields(Subject) if getattr(subject, f.name) == getattr(usual, f.name)}
-    assert same == {"seed", "draws"}  # they decide only what a key would write next
+    assert same == {
+        "seed",
+        "draws",
+        "question",
+    }  # they decide only what a key would write next, or are for `ask`
     assert (subject.sampling.top_k, subject.sampling.top_p, subject.pinned.step) == (3, 0.5, 0)
 
 

@@ -109,7 +109,7 @@ def test_typed_flags_outrank_a_tasks_settings(refused):
     assert "steps cannot be 'many'" in refused("train", "--task", "t.toml")
 
 
-@pytest.mark.parametrize("name", TASKS)
+@pytest.mark.parametrize("name", [name for name in TASKS if name != "ask"])  # it has no truth
 def test_a_built_in_task_is_sound(name):
     source = Source(task=name)
     dataset = load_dataset(source, Settings.suited_to(source).model_config(1).context)

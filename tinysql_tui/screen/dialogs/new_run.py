@@ -98,13 +98,13 @@ class NewRunDialog(Dialog):
                 last.source.db or "", "a SQLite or CSV file; empty for the built-in one"
             ),
             "from": Line(last.start or "", "a run, file or hf:NAME to train further"),
-            "LoRA rank": Line(str(last.lora or ""), "such as 8; empty trains every weight"),
-            "replay": Line(str(last.replay or ""), "a share of old data, such as 0.2"),
             "reward": Line(last.reward or "", f"empty, or {NAMES}"),
             "β (beta)": Line(
                 "" if last.beta is None else f"{last.beta:g}",
                 f"how firmly it is held to the first model; {BETA} if empty",
             ),
+            "LoRA rank": Line(str(last.lora or ""), "such as 8; empty trains every weight"),
+            "replay": Line(str(last.replay or ""), "a share of old data, such as 0.2"),
         }
         self._rows: dict[str, Widget] = {}
         self._suited, self._offered = last.source, self._chosen()
