@@ -25,10 +25,10 @@ models gpt2: .venv/has-models
 test: .venv/has-test
 	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
-# Every claim of every shipped lesson, on runs trained afresh.
+# Every claim of every shipped lesson, on runs trained afresh. ioi needs ARGS=--download, and `make models`.
 lessons: .venv/has-app
 	rm -rf build/lessons && mkdir -p build/lessons
-	cd build/lessons && for name in $$(../../$(BIN)/tinysql-tui lessons | cut -d' ' -f1); do \
+	cd build/lessons && for name in $$(../../$(BIN)/tinysql-tui lessons | cut -d' ' -f1 $(if $(findstring --download,$(ARGS)),,| grep -vx ioi)); do \
 		../../$(BIN)/tinysql-tui lessons --check $$name $(ARGS) || exit 1; done
 
 monkey: .venv/has-test

@@ -50,7 +50,11 @@ def parse_description(metadata: dict[str, str], path: Path) -> dict[str, Any]:
     return description
 
 
-def read_step(path: Path) -> int:
+def read_description(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
-        step: int = parse_description(read_metadata(file, path), path)["step"]
+        return parse_description(read_metadata(file, path), path)
+
+
+def read_step(path: Path) -> int:
+    step: int = read_description(path)["step"]
     return step

@@ -18,6 +18,7 @@ from core.checkpoints import header
 from core.checkpoints.assemble import assemble, with_adapter
 from core.checkpoints.bases import open_base
 from core.checkpoints.subwords import SubwordTokenizer
+from core.data.bpe_tokenizer import BPETokenizer
 from core.data.framing import FramedTokenizer
 from core.data.spacing import SpacingTokenizer
 from core.data.tokenizers import ByteTokenizer, CharacterTokenizer, Tokenizer
@@ -130,6 +131,8 @@ def _tokenizer(stored: dict[str, Any], of_the_base: Tokenizer | None) -> Any:
         return FramedTokenizer(inner, stored["frame"], stored["stop"])
     if stored["kind"] == SubwordTokenizer.kind:
         return SubwordTokenizer.from_json(stored)
+    if stored["kind"] == BPETokenizer.kind:
+        return BPETokenizer.from_json(stored)
     if stored["kind"] == ByteTokenizer.kind:
         return ByteTokenizer(list(map(bytes.fromhex, stored["pieces"])))
     kind, own = TOKENIZERS[stored["kind"]], {k: v for k, v in stored.items() if k != "kind"}

@@ -1,7 +1,9 @@
 """Other people's tokenizers, whose tokens are pieces of words."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
@@ -15,6 +17,7 @@ from core.checkpoints.tokenizer_files import (
     read_settings,
     read_tokenizer_files,
 )
+from core.data.bpe import Pair, Pieces
 from core.data.tokenizers import ByteTokenizer
 from core.errors import TinySQLError
 
@@ -39,7 +42,7 @@ class SubwordTokenizer(ByteTokenizer):
             backend.decoder is None or backend.decoder.decode(["▁a"]) == "a"
         )
         spellings = [backend.id_to_token(index) or f"<|unused{index}|>" for index in range(size)]
-        added = backend.get_added_tokens_decoder()
+        added = self._added = backend.get_added_tokens_decoder()
         super().__init__([self._bytes(s, i in added) for i, s in enumerate(spellings)])
         words = {
             self.vocabulary[i] for i, s in enumerate(spellings) if not _SPELLED_BYTE.fullmatch(s)
@@ -63,6 +66,21 @@ class SubwordTokenizer(ByteTokenizer):
             return b"".join(_BYTE_OF.get(c) or c.encode() for c in spelling)
         byte = _SPELLED_BYTE.fullmatch(spelling)
         return bytes.fromhex(byte[1]) if byte else spelling.replace("▁", " ").encode()
+
+    @cached_property
+    def ranks(self) -> dict[Pair, int]:
+        merges = json.loads(self._backend.to_str())["model"].get("merges", ())
+        pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in merges)
+        return {
+            (self._bytes(left, False), self._bytes(right, False)): rank
+            for rank, (left, right) in enumerate(pairs)
+        }
+
+    def unmerged(self, index: int) -> Pieces:
+        spelling = self._backend.id_to_token(index)
+        if not spelling or index in self._added or _SPELLED_BYTE.fullmatch(spelling):
+            return super().unmerged(index)
+        return tuple(self._bytes(character, False) for character in spelling)
 
     def encode(self, text: str) -> list[int]:
         ids = super().encode(text)

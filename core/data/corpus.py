@@ -53,13 +53,14 @@ class Corpus(ABC):
 
 
 class TextCorpus(Corpus):
-    def __init__(self, ids: Stream, vocab_size: int) -> None:
+    def __init__(self, ids: Stream, vocab_size: int, cut: int | None = None) -> None:
+        """Those before the `cut` are trained on."""
         self._ids, self.vocab_size = ids, vocab_size
+        self._cut = training_share(len(ids)) if cut is None else cut
 
     @property
     def streams(self) -> tuple[Stream, Stream]:
-        cut = training_share(len(self._ids))
-        return self._ids[:cut], self._ids[cut:]
+        return self._ids[: self._cut], self._ids[self._cut :]
 
     def example(self, place: float, window: int, validation: bool = False) -> Example:
         stream = self.streams[validation]

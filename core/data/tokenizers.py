@@ -3,7 +3,7 @@
 import codecs
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -57,6 +57,18 @@ class Tokenizer(ABC):
     @cached_property
     def ids(self) -> dict[str, int]:
         return {token: index for index, token in enumerate(self.vocabulary)}
+
+    @property
+    def ranks(self) -> Mapping[tuple[bytes, bytes], int]:
+        """If its tokens were made by joining pairs: each pair's place among the merges."""
+        return {}
+
+    def unmerged(self, index: int) -> tuple[bytes, ...]:
+        """The pieces that a token was, before any merge."""
+        return (self.bytes_of(index),)
+
+    def bytes_of(self, index: int) -> bytes:
+        return self.vocabulary[index].encode()
 
     @staticmethod
     def check_length(text: str) -> None:
@@ -175,6 +187,9 @@ class ByteTokenizer(CharacterTokenizer):
     def __init__(self, pieces: Sequence[bytes]) -> None:
         super().__init__([piece.decode(errors="backslashreplace") for piece in pieces])
         self._pieces = pieces
+
+    def bytes_of(self, index: int) -> bytes:
+        return self._pieces[index]
 
     def _encode(self, text: str) -> list[int]:
         spelled: list[str] = []

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -94,8 +95,11 @@ class Validation:
     def __init__(self, dataset: Dataset, context: int, count: int) -> None:
         corpus, task = dataset.corpus, dataset.task
         self.floor: float | None = None
+        self.token_bytes: float | None = None  # of a text: the mean length of those that are scored
         if not isinstance(corpus, RecordCorpus):
             self.batches = window_batches(corpus.streams[1], window_for(task, context), count)
+            targets = [token for batch in self.batches for token in batch.targets.tolist()]
+            self.token_bytes = fmean(len(task.tokenizer.bytes_of(token)) for token in targets)
             return
         queries = corpus.val[:count]
         self.batches = query_batches(queries, corpus.mark, None, corpus.vocab_size)

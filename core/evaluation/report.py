@@ -51,6 +51,14 @@ class Measures:
     scores: Scores = field(default_factory=lambda: Scores([]))
     val_loss: float | None = None
     kl: float | None = None
+    token_bytes: float | None = None
+
+    @property
+    def bits_per_byte(self) -> float | None:
+        """Unlike the loss, it does not depend on how a text is cut into tokens."""
+        if self.val_loss is None or not self.token_bytes:
+            return None
+        return self.val_loss / math.log(2) / self.token_bytes
 
     @property
     def perplexity(self) -> float | None:
@@ -64,6 +72,7 @@ class Measures:
             "counts": {name: share._asdict() for name, share in shares.items()},
             "val_loss": self.val_loss,
             "perplexity": self.perplexity,
+            "bits_per_byte": self.bits_per_byte,
             "kl": self.kl,
         }
 
@@ -128,6 +137,7 @@ def evaluate(
             scores,
             mean_loss(logits, validation.batches, part(progress, 0, 0.8)) if validation else None,
             divergence.of(logits, part(progress, 0.8, 1)) if divergence else None,
+            validation.token_bytes if validation else None,
         )
 
     scores = score_model(lm, samples if writes_queries else 0, seed, corpus, answers=answers)

@@ -13,6 +13,7 @@ from core.kinds import kinds_of
 from core.runs.folder import RUNS, Record, RunFolder
 from core.runs.metrics import History, Point
 from core.runs.settings import MODEL_FIELDS, SHAPE, Settings
+from core.tasks.source import BPE
 
 COMPARISONS = RUNS / "compare"
 MOST_RUNS = 100
@@ -33,6 +34,8 @@ def _reader(name: str) -> Callable[[str], Any]:
 _TRAINING = ("size", "recipe", "steps", "batch", "lr", "clip", "decay", "lora", "replay")
 _REWARD = ("reward", "beta", "group")
 VARIABLE = {name: _reader(name) for name in (*MODEL_FIELDS, *_TRAINING, *_REWARD)}
+_OF_THE_SOURCE: dict[str, Callable[[str], Any]] = {"tokenizer": str, "vocabulary": int}
+VARIABLE |= _OF_THE_SOURCE
 # None of these changes what is learned, apart from the seed, which is what a spread is over.
 _IMMATERIAL = ("seed", "threads", "device", "sample_every", "eval_batches", "snapshots", "chosen")
 
@@ -61,7 +64,7 @@ class Group:
 @dataclass(frozen=True)
 class Comparison:
     differing: list[str]
-    measure: str  # of the curves: `kl`, the loss above the floor, or `reward`, or `val_loss`
+    measure: str  # of the curves: `kl`, `val_loss`, `bits_per_byte` or `reward`
     groups: list[Group]
 
 
@@ -87,20 +90,31 @@ def experiment(
         raise TinySQLError(advice)
     if seeds * len(values) > MOST_RUNS:
         raise TinySQLError(f"that is {seeds * len(values):,} runs, and the limit is {MOST_RUNS}")
-    base.check()
+    if name not in _OF_THE_SOURCE:
+        base.check()
     held, content = base if base.start else base.resolved(), base.content()
     if name == "recipe":  # a rate means something only within its recipe
         held = replace(held, lr=base.lr)
     runs = {}
     for seed in range(base.seed, base.seed + seeds):
         for value in values:
-            settings = replace(held, seed=seed, **{name: value})
+            settings = _with(replace(held, seed=seed), name, value)
             settings = replace(settings, lora=settings.lora or None)  # as in lora=0,8
             settings.check()
             described = json.dumps([asdict(settings.resolved()) | {"chosen": ()}, content])
             digest = hashlib.sha256(described.encode()).hexdigest()
             runs[parent / f"{settings.name}-seed-{seed}-{digest[:6]}"] = settings
     return runs
+
+
+def _with(settings: Settings, name: str, value: Any) -> Settings:
+    source = settings.source
+    if name == "tokenizer":
+        size = source.vocabulary if value == BPE else None
+        return replace(settings, source=replace(source, tokenizer=value, vocabulary=size))
+    if name == "vocabulary":
+        return replace(settings, source=replace(source, tokenizer=BPE, vocabulary=value))
+    return replace(settings, **{name: value})
 
 
 def needs_training(folder: RunFolder) -> bool:
@@ -124,6 +138,10 @@ def compare(runs: Sequence[Run]) -> Comparison:
     measure = "kl" if all(record.floor is not None for _, record, _ in runs) else "val_loss"
     if all(record.settings.reward for _, record, _ in runs):
         measure = "reward"
+    if not all(record.cuts_text_as(runs[0][1]) for _, record, _ in runs):
+        measure = "bits_per_byte"
+    if "tokenizer" in differing and len({one["vocabulary"] for one in described}) == 2:
+        differing.remove("vocabulary")
     alike: dict[str, list[Run]] = {}
     for run, settings in zip(runs, described, strict=True):
         label = ", ".join(f"{name}={_spelled(settings[name])}" for name in differing)
@@ -161,6 +179,10 @@ def _described(record: Record) -> dict[str, Any]:
     return (
         fields
         | {"embed": config.width, "records": source.records}
+        | {
+            "tokenizer": source.tokenizer,
+            "vocabulary": record.vocabulary if source.tokenizer == BPE else None,
+        }
         | named
         | {"corpus": (record.sha256 or "")[:6]}
     )
@@ -176,6 +198,8 @@ def _spelled(value: object) -> str:
 
 def _group(label: str, runs: Sequence[Run], differing: list[str], measure: str) -> Group:
     record, scored = runs[0][1], [history.scores for _, _, history in runs]
+    if measure == "bits_per_byte":
+        scored = [[_by_the_byte(point, one) for point in log.scores] for _, one, log in runs]
     finals = [
         _figures(scores) for scores in scored if scores and scores[-1]["step"] == record.steps
     ]
@@ -200,10 +224,17 @@ def _group(label: str, runs: Sequence[Run], differing: list[str], measure: str) 
     )
 
 
+def _by_the_byte(point: Point, record: Record) -> Point:
+    """In place of its loss. A run of version 1.2 or earlier did not record its tokens' length."""
+    rest = {name: value for name, value in point.items() if name != "val_loss"}
+    scale = record.bits_per_byte
+    return rest | {"bits_per_byte": scale * point["val_loss"]} if scale else rest
+
+
 def _figures(scores: Sequence[Point]) -> dict[str, float]:
     """Losses, and shares that had something to count."""
     score = scores[-1]
-    losses: list[str] = ["kl", "val_loss", "old_loss", "reward", "distance"]
+    losses: list[str] = ["kl", "val_loss", "old_loss", "reward", "distance", "bits_per_byte"]
     figures = {name: score[name] for name in losses if name in score}
     if "old_loss" in scores[0]:
         figures["old_loss_before"] = scores[0]["old_loss"]

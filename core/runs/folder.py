@@ -1,6 +1,7 @@
 """The run folder: the only link between a trainer and whoever is watching it."""
 
 import json
+import math
 import os
 import re
 import threading
@@ -18,7 +19,8 @@ from core.checkpoints import header
 from core.errors import TinySQLError
 from core.kinds import misfit
 from core.runs.settings import Settings
-from core.tasks.source import PAIRS_READER
+from core.tasks.source import BPE, PAIRS_READER
+from core.tasks.sources import kind_of
 
 RUNS = Path("checkpoints")
 DIVERGED = "the loss stopped being a number"
@@ -47,6 +49,7 @@ class Record:
     content: str | None = None  # a digest of the files that it was trained from
     vocabulary: int = 0  # its size, on which the steps for pairs depend
     optimum: float | None = None  # the best mean reward that there can be
+    token_bytes: float | None = None  # of a text: the mean length of a validation token
 
     def is_run_of(self, settings: Settings) -> bool:
         """Whether these settings, on their files as they are now, would train this run again."""
@@ -55,6 +58,23 @@ class Record:
             for one in (self.settings, settings)
         )
         return ours == theirs and self.content == settings.content()
+
+    @property
+    def bits_per_byte(self) -> float | None:
+        """What a loss of one nat a token comes to."""
+        return 1 / (math.log(2) * self.token_bytes) if self.token_bytes else None
+
+    def cuts_text_as(self, other: "Record") -> bool:
+        """If not, a token is not the same amount of text in both, and losses cannot be compared."""
+        if not all(kind_of(one.settings.source).in_windows for one in (self, other)):
+            return True
+        return self._tokens == other._tokens
+
+    @property
+    def _tokens(self) -> tuple[object, ...]:
+        if self.settings.source.tokenizer == BPE:
+            return self.vocabulary, self.sha256
+        return (self.settings.start,)
 
     @property
     def as_chosen(self) -> Settings:

@@ -162,6 +162,7 @@ class _Run:
                 content=content,
                 vocabulary=config.vocab_size,
                 optimum=self.start.optimum,
+                token_bytes=self.scorer.validation.token_bytes,
             )
             folder.write_record(record)
         if not folder.snapshot_steps():

@@ -12,7 +12,7 @@ from core.kinds import fits, kinds_of
 from core.model.config import CHOICES, LARGE, SIZES, ModelConfig
 from core.model.sampling_options import MAX_SEED
 from core.tasks.reward_names import check_reward
-from core.tasks.source import Source, absolute
+from core.tasks.source import BPE, Source, absolute
 from core.tasks.sources import kind_of
 from core.tasks.sources.kind import Pace
 from core.training.plan import TUNING, Plan
@@ -131,6 +131,8 @@ class Settings:
             raise TinySQLError(f"--replay is a share from 0 to below 1, not {self.replay}")
         self._check_reward()
         self.source.check()
+        if self.start and self.source.tokenizer == BPE:
+            raise TinySQLError("a model keeps its own tokens, so --from takes no --tokenizer")
         if self.start:
             return
         if flag := next((name for name in ("reward", "lora", "replay") if getattr(self, name)), ""):
@@ -237,6 +239,7 @@ class Settings:
         usual = {"positions": "rotary"} if kind_of(self.source).free_wording else {}
         parts = [
             self.source.name,
+            BPE if self.source.tokenizer == BPE else None,
             "custom" if shaped else self.size,
             "classic" if self.recipe == "classic" else None,
             *(_piece(name, getattr(self, name), usual) for name in ("positions", "norm", "mlp")),

@@ -1,6 +1,7 @@
 """What `--task` names: a built-in task, or a TOML file. Either is a grammar, written as data."""
 
 import tomllib
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from core.tasks.sql.database import Database
 from core.tasks.sql.introspect import read_schema
 from core.tasks.sql.schema import builtin_schema
 
-PRIME = 53
+PRIME, DIGITS = 53, 8
 
 
 def read_task(source: Source) -> tuple[dict[str, Any], list[str]]:
@@ -23,6 +24,8 @@ def read_task(source: Source) -> tuple[dict[str, Any], list[str]]:
         return ask.ask_task(schema) | {"database": "builtin"}, notes
     if source.task == "modular":
         return _modular(), []
+    if source.task in ("sum", "sum-steps"):
+        return _sums(in_steps=source.task == "sum-steps"), []
     path = Path(source.task_file or Path(__file__).with_name("builtin") / f"{source.task}.toml")
     return read_toml(path, source.encoding if source.task_file else "utf-8"), []
 
@@ -51,4 +54,25 @@ def _modular() -> dict[str, Any]:
         "unseen": 0.6,
         "examples": ["40 + 20 =", "7 + 8 =", "52 + 52 ="],
         "settings": {"size": "micro", "layers": 1, "steps": 1100, "batch": 256, "decay": 0.3},
+    }
+
+
+def _sums(in_steps: bool) -> dict[str, Any]:
+    """The rule `left-total` writes so many more digits, and remembers the totals that they make."""
+    rules: dict[str, list[str]] = {"start": [f"{{totals={DIGITS}-0}} = $totals ;"]}
+    for left, total, digit in product(range(1, DIGITS + 1), range(10), range(10)):
+        after = (total + digit) % 10
+        more = f"{digit} {{rest={left - 1}-{after}}} => {after if in_steps else ''} $rest"
+        if left < DIGITS or total == 0:
+            rules.setdefault(f"{left}-{total}", []).append(
+                more if left > 1 else f"{digit} => {after}"
+            )
+    how = "after each running total" if in_steps else "at once"
+    return {
+        "about": f"the last digit of the sum of {DIGITS} digits, written {how}",
+        "rules": rules,
+        "answer": "=",
+        "records": 16_000,
+        "examples": ["3 1 4 1 5 9 2 6 =", "1 1 1 1 1 1 1 1 =", "9 8 7 6 5 4 3 2 ="],
+        "settings": {"size": "micro", "steps": 250, "batch": 48},
     }

@@ -20,7 +20,10 @@ from core.tasks.sql.dialects import AUTO, DIALECTS, FIRST_RELEASE
 
 STANDARD_COUNT = 100_000
 STANDARD_SEED = 1337
-TASKS = ("ask", "ask-narrow", "nested", "repeat", "modular")
+TASKS = ("ask", "ask-narrow", "nested", "repeat", "modular", "sum", "sum-steps")
+CHARACTERS, BPE = TOKENIZERS = "characters", "bpe"
+VOCABULARY, VOCABULARIES = 512, range(257, 16_385)  # of byte pairs: the usual size, and any
+MOST_FOR_BPE = 32_000_000  # bytes of text
 PAIRS_SUFFIXES = ".jsonl", ".ndjson", ".json", ".csv", ".tsv"
 PAIRS_READER = 2  # which version of the reader, and of its tokens, a new run on pairs takes
 LARGEST_HASHED = 300_000_000  # bytes: more than any file to train on, but not than any database
@@ -43,6 +46,8 @@ class Source:
     pairs_reader: int = PAIRS_READER
     records: int | None = None  # if given, only so many are trained on
     tables: str | None = None  # those of the database to ask about, with commas between
+    tokenizer: str = CHARACTERS  # for a text
+    vocabulary: int | None = None  # how many tokens byte pairs are to make
 
     @property
     def task_file(self) -> str | None:
@@ -97,7 +102,7 @@ class Source:
         self.check_data()
         if self.db and not Path(self.db).is_file():
             raise TinySQLError(f"the database {self.db} does not exist")
-        if self.db and self.task in ("nested", "repeat", "modular"):
+        if self.db and self.task in TASKS and not str(self.task).startswith("ask"):
             raise TinySQLError(f"--task {self.task} cannot run against your --db; --task ask can")
         if self.db and self.data and not self.is_sql:
             raise TinySQLError(
@@ -142,6 +147,31 @@ class Source:
             raise TinySQLError("--data takes text files or .sql files, not both at once")
         if self.dialect in DIALECTS and not self.is_sql:
             raise TinySQLError("--dialect says how to read .sql files, and --data names none")
+        self._check_tokenizer()
+
+    def _check_tokenizer(self) -> None:
+        if self.tokenizer not in TOKENIZERS:
+            raise TinySQLError(
+                f"--tokenizer must be {' or '.join(TOKENIZERS)}, not {self.tokenizer}"
+            )
+        if self.tokenizer != BPE:
+            if self.vocabulary is not None:
+                raise TinySQLError("--vocabulary goes with --tokenizer bpe")
+            return
+        if not self.data or self.is_sql or self.is_folder:
+            raise TinySQLError(
+                "--tokenizer bpe learns from a text: name one that is not .sql with --data"
+            )
+        if self.vocabulary is not None and self.vocabulary not in VOCABULARIES:
+            raise TinySQLError(
+                f"--vocabulary must be from {VOCABULARIES[0]} (the 256 bytes, and one merge) to"
+                f" {VOCABULARIES[-1]:,}, not {self.vocabulary}"
+            )
+        if (size := sum(path.stat().st_size for path in self.paths)) > MOST_FOR_BPE:
+            raise TinySQLError(
+                f"that text is {size / 1e6:,.0f} MB, and the limit for --tokenizer bpe is"
+                f" {MOST_FOR_BPE // 10**6} MB"
+            )
 
     def content(self, also: Sequence[Path] = ()) -> str | None:
         """A digest of every file that it names. None if there are none."""

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from core.checkpoints.header import read_description
 from core.errors import TinySQLError
 from core.runs.folder import RunFolder, list_runs
 from core.runs.settings import Settings
@@ -67,13 +68,24 @@ def _reply(lm: "LanguageModel", question: str) -> None:
         show_rows(lm.task.database.run(reply.sql))
 
 
+def _answers_english(run: RunFolder) -> bool:
+    """A reward run that names no data has its first model's, and so is asked what that was."""
+    settings = run.read_record().settings
+    if settings.reward and not settings.source.files and run.snapshot_steps():
+        stored = read_description(run.snapshot(0))["language"]["source"]
+        return bool(stored) and kind_of(Source.from_json(stored)).answers_english
+    return kind_of(settings.source).answers_english
+
+
 def _newest_that_answers() -> str:
     """A finished one, if there is any."""
     for run in sorted(list_runs(), key=lambda run: run.read_status().state != "finished"):
-        with suppress(TinySQLError):
-            source = run.read_record().settings.source
-            answers = kind_of(source).answers_english
-            if answers and run.read_status().state != "failed" and run.snapshot_steps():
+        with suppress(TinySQLError, OSError, KeyError, TypeError):
+            if (
+                _answers_english(run)
+                and run.read_status().state != "failed"
+                and run.snapshot_steps()
+            ):
                 warn(f"from {run.path}")
                 return str(run.path)
     settings = Settings.suited_to(Source(task="ask"))

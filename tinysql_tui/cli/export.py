@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Context, Option
 
 from core.errors import TinySQLError
 from core.kinds import fits
@@ -15,6 +15,7 @@ from tinysql_tui.cli.output import say, warn
 
 
 def export(
+    ctx: Context,
     checkpoint: options.Checkpoint = None,
     view: Annotated[str, Option(help="Such as loss, bars, matrix, heads or lens.")] = "bars",
     prompt: options.Prompt = None,
@@ -55,8 +56,27 @@ def export(
         Path | None,
         Option(metavar="DIR", help="Write a LoRA run's adapter for PEFT, in place of a view."),
     ] = None,
+    lesson: Annotated[
+        str | None,
+        Option(
+            metavar="NAME|FILE", help="Write a whole lesson as one web page, to --out FILE.html."
+        ),
+    ] = None,
+    download: Annotated[
+        bool, Option("--download", help="With --lesson: allow models to be downloaded.")
+    ] = False,
 ) -> None:
-    """Save one of the app's views as SVG, and its numbers as JSON. Or save a LoRA adapter."""
+    """Save a view as SVG and JSON, a lesson as a web page, or a LoRA adapter."""
+    if lesson:
+        from tinysql_tui.lessons.lesson import read_lesson
+        from tinysql_tui.screen.export import export_lesson
+
+        if unused := options.typed(ctx) - {"lesson", "out", "download"}:
+            raise TinySQLError(
+                f"a lesson sets up its own screens: --{min(unused).replace('_', '-')} does not apply"
+            )
+        say(str(export_lesson(read_lesson(lesson), out and out.expanduser(), download)))
+        return
     if adapter:
         if out or off:
             raise TinySQLError(f"--{'out' if out else 'off'} is for a view, and not for --adapter")

@@ -1,12 +1,13 @@
 """`tinysql-tui lessons`"""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 from typer import Option
 
 from core.model.sampling_options import MAX_SEED
 from tinysql_tui.cli.options import AsJson
-from tinysql_tui.cli.output import say, say_json
+from tinysql_tui.cli.output import say, say_json, warn
 from tinysql_tui.text.wording import aligned
 
 
@@ -27,8 +28,18 @@ def lessons(
     ] = False,
     figures: Annotated[bool, Option("--figures", help="List what a lesson may quote.")] = False,
     as_json: AsJson = False,
+    results: Annotated[
+        Path | None,
+        Option(metavar="FOLDER", help="Print the students' files of answers there as one CSV."),
+    ] = None,
 ) -> None:
-    """List the lessons, or check one. Open one with tinysql-tui --lesson NAME."""
+    """List the course, check a lesson, or mark a class. Open one with --lesson NAME."""
+    if results:
+        from tinysql_tui.lessons.results import results_of
+
+        say(results_of(results.expanduser(), lambda problem: warn(f"left out: {problem}")), end="")
+        return
+    from tinysql_tui.lessons.answers import AnswerFile
     from tinysql_tui.lessons.checking import answer_key
     from tinysql_tui.lessons.figures import NUMBERS, WORDS
     from tinysql_tui.lessons.lesson import SHIPPED, read_lesson
@@ -39,15 +50,20 @@ def lessons(
                 say(line)
         say("Every claim holds.")
         return
+    rows: list[dict[str, Any]]
     if figures:
         rows = [{"name": name, "about": about} for name, (about, _) in (NUMBERS | WORDS).items()]
     else:
+        done = {name for name, taken in AnswerFile().lessons().items() if taken["done"]}
         rows = [
-            {"name": one.name, "title": one.title, "about": one.about}
+            {"name": one.name, "title": one.title, "about": one.about, "done": one.name in done}
             for one in map(read_lesson, SHIPPED)
         ]
     if as_json:
         say_json(rows)
         return
-    for line in aligned([[row["name"], row["about"]] for row in rows], widest=100):
+    for line in aligned(
+        [[row["name"], "(done) " * row.get("done", False) + row["about"]] for row in rows],
+        widest=100,
+    ):
         say(line)

@@ -19,7 +19,7 @@ from core.runs.folder import RunFolder, check_checkpoint, list_runs
 from core.runs.settings import BETA, GROUP, Settings
 from core.startup import import_torch
 from core.tasks.reward_names import NAMES
-from core.tasks.source import TASKS, Source
+from core.tasks.source import TASKS, VOCABULARY, Source
 from core.tasks.sql.dialects import DIALECTS
 from tinysql_tui.cli.output import progress_bar, warn
 
@@ -98,6 +98,10 @@ _DATA = {
         str | None, "For --task ask: only these tables of the database.", metavar="NAME,NAME"
     ),
     "records": _option(int | None, "Train on only this many of its examples.", metavar="N"),
+    "tokenizer": _option(str, "For a text: characters, or bpe to learn byte pairs from it."),
+    "vocabulary": _option(
+        int | None, f"With bpe: how many tokens. [default: {VOCABULARY}]", metavar="N"
+    ),
     "encoding": _option(str, "Of the files that are read."),
     "dialect": _option(str, f"Of the .sql files, where it matters: {', '.join(DIALECTS)}."),
 }

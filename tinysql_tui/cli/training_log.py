@@ -47,6 +47,8 @@ class TrainingLog:
         if "reward" in score:
             parts[1:] = reward_summary(record, MetricsReader(self._folder.metrics).read().scores)
             return "\n".join(parts)
+        if score and record.bits_per_byte:
+            parts.append(f"{record.bits_per_byte * score['val_loss']:.3f} bits per byte")
         if "old_loss" in score:
             parts.append(f"loss on the first model's data {score['old_loss']:.4f}")
         if "kl" in score:

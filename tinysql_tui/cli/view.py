@@ -19,6 +19,7 @@ from tinysql_tui.cli import options
 from tinysql_tui.cli.output import USE_UTF8, can_show, say, warn
 from tinysql_tui.inference.jobs import Jobs
 from tinysql_tui.inference.request import ModelRef
+from tinysql_tui.lessons.answers import ANSWERS, AnswerFile
 from tinysql_tui.state.subject import Subject
 from tinysql_tui.text.printable import printable
 
@@ -48,6 +49,9 @@ def view(
     pin: options.Pin = None,
     lesson: Annotated[
         str | None, Option(metavar="NAME|FILE", help="A lesson, or a saved screen. Try basics.")
+    ] = None,
+    student: Annotated[
+        str | None, Option(metavar="NAME", help=f"Your name, for {ANSWERS}.")
     ] = None,
     view: Annotated[str | None, Option(help="Such as matrix or forward.")] = None,
     step: options.Step = None,
@@ -88,7 +92,9 @@ def view(
         from tinysql_tui.lessons.player import Player
 
         chosen = read_lesson(lesson)
-        if chosen.runs and (unused := options.typed(ctx) - {"lesson", "light", "no_braille"}):
+        if chosen.runs and (
+            unused := options.typed(ctx) - {"lesson", "light", "no_braille", "student"}
+        ):
             raise TinySQLError(
                 "this lesson sets up its own runs, so it takes no"
                 f" --{min(unused).replace('_', '-')}"
@@ -108,6 +114,9 @@ def view(
     from tinysql_tui.state.controller import Controller
 
     controller = Controller(Subject(ModelRef(""), seed=settings.seed), Jobs())
+    controller.answers = ANSWERS
+    if student is not None:
+        AnswerFile().name_student(student)
     new = new or bool(options.training_options_typed(ctx) - {"seed"})  # it seeds sampling too
     try:
         if not (lesson and chosen.runs):

@@ -13,6 +13,8 @@ GLYPHS = "●▲■◆○△□◇"
 LOWEST = 1e-5  # a log scale has no zero
 LOSSES = {"kl": "gap to perfect (KL)", "val_loss": "validation loss", "window_loss": "window loss"}
 LOSSES |= {"old_loss": "old loss", "reward": "reward", "distance": "from first (KL)"}
+LOSSES["bits_per_byte"] = "bits per byte"
+BEST = {"reward": "most reward", "bits_per_byte": "fewest bits per byte"}
 TITLES = LOSSES | SCORE_NAMES | {"held_out": "held out, right", "different": "different"}
 
 
@@ -23,6 +25,14 @@ def verdict(found: Comparison) -> str:
     if len(found.groups) == 1:
         return "These runs differ only in their seeds, so what differs between them is luck."
     ended = [group for group in found.groups if found.measure in group.results]
+    if (
+        len(ended) < 2
+        and found.measure == "bits_per_byte"
+        and not any(g.unfinished for g in found.groups)
+    ):
+        return (
+            "Their tokens differ, so losses do not compare. `eval` gives each one's bits per byte."
+        )
     if len(ended) < 2:
         return "Too few of these runs have finished to say which is best."
     rewarded = found.measure == "reward"
@@ -36,7 +46,7 @@ def verdict(found: Comparison) -> str:
         how = "by more than seeds differ"
     else:
         how = "but by no more than seeds differ"
-    text = f"{in_prose(_name(best))} has the {'most reward' if rewarded else 'lowest loss'}, {how}."
+    text = f"{in_prose(_name(best))} has the {BEST.get(found.measure, 'lowest loss')}, {how}."
     right = {_name(g): g.results["first_try"].mean for g in ended if "first_try" in g.results}
     if len(right) > 1:
         return f"{text} {in_prose(max(right, key=right.__getitem__))} is right most often."

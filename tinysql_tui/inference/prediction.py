@@ -10,6 +10,8 @@ from torch import Tensor
 
 import core
 import core.analysis.concepts.steering
+import core.analysis.walk.cost
+import core.analysis.walk.merges
 import core.analysis.walk.source_lines
 import core.analysis.walk.working
 from core.analysis.choices import Choices, choices

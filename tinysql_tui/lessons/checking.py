@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 from core.errors import TinySQLError
 from core.runs.settings import Settings
@@ -10,8 +12,9 @@ from tinysql_tui.inference.jobs import Jobs
 from tinysql_tui.inference.request import ModelRef
 from tinysql_tui.lessons import figures
 from tinysql_tui.lessons.finding import run_for
-from tinysql_tui.lessons.lesson import Lesson, naming, stop_name
+from tinysql_tui.lessons.lesson import Lesson, Stop, naming, stop_name
 from tinysql_tui.lessons.player import Player
+from tinysql_tui.lessons.sharing import as_toml
 from tinysql_tui.panes import showing, view_of
 from tinysql_tui.state.controller import Controller
 from tinysql_tui.state.followed_run import FollowedRun
@@ -21,8 +24,39 @@ from tinysql_tui.state.view_state import ViewState
 POLL_SECONDS = 0.05
 
 
+Draw = Callable[[ViewState], str]
+
+
+class Played(NamedTuple):
+    """All that one stop says."""
+
+    stop: Stop
+    text: str
+    question: str
+    choices: list[str]
+    accept: list[str]
+    answer: str
+    solution: str
+    figure: str
+
+
 def answer_key(lesson: Lesson, seed: int = 0, may_download: bool = False) -> Iterator[str]:
-    """What each stop says, with its answers. A lesson with no runs is played on the default one."""
+    for number, one in enumerate(played(lesson, seed, may_download), 1):
+        lines = [stop_name(number, one.stop.title), f"{one.text} {one.question}".strip()]
+        lines += [f"{'*' if choice in one.accept else '-'} {choice}" for choice in one.choices]
+        if one.accept and not one.choices:
+            lines.append(f"Accepted: {', '.join(one.accept)}")
+        if one.question:
+            lines.append(f"Answer: {one.answer}")
+        if one.solution:
+            lines.append(f"Solution: {one.solution}")
+        yield "\n  ".join(lines)
+
+
+def played(
+    lesson: Lesson, seed: int = 0, may_download: bool = False, draw: Draw = lambda _: ""
+) -> Iterator[Played]:
+    """A lesson with no runs is played on the default one."""
     controller = Controller(Subject(ModelRef("")), Jobs(background=False))
     runs = {name: replace(model, fresh=False) for name, model in lesson.runs.items()}
     stops = [replace(stop, pace=None) for stop in lesson.stops]
@@ -34,15 +68,15 @@ def answer_key(lesson: Lesson, seed: int = 0, may_download: bool = False) -> Ite
         player.begin()
         controller.update()
         for index, stop in enumerate(player.stops):
-            with naming(f"{lesson.name}: {(name := stop_name(index + 1, stop.title))}"):
+            with naming(f"{lesson.name}: {stop_name(index + 1, stop.title)}"):
                 if index:
                     player.enter(index)
-                yield "\n  ".join([name, *_checked(player, controller)])
+                yield _checked(player, controller, draw)
     finally:
         controller.close()
 
 
-def _checked(player: Player, controller: Controller) -> Iterator[str]:
+def _checked(player: Player, controller: Controller, draw: Draw) -> Played:
     stop = player.stop
     if player.downloads:
         raise TinySQLError(
@@ -58,24 +92,27 @@ def _checked(player: Player, controller: Controller) -> Iterator[str]:
         view_of(subject).numbers(replace(state, subject=subject))
     if state.pinned and state.pinned.problem:
         raise TinySQLError(state.pinned.problem)
-    yield player.text(state)
-    if stop.question:
-        yield f"Answer: {figures.filled(stop.answer, state)}"
-    if stop.goal:
-        if figures.holds(stop.goal, state):
-            raise TinySQLError(
-                f"its goal is met from the start: {figures.as_it_stands(stop.goal, state)}"
-            )
-        player.solve()
-        state = _wait(controller, lambda: True)
-        if controller.notice:
-            raise TinySQLError(controller.notice)
-        if not figures.holds(stop.goal, state):
-            raise TinySQLError(
-                f"its solution misses the goal: {figures.as_it_stands(stop.goal, state)}"
-            )
-        steps = ", ".join(f"{key} = {value}" for key, value in stop.solution.items())
-        yield f"Solution: {steps}. {figures.filled(stop.done, state)}"
+    fill = partial(figures.filled, state=state)
+    choices, accept = (list(map(fill, some)) for some in (stop.choices, stop.accept or ()))
+    said = player.text(state, questioning=False), fill(stop.question), choices, accept
+    answer, figure = fill(stop.answer), draw(state)
+    return Played(
+        stop, *said, answer, _solved(player, controller, state) if stop.goal else "", figure
+    )
+
+
+def _solved(player: Player, controller: Controller, state: ViewState) -> str:
+    goal, solution = player.stop.goal, player.stop.solution
+    if figures.holds(goal, state):
+        raise TinySQLError(f"its goal is met from the start: {figures.as_it_stands(goal, state)}")
+    player.solve()
+    state = _wait(controller, lambda: True)
+    if controller.notice:
+        raise TinySQLError(controller.notice)
+    if not figures.holds(goal, state):
+        raise TinySQLError(f"its solution misses the goal: {figures.as_it_stands(goal, state)}")
+    steps = ", ".join(f"{key} = {as_toml(value)}" for key, value in solution.items())
+    return f"{steps}. {figures.filled(player.stop.done, state)}"
 
 
 def _wait(

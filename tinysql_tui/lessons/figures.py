@@ -16,6 +16,8 @@ from tinysql_tui.panes.inside.features import FeaturesPage
 from tinysql_tui.panes.inside.probes import Probes
 from tinysql_tui.panes.inside.steering import trial_on_screen
 from tinysql_tui.panes.inside.why import found_circuit
+from tinysql_tui.panes.next_token.tokenizer import cutting_of, merges_made
+from tinysql_tui.panes.training.cost import cost_here, timing_of
 from tinysql_tui.panes.training.step import taken_step
 from tinysql_tui.state import asking
 from tinysql_tui.state.view_state import Unavailable, ViewState
@@ -108,6 +110,10 @@ def _pushed(state: ViewState, name: str) -> float:
     return float(_known(getattr(trial_on_screen(state)[1], name).fraction, "such measure"))
 
 
+def _bits_per_byte(state: ViewState) -> float:
+    return float(logged(state, "val_loss") * _known(_record(state).bits_per_byte, "text"))
+
+
 def _verdict(state: ViewState) -> str:
     finished = state.lm.task.tokenizer.is_finished(state.prediction.prompt)
     if not (finished and (reply := asking.reply_on_screen(state))):
@@ -197,6 +203,17 @@ NUMBERS: dict[str, tuple[str, Callable[[ViewState], float]]] = {
     "push_works": ("on this share of fresh prompts", partial(_pushed, name="works")),
     "push_at_random": ("the same, in a random direction", partial(_pushed, name="at_random")),
     "push_runs": ("the share of its queries that still run", partial(_pushed, name="runs")),
+    "bits_per_byte": ("the loss, for each byte of text", _bits_per_byte),
+    "token_bytes": ("their mean length", lambda s: _known(_record(s).token_bytes, "text")),
+    "merge": ("how many the tokenizer view has made", merges_made),
+    "merges": ("how many there are", lambda s: len(cutting_of(s).merges)),
+    "pieces": ("in the prompt, so far", lambda s: len(cutting_of(s).after(merges_made(s)))),
+    "operations": ("to read the cursor's token", lambda s: cost_here(s).operations),
+    "cache_bytes": ("up to the cursor", lambda s: cost_here(s).cache),
+    "cache_gain": (
+        "how many times quicker it writes",
+        lambda s: timing_of(s).uncached / timing_of(s).cached,
+    ),
     "free_questions": ("that its grammar did not write", lambda s: _free_wording(s).answerable),
     "free_right": ("of those, given the right rows", lambda s: _free_wording(s).right),
     "free_misleading": (
@@ -217,6 +234,7 @@ NUMBERS: dict[str, tuple[str, Callable[[ViewState], float]]] = {
 }
 WORDS: dict[str, tuple[str, Callable[[ViewState], str]]] = {
     "here": ("the cursor's token", lambda s: s.labels[s.prediction.at]),
+    "previous": ("the one before it", lambda s: s.labels[max(0, s.prediction.at - 1)]),
     "token": ("the highlighted token", lambda s: s.label(s.highlight)),
     "likeliest": ("next token", lambda s: s.label(int(s.prediction.choices.order[0]))),
     "rival": ("that `why` measures against", lambda s: s.label(s.rival)),

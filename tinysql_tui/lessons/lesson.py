@@ -16,30 +16,24 @@ from core.tasks.source import TASKS, Source
 from tinysql_tui.lessons import figures, staging
 
 SHIPPED = (
-    "basics",
-    "forward",
-    "attention",
-    "grokking",
-    "induction",
-    "fine-tuning",
-    "text-to-sql",
-    "rewards",
-    "concepts",
-    "tour",
+    *("basics", "tokenizer", "forward", "attention", "induction", "grokking", "fine-tuning"),
+    *("text-to-sql", "rewards", "steps", "concepts", "cost", "ioi", "tour"),
 )
 END, TWIN = "end", "twin"
-MOST_STOPS = 200
-_LESSON_KEYS = dict.fromkeys(("title", "about", "recap", "next"), str)
+MOST_STOPS, MOST_CHOICES = 200, 9
+AT_SCALE = "In a model like ChatGPT:"
+_LESSON_KEYS = dict.fromkeys(("title", "about", "recap", "at_scale", "next"), str)
 _SOURCE_KEYS = {one.name: str for one in fields(Source)} | {
     "data": list[str],
     "pairs_reader": int,
     "records": int,
+    "vocabulary": int,
 }
 _STOP_KEYS: dict[str, Any] = {
     **dict.fromkeys(
         ("title", "text", "run", "pin", "pick", "question", "answer", "goal", "done"), str
     ),
-    **dict.fromkeys(("claims", "needs", "compare"), list[str]),
+    **dict.fromkeys(("claims", "needs", "compare", "choices", "accept"), list[str]),
     **dict.fromkeys(("also", "solution"), dict),
     "step": int | str,
     "pin_step": int,
@@ -74,9 +68,15 @@ class Stop:
     also: dict[str, str] = field(default_factory=dict)  # claim -> what is said if it holds
     question: str = ""
     answer: str = ""
+    choices: list[str] = field(default_factory=list)  # with none, an answer is typed
+    accept: list[str] | None = None  # answers that are right. With neither, it is only to think on
     goal: str = ""
     done: str = "Done!"
     solution: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def takes_an_answer(self) -> bool:
+        return bool(self.choices) or self.accept is not None
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,17 @@ class Lesson:
     runs: dict[str, Model]  # with none, it is about the model on screen
     stops: list[Stop]
     recap: str = ""
+    at_scale: str = ""  # how this differs in a model like ChatGPT
     next: str = ""  # the lesson to go on to
+
+    @property
+    def ending(self) -> str:
+        return " ".join(filter(None, [self.recap, self.at_scale and f"{AT_SCALE} {self.at_scale}"]))
+
+    @property
+    def is_marked(self) -> bool:
+        """Whether there is anything to record of it. A saved screen has nothing."""
+        return bool(self.recap) or any(stop.goal or stop.question for stop in self.stops)
 
 
 def read_lesson(name: str, seed: int | None = None) -> Lesson:
@@ -191,7 +201,15 @@ def _stop(keys: dict[str, Any], runs: dict[str, Model]) -> Stop:
     _check_keys(stop.also, dict.fromkeys(stop.also, str))
     for wanted in (state, stop.solution):
         staging.check(wanted)
-    for text in (stop.text, stop.question, stop.answer, stop.done, *stop.also.values()):
+    for text in (
+        stop.text,
+        stop.question,
+        stop.answer,
+        stop.done,
+        *stop.also.values(),
+        *stop.choices,
+        *(stop.accept or ()),
+    ):
         figures.check_text(text)
     for claim in (*stop.claims, *stop.needs, *stop.also, *filter(None, [stop.goal])):
         figures.check_claim(claim)
@@ -205,6 +223,11 @@ def _stop(keys: dict[str, Any], runs: dict[str, Model]) -> Stop:
         "pace is steps a second, from 0.01": stop.pace is not None and not stop.pace >= 0.01,
         f"pick is one of: {', '.join(staging.PICKS)}": stop.pick not in (None, *staging.PICKS),
         "a question needs an answer": bool(stop.question) != bool(stop.answer),
+        "choices and accept go with a question": stop.takes_an_answer and not stop.question,
+        f"give from 2 to {MOST_CHOICES} choices": len(stop.choices)
+        not in (0, *range(2, MOST_CHOICES + 1)),
+        "accept must list some of the choices, just as they are written": bool(stop.choices)
+        and not set(stop.accept or ()) <= set(stop.choices),
         "a goal needs a solution, so that it can be checked": bool(stop.goal)
         != bool(stop.solution),
         "pin_step needs a pin": stop.pin_step is not None and not stop.pin,

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from core.checkpoints.header import HUB_PREFIX
 from core.errors import TinySQLError
@@ -10,6 +11,7 @@ from core.runs.settings import Settings
 from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.inference.request import ModelRef
 from tinysql_tui.lessons import figures, staging
+from tinysql_tui.lessons.answers import AnswerFile, Marks, is_same
 from tinysql_tui.lessons.finding import can_show, control_for, is_a_lessons, new_run_for, run_for
 from tinysql_tui.lessons.lesson import (
     END,
@@ -34,6 +36,8 @@ class Player:
         self.stops, self.index = lesson.stops, 0
         self.staged = self.arrived = self.revealed = self.ended = False
         self.problem: str | None = None
+        self.verdict = ""  # on the student's answer
+        self._goal_noted = False
         self._before = controller.subject, controller.earlier
         self._found: dict[str, str] = {}  # a run's name in the lesson -> its checkpoint
         self._awaited: FollowedRun | None = None  # a first model that is still in training
@@ -57,14 +61,14 @@ class Player:
         names = stop.run, stop.pin, stop.solution.get("run"), *stop.compare
         return [lineage(runs, name) for name in names if name in runs]
 
-    def begin(self) -> None:
+    def begin(self, index: int = 0) -> None:
         controller = self._controller
         if controller.guide:
             controller.guide.leave()
         self._before, controller.guide = (controller.subject, controller.earlier), self
         controller.earlier = []
         if self.lesson.runs:
-            self.enter(0)
+            self.enter(max(0, min(index, len(self.stops) - 1)))
         else:
             controller.act(self._begin_on_this_model)
 
@@ -83,16 +87,53 @@ class Player:
             self.enter(self.index)
         elif places > 0 and self._withheld(self._controller.update()):
             self.revealed = True
+            if self.stop.goal and not self._goal_noted:
+                self._note(marks={"goal": "shown"})
+            if self.stop.takes_an_answer:  # once seen, it cannot be answered for a mark
+                self._note(marks={"answer": ""})
             self.solve()
         elif self.index + places < len(self.stops):
             self.enter(max(0, self.index + places))
-        elif self.lesson.recap and not self.ended:
+        else:
+            self._end()
+
+    def _end(self) -> None:
+        self._note(done=True)
+        if self.lesson.ending and not self.ended:
             self.ended = True
         elif self.lesson.next:
             Player(read_lesson(self.lesson.next), self._controller).begin()
         else:
             self.leave()
             self._controller.notice = f"That is the end of “{self.lesson.title}”. i has others."
+
+    def asking(self, state: ViewState) -> tuple[str, list[str]] | None:
+        """The question and its choices, if one is waiting to be answered."""
+        if self.stop.takes_an_answer and self.arrived and not (self.revealed or self.ended):
+            with suppress(Pending, TinySQLError):
+                question, *choices = (
+                    figures.filled(text, state) for text in (self.stop.question, *self.stop.choices)
+                )
+                return question, choices
+        return None
+
+    def answer(self, text: str, state: ViewState) -> None:
+        marks: Marks = {"answer": text}
+        if text and self.stop.accept:
+            marks["right"] = any(
+                is_same(text, figures.filled(one, state)) for one in self.stop.accept
+            )
+            self.verdict = "✓ Right." if marks["right"] else f"✗ You said “{text[:40]}”."
+        self.revealed = True
+        self._note(marks=marks)
+
+    def _note(self, done: bool = False, marks: Marks | None = None) -> None:
+        if (file := self._controller.answers) and self.lesson.is_marked:
+            number = next(at for at, stop in enumerate(self.lesson.stops, 1) if stop is self.stop)
+            try:
+                AnswerFile(file).note(Path(self.lesson.name).stem, number, done, marks)
+            except TinySQLError as error:
+                self._controller.notice = str(error)
 
     @property
     def wants_a_run(self) -> bool:
@@ -107,6 +148,8 @@ class Player:
         controller, stop = self._controller, self.stops[index]
         self.index, self.problem, self._awaited = index, None, None
         self.staged = self.arrived = self.revealed = self.ended = False
+        self.verdict, self._goal_noted = "", False
+        self._note()
         if self.downloads:
             return
         try:
@@ -145,6 +188,10 @@ class Player:
         if self._awaited and self._awaited.status.state == "finished":
             self.enter(self.index)
             return self._controller.subject
+        waiting = self.arrived and self.stop.goal and not (self._goal_noted or self.revealed)
+        if waiting and state.ready and not state.waiting and self._is_met(state):
+            self._goal_noted = True
+            self._note(marks={"goal": "met"})
         if self.arrived or not self.staged or not state.ready or state.waiting:
             return state.subject
         stop, run = self.stop, state.run
@@ -174,7 +221,7 @@ class Player:
             heading += f": {self.stop.title}"
         if self.ended:
             onward = f"the next lesson, {self.lesson.next}" if self.lesson.next else "ends it"
-            return Page(f"{self.lesson.title}: what you saw", self.lesson.recap, onward)
+            return Page(f"{self.lesson.title}: what you saw", self.lesson.ending, onward)
         if self.downloads:
             names = " and ".join(self.downloads)
             text = f"This stop opens {names}, which is a download unless you have it already."
@@ -192,6 +239,8 @@ class Player:
             return None
         if self.stop.goal and not self._is_met(state):
             return "does it for you"
+        if self.stop.takes_an_answer:
+            return "to answer"
         return "answers" if self.stop.question else None
 
     def _is_met(self, state: ViewState) -> bool:
@@ -204,7 +253,7 @@ class Player:
             figures.as_it_stands(c, state) for c in self.stop.claims if not figures.holds(c, state)
         ]
 
-    def text(self, state: ViewState) -> str:
+    def text(self, state: ViewState, questioning: bool = True) -> str:
         """What the stop says just now. It raises if that cannot be said."""
         stop = self.stop
         if self.problem:
@@ -230,11 +279,11 @@ class Player:
             with suppress(Unavailable):
                 if figures.holds(claim, state):
                     said.append(text)
-        if stop.question:
-            said = [f"{stop.question} {stop.answer}"] if self.revealed else [*said, stop.question]
+        if stop.question and questioning:
+            said = [stop.question, stop.answer] if self.revealed else [*said, stop.question]
         if stop.goal and self._is_met(state):
             said = [f"✓ {stop.done}"]
-        return figures.filled(" ".join(said), state)
+        return f"{self.verdict} {figures.filled(' '.join(said), state)}".strip()
 
     def _begin_on_this_model(self, state: ViewState) -> Subject:
         with naming(self.lesson.name):

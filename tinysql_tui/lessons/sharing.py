@@ -40,7 +40,7 @@ def share(state: ViewState, folder: Path) -> Path:
         "text": "A saved screen. To say what to look at, edit this text in its file."
     } | stop
     text = 'title = "A saved screen"\n' + "".join(
-        f"\n{heading}\n" + "".join(f"{key} = {_as_toml(value)}\n" for key, value in keys.items())
+        f"\n{heading}\n" + "".join(f"{key} = {as_toml(value)}\n" for key, value in keys.items())
         for heading, keys in tables.items()
     )
     try:
@@ -111,8 +111,8 @@ def _described(run: FollowedRun, folder: Path) -> dict[str, Any]:
     return source | chosen
 
 
-def _as_toml(value: Any) -> str:
+def as_toml(value: Any) -> str:
     if isinstance(value, dict):
-        pairs = (f"{_as_toml(key)} = {_as_toml(inner)}" for key, inner in value.items())
+        pairs = (f"{as_toml(key)} = {as_toml(inner)}" for key, inner in value.items())
         return f"{{ {', '.join(pairs)} }}"
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

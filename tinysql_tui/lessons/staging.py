@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from core.analysis.walk.stages import KINDS
 from core.errors import TinySQLError
@@ -20,10 +20,13 @@ from tinysql_tui.state.subject import PHASES, Subject
 from tinysql_tui.state.view_state import Unavailable, ViewState
 from tinysql_tui.text.wording import head_name
 
+if TYPE_CHECKING:
+    from core.language_model import LanguageModel
+
 # The subject's own fields, as they are.
 PLAIN: dict[str, type] = {
-    **dict.fromkeys(("layer", "head", "key", "number", "weight", "row", "scroll"), int),
-    **dict.fromkeys(("mean", "unfolded", "zoomed", "one_layer", "textbook"), bool),
+    **dict.fromkeys(("layer", "head", "key", "number", "weight", "row", "scroll", "merge"), int),
+    **dict.fromkeys(("mean", "unfolded", "zoomed", "one_layer", "textbook", "costs"), bool),
     **dict.fromkeys(("stage", "phase", "fact", "value", "search"), str),
 }
 SAMPLING: dict[str, type] = {"temperature": float, "top_k": int, "top_p": float}
@@ -35,6 +38,7 @@ KEYS: dict[str, Any] = {
     **dict.fromkeys(("off", "beside", "rescaled"), list[str]),
     **dict.fromkeys(("example", "cursor"), int),
     "in_batch": list[int],
+    "finish": bool,
     **dict.fromkeys(("view", "mode", "typed", "ask"), str),
     **dict.fromkeys(("lists", "push"), dict),
 }
@@ -87,6 +91,8 @@ def staged(state: ViewState, subject: Subject, wanted: Mapping[str, Any]) -> Sub
         subject = asking.prompted(subject, lm, wanted["prompt"])
     if "ask" in wanted:
         subject = asking.answered(state, asking.prompted(subject, lm, wanted["ask"]))
+    if wanted.get("finish"):
+        subject = subject.rewritten(state.ask("Writing", _finished, subject.tokens, intact=True))
     if "typed" in wanted and lm.task.catalog:
         subject = subject.but(question=wanted["typed"])
     if "cursor" in wanted:
@@ -119,6 +125,10 @@ def staged(state: ViewState, subject: Subject, wanted: Mapping[str, Any]) -> Sub
         subject = subject.but(push=_push(state, subject, wanted["push"]))
     lm.check_head(subject.layer, 0 if subject.layer == lm.config.layers else subject.head)
     return subject
+
+
+def _finished(lm: "LanguageModel", ids: tuple[int, ...]) -> list[int]:
+    return next(lm.sample(ids, 1, None, Sampling(temperature=0), 0))
 
 
 def _lists(written: Mapping[str, list[str]]) -> Lists:

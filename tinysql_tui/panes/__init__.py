@@ -12,6 +12,7 @@ from tinysql_tui.panes.inside.why import Why
 from tinysql_tui.panes.next_token.bars import Bars
 from tinysql_tui.panes.next_token.map import Map
 from tinysql_tui.panes.next_token.text import Text
+from tinysql_tui.panes.next_token.tokenizer import Tokenizer
 from tinysql_tui.panes.training.about import About
 from tinysql_tui.panes.training.compare import Compare
 from tinysql_tui.panes.training.loss import Loss
@@ -25,7 +26,7 @@ VIEWS: dict[str, View] = {
     view.name: view
     for view in (
         *(Loss(), Step(), Timeline(), Compare(), About()),
-        *(Bars(), Map(), Text()),
+        *(Bars(), Map(), Text(), Tokenizer()),
         *(Tokens(), Matrix(), Heads()),
         *(Forward(), Why(), Lens(), Neurons()),
     )
@@ -33,6 +34,7 @@ VIEWS: dict[str, View] = {
 # Names that lead to a place inside a view: the view, and what is set there.
 FOLDED: dict[str, tuple[str, dict[str, Any]]] = {
     "report": ("about", {"unfolded": True}),
+    "cost": ("about", {"costs": True}),
     "sweep": ("why", {"evidence": "sweep"}),
     "patching": ("why", {"evidence": "patching"}),
     "attribution": ("why", {"evidence": "attribution"}),

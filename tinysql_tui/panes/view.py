@@ -1,12 +1,12 @@
 """What every view does. A view keeps no state and holds no model logic: it only draws."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from core.model.parts import MLP, Part
-from tinysql_tui.drawing.canvas import Canvas
+from tinysql_tui.drawing.canvas import Canvas, Span
 from tinysql_tui.state import actions
 from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import ViewState
@@ -95,6 +95,13 @@ class View(ABC):
                 more or ("▐" if on_thumb else "┊"),
                 palette.warning if more else palette.dim,
             )
+
+    def draw_scrolled(self, canvas: Canvas, state: ViewState, lines: Sequence[Span]) -> None:
+        first = self.scrolled(canvas, state, len(lines), canvas.height)
+        for y, line in enumerate(lines[first : first + canvas.height]):
+            canvas.line(y, line)
+        if first + canvas.height < len(lines):
+            canvas.right(canvas.height - 1, (" ↓ more", canvas.palette.warning))
 
     def scrolled(self, canvas: Canvas, state: ViewState, rows: int, room: int) -> int:
         """The first of `rows` to show. Only the focused view scrolls."""

@@ -148,6 +148,7 @@ def _asks(question: str, view: str) -> Command:
 
 PLACES = {
     "report": "How good is it, by every measure?",
+    "cost": "What does it cost to run, beside GPT-2 and a frontier model?",
     "gradients": "How hard has training pushed on each layer?",
     "neighbours": "Which tokens does it treat alike?",
     "query-key": "How is one attention score worked out?",
@@ -324,6 +325,7 @@ GROUPS: dict[str, list[Command]] = {
         Command("export", "w", "export this view as SVG and JSON", "export_view"),
         Command("glossary", "", "look up a word, such as logit or bias", "glossary"),
         Command("lessons", "i", "choose a lesson, or go to its next stop", "choose_lesson"),
+        Command("student", "", "put your name on your answers, to hand them in", "name_student"),
         Command("stop-before", "I", "the lesson's previous stop", _stop_before),
         Command("braille", "", "draw plots with braille, or without", "switch_braille"),
         Command("leave", "escape", "leave the zoom or the lesson, or cancel long work", _leave),

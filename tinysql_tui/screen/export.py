@@ -6,17 +6,23 @@ import zlib
 from functools import partial
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from core.atomic import check_ours, write_together
 from core.errors import TinySQLError
 from tinysql_tui.drawing.canvas import Canvas
+from tinysql_tui.drawing.palette import LIGHT, plainer
 from tinysql_tui.drawing.svg import as_svg
 from tinysql_tui.panes import name_of, view_of
 from tinysql_tui.panes.view import Numbers
 from tinysql_tui.screen.layout import draw_figure, draw_subject
 from tinysql_tui.state.view_state import ViewState
 
+if TYPE_CHECKING:
+    from tinysql_tui.lessons.lesson import Lesson
+
 EXPORTS = Path("exports")
+IN_A_PAGE = 74, 20  # columns and rows of a figure
 _OUR_PICTURE = re.compile(
     rb'<svg viewBox="[^"]*" xmlns="[^"]*">\s+<style>\s+\.(cells|terminal-\d+-matrix) . font: '
 )
@@ -50,6 +56,29 @@ def export(
     else:
         draw_figure(canvas, state)
     return save(canvas, numbers, stem)
+
+
+def export_lesson(lesson: "Lesson", out: Path | None, may_download: bool) -> Path:
+    """It is played from end to end, so its runs are trained if they are not here."""
+    from tinysql_tui.lessons.checking import played
+    from tinysql_tui.lessons.handout import OPENING, figure_of, handout
+
+    def draw(state: ViewState) -> str:
+        view, canvas = view_of(state.subject), Canvas(*IN_A_PAGE, plainer(LIGHT, True, False))
+        draw_figure(canvas, state, captioned=False)
+        rows = str(canvas).rstrip().count("\n") + 1
+        canvas.cells, canvas.height = canvas.cells[:rows], rows
+        return figure_of(view.sentence(state), as_svg(canvas))
+
+    path = out or EXPORTS / f"{Path(lesson.name).stem}.html"
+    path = path / f"{Path(lesson.name).stem}.html" if path.is_dir() else path
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise TinySQLError(f"{path}: a lesson is saved as a web page, so name it .html")
+    check_ours(path, partial(_ours, re.compile(re.escape(OPENING.encode()))))
+    page = handout(lesson, played(lesson, may_download=may_download, draw=draw))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_together({path: _signed(f'{page}<!-- "export_crc32": "00000000" -->\n'.encode())})
+    return path
 
 
 def check_stem(out: Path) -> Path:

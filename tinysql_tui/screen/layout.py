@@ -36,14 +36,18 @@ def _point_at(canvas: Canvas, term: str) -> None:
         canvas.inks[y][columns.start : columns.stop] = [canvas.palette.truth.marked] * len(columns)
 
 
-def draw_figure(canvas: Canvas, state: ViewState) -> None:
+def draw_figure(canvas: Canvas, state: ViewState, captioned: bool = True) -> None:
     """For a slide: the prompt, and the focused view."""
     view, y = view_of(state.subject), 0
     canvas = canvas.part(1, 0, canvas.width - 2)
     if view.needs_model:
         draw_strip(canvas.part(0, 0, height=2), state)
         y = 2
-    draw_view(canvas.part(0, y + draw_banners(canvas.part(0, y), state)), state, view)
+    canvas = canvas.part(0, y + draw_banners(canvas.part(0, y), state))
+    if captioned:
+        draw_view(canvas, state, view)
+    else:
+        view.draw(canvas, state)
 
 
 def draw_subject(canvas: Canvas, state: ViewState, alone: bool) -> None:

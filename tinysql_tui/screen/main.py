@@ -131,7 +131,10 @@ class MainScreen(Screen[None]):
         if not isinstance(command.action, str):
             command.action(self.controller)
         elif command.name == "lessons" and self.controller.guide:
-            self.controller.guide.go(1)
+            if self.controller.guide.asking(self.controller.update()):
+                await self._open("answer")
+            else:
+                self.controller.guide.go(1)
         elif hasattr(self, command.action):
             getattr(self, command.action)()
         else:

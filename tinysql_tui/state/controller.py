@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 
 from core.errors import TinySQLError
 from core.runs.folder import Control
@@ -27,6 +28,7 @@ class Controller:
         self.notice = ""  # shown until the next key
         self.playing: Action | None = None  # repeated on a timer, until it changes nothing
         self.guide: Guide | None = None
+        self.answers: Path | None = None  # where a student's are saved, if they are
         self.offering_guide = False
         self.term: str | None = None  # explained until the next key
         self.listing_views = False  # for a moment after v

@@ -48,6 +48,8 @@ class Subject:
     weight: int = 0
     textbook: bool = False  # whether the step has one-hot targets and plain gradient descent
     evidence: str = ""  # the page of `why` or of `neurons`; with none, its first
+    costs: bool = False  # whether `about` is on its page of costs
+    merge: int = 0  # how many of the tokenizer's merges have been made
     # What it represents.
     fact: str | None = None  # that is probed; None is the lists, or else the task's first
     value: str | None = None  # of that fact, to push towards; None is the commonest
@@ -146,4 +148,5 @@ class Subject:
     def showing(self, pane: int, view: str) -> "Subject":
         views = (*self.views[:pane], view, *self.views[pane + 1 :])
         shown = replace(self.focused(pane), views=views, scroll=0, row=None, unfolded=False)
+        shown = replace(shown, costs=False) if pane == TRAINING else shown
         return replace(shown, evidence="") if pane == INSIDE else shown

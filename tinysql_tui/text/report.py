@@ -29,6 +29,7 @@ def report_lines(report: Report, width: int) -> list[Line]:
         ["right at the first try", "–" if first_try is None else f"{first_try:.1%}", "–"],
         ["right within 16 tries", "–" if within is None else f"{within:.1%}", "–"],
         ["validation loss", *(figure(measures.val_loss, 4) for measures in both)],
+        ["bits per byte", *(figure(measures.bits_per_byte) for measures in both)],
         ["choices (perplexity)", *(figure(measures.perplexity) for measures in both)],
         ["gap to perfect (KL)", *(figure(measures.kl, 4) for measures in both)],
         ["perfect loss (floor)", figure(report.floor, 4), "–"],

@@ -156,3 +156,17 @@ def signed(value: float) -> str:
 def shapes(inputs: Sequence[Sequence[int]], output: Sequence[int]) -> str:
     spelled = ["×".join(map(str, shape)) for shape in (*inputs, output)]
     return f"{', '.join(spelled[:-1]) or 'text'} → {spelled[-1]}"
+
+
+def amount(count: float) -> str:
+    for size, word in ((1e12, "trillion"), (1e9, "billion"), (1e6, "million")):
+        if count >= 0.9995 * size:
+            return f"{count / size:.3g} {word}"
+    return f"{count:,.0f}"
+
+
+def in_bytes(count: float) -> str:
+    for size, unit in ((1e9, "GB"), (1e6, "MB"), (1e3, "kB")):
+        if count >= 0.9995 * size:
+            return f"{count / size:.3g} {unit}"
+    return f"{count:.0f} bytes"

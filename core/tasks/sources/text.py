@@ -1,18 +1,18 @@
-"""`--data` with any other text, which is read a character at a time."""
+"""`--data` with any other text, which is cut into characters or into learned byte pairs."""
 
 from __future__ import annotations
 
 import hashlib
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from core.data.files import names, read_text
-from core.data.tokenizers import CharacterTokenizer
+from core.data.tokenizers import CharacterTokenizer, Tokenizer
 from core.errors import TinySQLError
-from core.tasks.source import PAIRS_SUFFIXES, Source
+from core.tasks.source import BPE, PAIRS_SUFFIXES, VOCABULARY, Source
 from core.tasks.sources.kind import DataKind, Fits, Pace
 
 if TYPE_CHECKING:
+    from core.data.corpus import TextCorpus
     from core.tasks.dataset import Dataset
 
 CHUNK = 1 << 22  # characters converted at a time, so that a large text is never held as 32-bit ids
@@ -33,45 +33,85 @@ class Text(DataKind):
         return "".join(read_text(path, self.source.encoding) for path in self.source.paths)
 
     def dataset(self, context: int, fits: Fits) -> Dataset:
-        import numpy as np
-
-        from core.data.corpus import TextCorpus, check_vocabulary, compact_type, training_share
+        from core.data.corpus import training_share
         from core.tasks.dataset import Dataset
         from core.tasks.task import Task
 
-        source = self.source
-        text = self.text()
+        source, text, notes = self.source, self.text(), list[str]()
         if len(text) - training_share(len(text)) <= context:
             raise TinySQLError(
                 f"{names(source.paths)} is too short: {len(text):,} characters, and a context of"
                 f" {context} needs {10 * context + 1:,}. Add text, or lower --context."
             )
-        starts = range(0, len(text), CHUNK)
-
-        def code_points(start: int) -> np.typing.NDArray[np.uint32]:
-            return np.frombuffer(text[start : start + CHUNK].encode("utf-32-le"), np.uint32)
-
-        present, digest = np.zeros(0x110000, bool), hashlib.sha256()
-        for start in starts:
-            present[code_points(start)] = True
+        tokenizer, corpus = (
+            self._in_pairs(text, context, notes)
+            if source.tokenizer == BPE
+            else self._in_characters(text)
+        )
+        digest = hashlib.sha256()
+        for start in range(0, len(text), CHUNK):
             digest.update(text[start : start + CHUNK].encode())
-        vocabulary = [chr(code) for code in np.flatnonzero(present)]
-        check_vocabulary(names(source.paths), len(vocabulary))
-        id_of = (present.cumsum() - 1).astype(compact_type(len(vocabulary)))
-        ids = np.empty(len(text), id_of.dtype)
-        for start in starts:
-            ids[start : start + CHUNK] = id_of[code_points(start)]
-
         places = [
             text.find("\n", at, at + 200) + 1 or at for at in range(0, len(text), len(text) // 4)
         ]
         examples = [text[:24]] + [text[at : at + 24] for at in places[1:4]]
-        task = Task(CharacterTokenizer(vocabulary), examples, source=source)
-        tables = [path for path in source.paths if path.suffix.lower() in PAIRS_SUFFIXES]
-        notes = []
-        if tables:
+        if tables := [path for path in source.paths if path.suffix.lower() in PAIRS_SUFFIXES]:
             advice = "If it holds questions and answers, use --pairs."
             notes.append(f"{names(tables)} is read by character. {advice}")
         return Dataset(
-            TextCorpus(ids, len(vocabulary)), replace(task, sha256=digest.hexdigest()), notes
+            corpus, Task(tokenizer, examples, source=source, sha256=digest.hexdigest()), notes
         )
+
+    def _in_characters(self, text: str) -> tuple[Tokenizer, TextCorpus]:
+        import numpy as np
+
+        from core.data.corpus import TextCorpus, check_vocabulary, compact_type
+
+        def code_points(start: int) -> np.typing.NDArray[np.uint32]:
+            return np.frombuffer(text[start : start + CHUNK].encode("utf-32-le"), np.uint32)
+
+        starts, present = range(0, len(text), CHUNK), np.zeros(0x110000, bool)
+        for start in starts:
+            present[code_points(start)] = True
+        vocabulary = [chr(code) for code in np.flatnonzero(present)]
+        check_vocabulary(names(self.source.paths), len(vocabulary))
+        id_of = (present.cumsum() - 1).astype(compact_type(len(vocabulary)))
+        ids = np.empty(len(text), id_of.dtype)
+        for start in starts:
+            ids[start : start + CHUNK] = id_of[code_points(start)]
+        return CharacterTokenizer(vocabulary), TextCorpus(ids, len(vocabulary))
+
+    def _in_pairs(self, text: str, context: int, notes: list[str]) -> tuple[Tokenizer, TextCorpus]:
+        """The same tenth validates as with characters, and no merge is learned from it."""
+        import numpy as np
+
+        from core.data.bpe import BYTES, learn
+        from core.data.bpe_tokenizer import BPETokenizer
+        from core.data.corpus import TextCorpus, compact_type, training_share
+
+        cut, wanted = training_share(len(text)), self.source.vocabulary or VOCABULARY
+        tokenizer = BPETokenizer([top[0][0] for top in learn(text[:cut], wanted - len(BYTES))])
+        size = len(tokenizer.vocabulary)
+        train, val = (
+            np.concatenate(
+                [
+                    np.array(tokenizer.cut(part[at : at + CHUNK]), compact_type(size))
+                    for at in range(0, len(part), CHUNK)
+                ]
+            )
+            for part in (text[:cut], text[cut:])
+        )
+        if len(train) <= context or len(val) < 2:
+            raise TinySQLError(
+                f"{names(self.source.paths)} is too short: it makes only {len(train) + len(val):,}"
+                f" tokens, for a context of {context}. Add text, or lower --context."
+            )
+        each = len(text[:cut].encode()) / len(train)
+        notes.append(
+            f"learned {size - len(BYTES):,} merges: a token is {each:.2f} bytes on average"
+        )
+        if size < wanted:
+            notes.append(
+                f"no other pair comes twice, so there are {size:,} tokens and not {wanted:,}"
+            )
+        return tokenizer, TextCorpus(np.concatenate([train, val]), size, len(train))

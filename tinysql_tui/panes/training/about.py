@@ -11,6 +11,7 @@ from core.errors import TinySQLError
 from tinysql_tui.drawing.canvas import Canvas, Span, wrap
 from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.panes.training import moved
+from tinysql_tui.panes.training.cost import Costs
 from tinysql_tui.panes.view import Numbers, View
 from tinysql_tui.state import actions
 from tinysql_tui.state.subject import TRAINING, Subject
@@ -25,8 +26,14 @@ if TYPE_CHECKING:
 class About(View):
     name, pane = "about", TRAINING
     summary = "What is this model, and how good is it?"
-    hint = "enter its scores, or back · ↑↓ scroll"
+    hint = "enter its scores, or back · ] its costs · ↑↓ scroll"
     on_enter = "unfold"
+
+    def page(self, subject: Subject) -> View:
+        return Costs() if subject.costs else self
+
+    def pick(self, state: ViewState, places: int) -> Subject:
+        return state.subject.but(costs=True, scroll=0)
 
     def sentence(self, state: ViewState) -> str:
         lm, report = state.lm, self._report(state)
@@ -60,11 +67,7 @@ class About(View):
             lines = [(line.text, heading) if line.heading else line.text for line in scores]
         else:
             lines = self._facts(canvas, state)
-        first = self.scrolled(canvas, state, len(lines), canvas.height)
-        for y, line in enumerate(lines[first : first + canvas.height]):
-            canvas.line(y, line)
-        if first + canvas.height < len(lines):
-            canvas.right(canvas.height - 1, (" ↓ more", canvas.palette.warning))
+        self.draw_scrolled(canvas, state, lines)
 
     def numbers(self, state: ViewState) -> Numbers:
         record, report = state.run.record, self._report(state)

@@ -1,9 +1,10 @@
 """The loss curves, with the scoreboard and fresh samples beneath."""
 
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import NamedTuple
 
+from core.runs.folder import Record
 from core.runs.metrics import History, Point
 from core.tasks.sources import kind_of
 from tinysql_tui.drawing.canvas import Canvas, Span, wrap
@@ -126,14 +127,17 @@ class Loss(View):
             curves["own writing" if _own_writing(state) else "old data"] = Curve(
                 old, palette.bad, "▲"
             )
+        unit = 1.0
         last = state.run.horizon if record else losses.val[-1][0]
         if state.pinned and state.pinned is not state.run and state.pinned.record:
             curves["pinned"] = Curve(_losses(state.pinned.history).val, palette.other, "◦")
+            if record and not record.cuts_text_as(state.pinned.record):
+                curves, unit = _by_the_byte(curves, record, state.pinned.record)
             last = max(last, state.pinned.horizon)
         levels, markers = [], []
         if record:
-            label = f"{record.bigram_loss:.3f} by the last token alone (bigram)"
-            levels.append(Level(record.bigram_loss, palette.dim, "╌", label))
+            label = f"{unit * record.bigram_loss:.3f} by the last token alone (bigram)"
+            levels.append(Level(unit * record.bigram_loss, palette.dim, "╌", label))
         if record and record.floor and record.floor > NO_FLOOR:  # a log scale has no zero
             label = f"{record.floor:.3f} is perfect (floor)"
             levels.append(Level(record.floor, palette.truth, "┈", label))
@@ -158,6 +162,8 @@ class Loss(View):
             )
             legend.append((text, curve.ink))
         note = "log scale" if self._log(state) else "linear scale"
+        if unit != 1:
+            note = "bits per byte"
         if len(levels) > 1 and min((y for _, y in losses.train), default=9) < levels[1].value:
             note = "a lucky batch dips under the floor"
         canvas.right(0, (note, palette.dim), after=canvas.line(0, *legend))
@@ -169,6 +175,20 @@ class Loss(View):
             markers=markers,
             log=self._log(state),
         )
+
+
+def _by_the_byte(
+    curves: dict[str, Curve], ours: Record, theirs: Record
+) -> tuple[dict[str, Curve], float]:
+    """And what one of our nats comes to. Where either scale is unknown, only ours is drawn."""
+    if not (ours.bits_per_byte and theirs.bits_per_byte):
+        return {name: curve for name, curve in curves.items() if name != "pinned"}, 1.0
+    scales = dict.fromkeys(curves, ours.bits_per_byte) | {"pinned": theirs.bits_per_byte}
+    scaled = {
+        name: replace(curve, points=tuple((x, scales[name] * y) for x, y in curve.points))
+        for name, curve in curves.items()
+    }
+    return scaled, ours.bits_per_byte
 
 
 def _on_its_own_wordings(run: FollowedRun) -> bool:

@@ -16,7 +16,15 @@ from core.model.config import CHOICES, SIZES
 from core.runs.folder import Control, check_checkpoint
 from core.runs.settings import BETA, RECIPES, Settings
 from core.tasks.reward_names import CONTAINS, EXACT, NAMES, RIGHT_ROWS
-from core.tasks.source import PAIRS_READER, PAIRS_SUFFIXES, TASKS, Source
+from core.tasks.source import (
+    BPE,
+    CHARACTERS,
+    PAIRS_READER,
+    PAIRS_SUFFIXES,
+    TASKS,
+    TOKENIZERS,
+    Source,
+)
 from core.tasks.sources import kind_of
 from core.tasks.sql.dialects import AUTO, DIALECTS
 from tinysql_tui.screen.dialogs.dialog import Dialog
@@ -87,6 +95,7 @@ class NewRunDialog(Dialog):
             "copy head": Choice(("no", "yes"), "yes" if last.copy_head else "no"),
             "start": Choice(list(PACES), "full speed"),
         }
+        self._tokenizer = Choice(TOKENIZERS, last.source.tokenizer)
         self._pieces = {name: Choice(CHOICES[name], getattr(last, name)) for name in PIECES}
         self._pieces["residual"] = Choice(("yes", "no"), "yes" if last.residual else "no")
         self._lines = {
@@ -111,8 +120,14 @@ class NewRunDialog(Dialog):
         self._choices["task"].on_choice = self._suit
 
     def fields(self) -> Iterable[Widget]:
-        for name, field in (*self._choices.items(), *self._lines.items(), *self._pieces.items()):
+        for name, field in (
+            *self._choices.items(),
+            *self._lines.items(),
+            ("tokenizer", self._tokenizer),
+            *self._pieces.items(),
+        ):
             self._rows[name] = Horizontal(Label(name), field, classes="field")
+        self._rows["task"].add_class("two-rows")
         self.on_input_changed()
         return self._rows.values()
 
@@ -127,6 +142,7 @@ class NewRunDialog(Dialog):
         self._rows["LoRA rank"].display = self._rows["reward"].display = further
         self._rows["replay"].display = further and not rewarded
         self._rows["β (beta)"].display = rewarded
+        self._rows["tokenizer"].display = not further and _is_text(self._named_source())
 
     def on_mount(self) -> None:
         if self._lines["reward"].text:
@@ -179,6 +195,12 @@ class NewRunDialog(Dialog):
         self._suited, self._offered = source, self._chosen()
 
     def _chosen_source(self) -> Source:
+        source = self._named_source()
+        if self._tokenizer.chosen == BPE and _is_text(source) and not self._lines["from"].text:
+            return replace(source, tokenizer=BPE)
+        return replace(source, tokenizer=CHARACTERS, vocabulary=None)
+
+    def _named_source(self) -> Source:
         data = tuple(filter(None, self._lines["data"].text.split(" + ")))
         db, task, last = (
             self._lines["database"].text or None,
@@ -217,6 +239,11 @@ def _usual_reward(controller: Controller) -> str:
     if task.mark:
         return EXACT if task.cannot_execute else RIGHT_ROWS
     return CONTAINS + ("GROUP" if task.database else "")
+
+
+def _is_text(source: Source) -> bool:
+    """By its name alone, since this is asked at every key."""
+    return bool(source.data) and not source.data[0].lower().endswith(".sql")
 
 
 def _data(source: Source) -> tuple[str, ...]:

@@ -5,12 +5,13 @@ from contextlib import suppress
 
 from core.errors import TinySQLError
 from tinysql_tui.inference.jobs import Pending
+from tinysql_tui.lessons.answers import ANSWERS, AnswerFile
 from tinysql_tui.panes import showing, view_of
 from tinysql_tui.screen.dialogs.compare import CompareDialog
 from tinysql_tui.screen.dialogs.dialog import Dialog
 from tinysql_tui.screen.dialogs.find import FindDialog, GlossaryDialog
 from tinysql_tui.screen.dialogs.help import HelpDialog
-from tinysql_tui.screen.dialogs.lessons import LessonDialog
+from tinysql_tui.screen.dialogs.lessons import AnswerDialog, LessonDialog
 from tinysql_tui.screen.dialogs.lists import ListsDialog
 from tinysql_tui.screen.dialogs.new_run import NewRunDialog
 from tinysql_tui.screen.dialogs.open_model import OpenDialog
@@ -35,6 +36,8 @@ def dialog_for(
         "find_rival": lambda: FindDialog(controller, "rival"),
         "glossary": lambda: GlossaryDialog(controller),
         "choose_lesson": lambda: LessonDialog(controller),
+        "answer": lambda: AnswerDialog(controller),
+        "name_student": lambda: _student(controller),
         "choose_runs": lambda: CompareDialog(controller),
         "new_run": lambda: NewRunDialog(controller),
         "fine_tune": lambda: NewRunDialog(controller, further=True),
@@ -67,6 +70,15 @@ def _other_prompt(controller: Controller) -> Dialog:
         text = decode(state.other or state.prediction.prompt)
     title = "The other prompt: as many tokens, some of them changed"
     return PromptDialog(controller, title, text, actions.set_other_prompt, select=False)
+
+
+def _student(controller: Controller) -> Dialog:
+    def name(state: ViewState, text: str) -> Subject:
+        AnswerFile(path := controller.answers or ANSWERS).name_student(text)
+        controller.notice = f"Your answers are saved in {path}. That is the file to hand in."
+        return state.subject
+
+    return PromptDialog(controller, "Your name, as your teacher knows it", "", name)
 
 
 def _searched(state: ViewState, text: str) -> Subject:

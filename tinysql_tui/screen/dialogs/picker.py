@@ -19,6 +19,7 @@ class Picker(Dialog):
     BINDINGS = [Binding("up", "pick(-1)", priority=True), Binding("down", "pick(1)", priority=True)]
     keys = "↑↓ pick · enter accepts · esc cancels"
     nothing = "Nothing matches that."
+    first = 0  # the row that is picked when it opens
 
     def __init__(self, controller: Controller, line: Line) -> None:
         super().__init__(controller)
@@ -32,13 +33,15 @@ class Picker(Dialog):
 
     @property
     def picked(self) -> int:
+        if not self._list.option_count:  # enter came before it was filled
+            return 0 if self.line.text else self.first
         return (self._list.highlighted or 0) if self._picked_for == self.line.text else 0
 
     def fields(self) -> Iterable[Widget]:
         return self.line, self._list
 
     def on_mount(self) -> None:
-        self._fill(0)
+        self._fill(self.first)
 
     def on_input_changed(self) -> None:
         self._problem.display = False
