@@ -260,8 +260,8 @@ def test_each_page_fits_any_size_and_exports_its_numbers(run, lm, found, cli):
     wanted = {
         "names": "are well named",
         "features": f"{found.variance_explained:.1%} of the variance",
-        "probes": f"reads the table {max(probed.accuracy.values()):.0%}",
-        "steering": "push works random",
+        "probes": f"after L1 {probed.accuracy['L1.out']:.0%}",
+        "steering": "works random valid",
     }
     controller = controller_on(run)
     for page, text in wanted.items():

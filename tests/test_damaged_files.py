@@ -13,6 +13,7 @@ import pytest
 import torch
 
 import core
+from core.data.bpe_tokenizer import BPETokenizer
 from core.errors import TinySQLError
 from core.runs.settings import Settings
 from core.tasks.dataset import Dataset
@@ -22,6 +23,8 @@ from tests.helpers import PAIRS, controller_on, lines, screen_of, showing, table
 from tests.test_grammar_files import PETS
 from tests.test_open_models import saved
 from tinysql_tui.lessons import lesson
+from tinysql_tui.lessons.answers import AnswerFile
+from tinysql_tui.lessons.results import results_of
 from tinysql_tui.panes import VIEWS
 
 ROOT = Path(core.__file__).parents[1]
@@ -107,7 +110,52 @@ def test_a_file_of_queries(dialect):
     "path", sorted(ROOT.glob("tinysql_tui/lessons/shipped/*.toml")), ids=lambda path: path.stem
 )
 def test_a_lesson(path):
-    survives(shutil.copy(path, "mine.toml"), lambda: lesson.read_lesson("mine.toml"))
+    Path("shipped").mkdir(), Path("glossary.toml").write_text("a text")
+    survives(
+        shutil.copy(path, "shipped/mine.toml"), lambda: lesson.read_lesson("shipped/mine.toml")
+    )
+
+
+def test_a_students_answers():
+    Path("class").mkdir()
+    for name in ("a.json", "b.json"):
+        (file := AnswerFile(Path("class", name))).note(
+            "forward", 4, True, {"answer": "1", "right": True}
+        )
+        file.note("forward", 7, marks={"goal": "met"})
+
+    def read():
+        assert '"a.json"' in results_of(Path("class"), lambda _: None)
+        AnswerFile(Path(shutil.copy("class/b.json", "mine.json"))).note(
+            "forward", 4, marks={"answer": ""}
+        )
+
+    survives("class/b.json", read, 4 * TRIES)
+
+
+def test_stored_merges():
+    Path("merges.json").write_text(
+        json.dumps(BPETokenizer([(b"a", b"b"), (b"ab", b"c")]).to_json(), indent=1)
+    )
+
+    def read():
+        with suppress(KeyError, TypeError, ValueError):  # a snapshot's reader calls these damage
+            tokenizer = BPETokenizer.from_json(json.loads(Path("merges.json").read_text()))
+        assert "tokenizer" not in locals() or tokenizer.decode(tokenizer.encode("abc")) == "abc"
+
+    survives("merges.json", read)
+
+
+@pytest.mark.parametrize("name", ["run.json", "metrics.jsonl"])
+def test_a_reward_runs_small_files(name, run):
+    train("run", size="tiny", steps=2, batch=2, start=str(run), reward="contains:GROUP")
+
+    def look():
+        controller = controller_on("run")
+        for view in ("loss", "compare", "about"):
+            assert "went wrong" not in screen_of(showing(controller, view))
+
+    survives(f"run/{name}", look)
 
 
 @pytest.mark.parametrize("family", ["llama 3", "neox", "gpt2"])

@@ -20,7 +20,7 @@ from tinysql_tui.state import actions
 from tinysql_tui.text.printable import token_label
 from tinysql_tui.text.wording import probability, weight
 
-PLACES = [*VIEWS, *(name for name in FOLDED if name not in ("query-key", *PAGES))]
+PLACES = [*VIEWS, *(name for name in FOLDED if name not in ("query-key", "cost", *PAGES))]
 SIZES = [(80, 24), (140, 42), (200, 55), (40, 12), (20, 5)]
 ONLY_FOR_RUNS = {
     "loss": "no training history",
@@ -85,6 +85,11 @@ class Expected:
     def text(self):
         words = self.lm.task.tokenizer.decode(self.written).split()
         return [word for word in words if word.isprintable()]
+
+    def tokenizer(self):
+        if not self.lm.task.tokenizer.ranks:
+            return [f"The prompt is {len(self.ids)} of them", str(self.ids[-1])]
+        return [f"is {len(self.lm.task.tokenizer.decode(self.ids).encode())} pieces"]
 
     def tokens(self):
         key = token_label(self.trace.tokens[self.row.index(max(self.row))])

@@ -52,7 +52,8 @@ def test_the_tour_reads_its_figures_from_the_model(run, lm, copy_run, monkeypatc
     for number in range(1, 10):
         assert f"Tour {number}/9" in screen_of(controller)
         pages.append(said(player, controller))
-        player.go(1)
+        for _ in range(2 if player.stop.goal or number == 9 else 1):
+            player.go(1), controller.update()
     assert f"gives it {lm.next_probs(PROMPT).max():.1%}" in pages[4]
     loss = controller.run.history.scores[-1]["val_loss"]
     assert f"{loss:.3f} is {loss * 1.442695:.2f} bits" in pages[5]

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import random
+from dataclasses import replace
 
 import pytest
 from textual import events
@@ -11,9 +12,10 @@ from textual.keys import _character_to_key
 
 from core.runs.folder import Control
 from core.runs.settings import Settings
-from tests.helpers import HOSTILE, PROMPT, controller_on, driving
+from tests.helpers import HOSTILE, PROMPT, controller_on, driving, train
+from tinysql_tui.lessons.answers import ANSWERS
 from tinysql_tui.lessons.player import Player
-from tinysql_tui.panes import VIEWS
+from tinysql_tui.panes import FOLDED, VIEWS
 from tinysql_tui.screen.commands import COMMANDS
 from tinysql_tui.screen.dialogs.dialog import Dialog
 from tinysql_tui.screen.dialogs.picker import Picker
@@ -109,18 +111,31 @@ async def test_no_input_raises_before_during_or_after_training(request, corpus, 
         await thrash(app, rng, EVENTS // 3)
 
 
-@pytest.mark.parametrize("model", ["asked", "gpt2_folder"])
+@pytest.fixture
+def rewarded(run):
+    return train("rewarded", size="tiny", steps=2, batch=2, start=str(run), reward="contains:GROUP")
+
+
+@pytest.fixture
+def paired(verse):
+    return train("paired", source=replace(verse, tokenizer="bpe"), steps=2, context=16)
+
+
+@pytest.mark.parametrize("model", ["asked", "gpt2_folder", "rewarded", "paired"])
 async def test_no_input_raises_in_any_view_dialog_or_lesson(request, model, monkeypatch):
     """Random keys seldom reach a pane's eighth view, so each place is gone to in turn."""
     rng, checkpoint = random.Random(f"{SEED}/{model}"), request.getfixturevalue(model)
     places = [
         *VIEWS,
+        *FOLDED,
+        "push",
         *(name for name, c in COMMANDS.items() if isinstance(c.action, str)),
         "basics",
     ]
     places.remove("quit"), places.remove("enter")
     dialogs = set()
     async with driving(checkpoint) as app:
+        app.controller.answers = ANSWERS
         start_no_more_trainers(app.controller, monkeypatch)
         for place in places:
             while app.app.screen is not app.app.main:
@@ -129,4 +144,7 @@ async def test_no_input_raises_in_any_view_dialog_or_lesson(request, model, monk
             await app.app.main.action_command(place)
             dialogs.add(type(app.app.screen))
             await thrash(app, rng, EVENTS // 50)
+        await app.app.main._open("answer")
+        dialogs.add(type(app.app.screen))
+        await thrash(app, rng, EVENTS // 50)
     assert dialogs >= {*Dialog.__subclasses__(), *Picker.__subclasses__()} - {Picker}

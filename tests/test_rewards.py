@@ -261,6 +261,8 @@ def test_a_python_reward_opens_anywhere_and_resumes_only_from_python(run, refuse
     assert same_weights("whole", "cut") and set(calls) == {""}
     with pytest.raises(TinySQLError, match="must be a number"):
         core.train("bad", start=run, reward=lambda *_: "1")
+    with pytest.raises(TinySQLError, match="takes two texts"):
+        core.train("bad", start=run, reward=lambda answer: 1)
 
 
 @pytest.mark.parametrize(
@@ -359,7 +361,7 @@ def test_hacking_is_told_from_luck_and_from_learning():
 def test_the_screen_of_a_hacked_run_says_so(run):
     path = reward_run("run", run, "contains:GROUP", steps=2)
     text = screen_of(controller_on(path))
-    assert "No loss falls here" in text and "is best" in text and "before any reward" in text
+    assert "no falling loss" in text and "is best" in text and "before any reward" in text
     log = path / "metrics.jsonl"
     *rest, last = map(json.loads, log.read_text().splitlines())
     log.write_text(

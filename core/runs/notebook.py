@@ -1,8 +1,10 @@
 """Training from Python, with a progress bar that suits a terminal or a notebook."""
 
+import inspect
 import os
 import sys
 import threading
+from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
@@ -30,7 +32,7 @@ def train(
     """
     run, function = RunFolder.named(folder), None
     if callable(settings.get("reward")):
-        function = settings["reward"]
+        _check_arguments(function := settings["reward"])
         settings["reward"] = PYTHON + getattr(function, "__name__", "reward")[:100]
     chosen = _settings(settings)
     if resume and function and not (run.read_record().settings.reward or "").startswith(PYTHON):
@@ -52,6 +54,15 @@ def train(
 
         runner.train(run, None if resume else chosen, threading.Event(), show, Control(), function)
     return load(run.path)
+
+
+def _check_arguments(function: Callable[..., Any]) -> None:
+    try:
+        inspect.signature(function).bind("", "")
+    except TypeError:
+        raise TinySQLError("a reward function takes two texts: (prompt, answer)") from None
+    except ValueError:  # one that is built in may have no signature
+        pass
 
 
 def _settings(given: dict[str, Any]) -> Settings:

@@ -47,6 +47,7 @@ class Rewarding:
         large = lm.config.parameters > LARGE
         count = SURVEYED_WHEN_LARGE if large else SURVEYED_QUESTIONS if asked else SURVEYED
         prompts = self.marker.seen[: count // AT_EACH]
+        self.judge(tries_at(lm, self.marker, prompts[:1], 1, seed=0))  # a function may fail at once
         tries = tries_at(lm, self.marker, prompts, count // len(prompts), seed=0)
         rewards = self.judge(tries)
         if len(set(rewards)) == 1:

@@ -148,7 +148,7 @@ class Reward(Objective):
         assert drawn.tries
         log_probs = drawn.tries.log_probs(model, sites)
         rewards, drifts, advantages = self.marks(drawn.tries, log_probs)
-        # A group's advantages add up to 0, so this stays near 0. Only its gradient means anything.
+        # Every step has new tries, so this does not fall. Only its gradient means anything.
         loss = -(advantages * log_probs).mean()
         measures = {"loss": loss, "reward": rewards.mean(), "distance": drifts.mean()}
         return loss, {name: value.item() for name, value in measures.items()}

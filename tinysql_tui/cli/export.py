@@ -73,7 +73,7 @@ def export(
 
         if unused := options.typed(ctx) - {"lesson", "out", "download"}:
             raise TinySQLError(
-                f"a lesson sets up its own screens: --{min(unused).replace('_', '-')} does not apply"
+                f"a lesson sets its own screens: --{min(unused).replace('_', '-')} does not apply"
             )
         say(str(export_lesson(read_lesson(lesson), out and out.expanduser(), download)))
         return

@@ -11,6 +11,7 @@ from core.errors import TinySQLError
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.lessons import figures
+from tinysql_tui.panes import name_of
 from tinysql_tui.state.view_state import ViewState
 
 THIS_VIEW = "this view"
@@ -45,9 +46,8 @@ def places(canvas: Canvas, rows: int) -> list[Place]:
 
 
 def explanation(term: str, state: ViewState) -> str:
-    entry = (
-        glossary()["views"][state.subject.view] if term == THIS_VIEW else glossary()["terms"][term]
-    )
+    view = glossary()["pages"].get(name_of(state.subject), glossary()["views"][state.subject.view])
+    entry = view if term == THIS_VIEW else glossary()["terms"][term]
     with suppress(Pending, TinySQLError):
         return f"{entry['text']} {figures.filled(entry.get('now', ''), state)}".strip()
     return str(entry["text"])

@@ -220,7 +220,7 @@ class Player:
         if self.stop.title:
             heading += f": {self.stop.title}"
         if self.ended:
-            onward = f"the next lesson, {self.lesson.next}" if self.lesson.next else "ends it"
+            onward = f"on to {self.lesson.next}" if self.lesson.next else "ends it"
             return Page(f"{self.lesson.title}: what you saw", self.lesson.ending, onward)
         if self.downloads:
             names = " and ".join(self.downloads)

@@ -8,6 +8,7 @@ import math
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 
 import torch
 from torch import Tensor
@@ -23,7 +24,8 @@ from core.progress import Progress, part, reporting
 
 FEWEST_CASES, MOST_LABELS, MOST_CASES = 8, 40, 2400
 FEWEST_PROMPTS, MOST_PROMPTS, FOLDS = 2, 5000, 4  # in each list; in all; and turns at being tested
-ROUNDS, LEAD = 60, 0.05
+ROUNDS = 60
+LEAD, ERRORS = 0.1, 2.5  # to show something: in accuracy; and in standard errors, as many sites try
 
 
 @dataclass(frozen=True)
@@ -48,12 +50,20 @@ class Probe:
     means: dict[str, Tensor] = field(repr=False)  # by site, [labels, C]
 
     @property
+    def telling_site(self) -> str | None:
+        """Where it most clearly beats its controls, if it anywhere does by more than luck would."""
+        blind = max(self.chance, fmean(self.shuffled.values()))  # each of those is only noise
+        leads = {}
+        for site, ours in self.accuracy.items():
+            control = max(blind, self.untrained[site])
+            error = math.sqrt((ours * (1 - ours) + control * (1 - control)) / self.tested)
+            if ours - control > max(LEAD, ERRORS * error):
+                leads[site] = ours - control
+        return max(leads, key=leads.__getitem__, default=None)
+
+    @property
     def shows_something(self) -> bool:
-        """Whether its best site beats every control's best, by more than luck would."""
-        best = max(self.accuracy.values())
-        control = max(self.chance, *self.untrained.values(), *self.shuffled.values())
-        luck = 2 * math.sqrt((best * (1 - best) + control * (1 - control)) / self.tested)
-        return best - control > max(LEAD, luck)
+        return self.telling_site is not None
 
     def steer(self, label: str, site: str, strength: float = 1.0) -> Edit:
         """Adds, at every token, twice the label's mean activation less the mean of all the labels'.

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -24,7 +25,8 @@ from core.tasks.grammar import Facts
 
 PLACES, RANDOM_PUSHES, WRITTEN, WRITTEN_TOKENS = 100, 3, 48, 32
 PURITY, FEWEST_CASES = 0.9, 3  # for a token to belong to a value
-USUAL, FAVOURITES = 0.1, 20  # of a feature's firings, that a token must follow; a list's tokens
+USUAL = 0.02  # of a feature's strong firings, that a token must follow
+PLAUSIBLE, FAVOURITES = 200, 20  # tokens: the likeliest after the lists; of those, each one's own
 
 
 class Aim(NamedTuple):
@@ -33,6 +35,7 @@ class Aim(NamedTuple):
     wanted: list[int]
     rivals: list[int] | None  # by default, all the rest
     places: list[tuple[Ids, int]]
+    opening: Ids = ()  # of the samples that are written
 
 
 class Trial(NamedTuple):
@@ -66,11 +69,14 @@ def aim_at_fact(lm: LanguageModel, fact: str, value: str) -> Aim:
 
 
 def aim_at_feature(found: Features, feature: int) -> Aim:
-    """The tokens that often follow where it fires. It is tried where it does not."""
-    fires, fresh = (found.fired[:, feature] > 0).tolist(), found.fresh
+    """The tokens that follow where it fires strongly. It is tried where it does not fire."""
+    values, name, fresh = found.fired[:, feature], found.names[feature], found.fresh
+    fires = (values > max(values.max().item() / 2, name.threshold if name else 0)).tolist()
     followers = Counter(token for (token, _), on in zip(_followed(fresh), fires, strict=True) if on)
-    wanted = [token for token, count in followers.items() if count >= USUAL * followers.total()]
-    places = [place for place, on in zip(fresh.places, fires, strict=True) if not on]
+    wanted = [
+        token for token, count in followers.most_common() if count >= USUAL * followers.total()
+    ]
+    places = [place for place, on in zip(fresh.places, values.tolist(), strict=True) if not on]
     return Aim([token for token in wanted if token >= 0], None, places)
 
 
@@ -82,11 +88,13 @@ def aim_at_list(lm: LanguageModel, lists: Mapping[str, Sequence[Prompt]], label:
         name: torch.stack([lm.next_probs(prompt) for prompt in prompts]).mean(0)
         for name, prompts in lists.items()
     }
-    gains = means.pop(label) - torch.stack([*means.values()]).mean(0)
-    count = min(FAVOURITES, len(gains) // 4)
-    wanted, rivals = (gains.topk(count, largest=top).indices.tolist() for top in (True, False))
+    ours, theirs = means.pop(label), torch.stack([*means.values()]).mean(0)
+    plausible = (ours + theirs).topk(min(PLAUSIBLE, len(ours) // 2)).indices
+    ranked = plausible[(ours / theirs)[plausible].argsort(descending=True)].tolist()
+    count = max(1, min(FAVOURITES, len(ranked) // 2))
     places = [(tuple(ids), at) for ids in lm.ordinary_inputs() for at in range(1, len(ids))]
-    return Aim(wanted, rivals, places)
+    opening = tuple(lm.window(lists[next(iter(means))][0]))
+    return Aim(ranked[:count], ranked[-count:], places, opening)
 
 
 def trials(
@@ -110,7 +118,9 @@ def trials(
             for one in (direction, *others)
         )
         by_chance = Share.of(met for one in at_random for met in _met(one, aim))
-        found.append(Trial(strength, Share.of(_met(pushed, aim)), by_chance, *_written(pushed)))
+        found.append(
+            Trial(strength, Share.of(_met(pushed, aim)), by_chance, *_written(pushed, aim))
+        )
     return found
 
 
@@ -125,10 +135,10 @@ def _met(lm: LanguageModel, aim: Aim) -> list[bool]:
     return met
 
 
-def _written(lm: LanguageModel) -> tuple[Share, str]:
+def _written(lm: LanguageModel, aim: Aim) -> tuple[Share, str]:
     """How many of its samples run, and one of them: a failure, if most fail."""
-    task, prompts = lm.task, [lm.encode("")]
-    if task.mark:
+    task, prompts = lm.task, [lm.encode(aim.opening)]
+    if task.mark and not aim.opening:
         prompts = [ids[: task.tokenizer.answer_at(ids)] for ids in lm.ordinary_inputs()]
     count = 1 if task.cannot_execute or lm.config.parameters > LARGE else WRITTEN
     prompts = prompts[:count]
@@ -140,8 +150,16 @@ def _written(lm: LanguageModel) -> tuple[Share, str]:
             results = task.database.run_all(texts, 0.01, rows=0)
             runs = Share.of(results[text].executed for text in texts)
             usual = 2 * runs.passed >= runs.total
-            return runs, next(text for text in texts if results[text].executed == usual)
+            return runs, max(
+                (text for text in texts if results[text].executed == usual),
+                key=partial(_shows, lm, aim),
+            )
     return Share(0, 0), texts[0]
+
+
+def _shows(lm: LanguageModel, aim: Aim, text: str) -> bool:
+    """Whether a wanted token comes early enough in it to be seen."""
+    return any(lm.vocabulary[token] in text[:40].split() for token in aim.wanted)
 
 
 def _followed(records: Labelled) -> list[tuple[int, Facts]]:

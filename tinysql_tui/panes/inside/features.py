@@ -101,7 +101,10 @@ class FeaturesPage(ConceptPage):
             raise Unavailable(
                 f"No feature's name holds “{state.subject.search}”. / changes the search."
             )
-        ranks = {at: (-here[at], -(name.f1 if name else 0)) for at, name in names.items()}
+        ranks = {
+            at: (not (name and name.applies(here[at])), -here[at], -(name.f1 if name else 0))
+            for at, name in names.items()
+        }
         return {at: here[at] for at in sorted(names, key=ranks.__getitem__)}
 
     def _quality(self, state: ViewState) -> str:

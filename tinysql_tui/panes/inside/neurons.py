@@ -43,10 +43,11 @@ class Neurons(Listing, ConceptPage):
 
     def sentence(self, state: ViewState) -> str:
         found = self._effects(state)[self.row(state)]
+        way = "falls" if found.effect > 0 else "rises"
         return (
             f"Neuron {found.neuron} of layer {found.layer} fired {found.activation:.2f} at"
             f" {state.here}. With it off, the score of {state.word(state.highlight)} against"
-            f" {state.word(state.rival)} changes by {-found.effect:+z.2f}."
+            f" {state.word(state.rival)} {way} by {abs(found.effect):.2f}."
         )
 
     def parts(self, state: ViewState) -> list[Part]:

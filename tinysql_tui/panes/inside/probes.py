@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from core.analysis.concepts.probes import Probe
 
 SITE = 12  # columns
+FEW = 50  # cases
 
 
 class Probes(ConceptPage):
@@ -32,14 +33,17 @@ class Probes(ConceptPage):
 
     def sentence(self, state: ViewState) -> str:
         found = self.probe(state)
+        if site := found.telling_site:
+            where = dict(zip(found.accuracy, layer_names(state.lm.config), strict=True))[site]
+            return (
+                f"A probe reads {_title(found)} {found.accuracy[site]:.0%} of the time ({where}),"
+                f" against {found.untrained[site]:.0%} untrained. So training made it plainer."
+            )
         ours, theirs = max(found.accuracy.values()), max(found.untrained.values())
         text = f"A probe reads {_title(found)} {ours:.0%} of the time"
-        if found.shows_something:
-            return f"{text}, against {theirs:.0%} untrained. So training made it easier to read."
-        if theirs >= max(found.chance, *found.shuffled.values()):
-            text += f", but {theirs:.0%} on the untrained model."
-            return f"{text} So this does not show that it was learned."
-        return f"{text}. On these {found.tested} cases, luck could do as well: this shows nothing."
+        if found.tested < FEW and ours > theirs:
+            return f"{text}, but on {found.tested} cases that could be luck. Try longer lists."
+        return f"{text}, and {theirs:.0%} untrained. So it cannot show that this was learned."
 
     def draw_page(self, canvas: Canvas, state: ViewState) -> None:
         from core.tasks.facts import phrase_for

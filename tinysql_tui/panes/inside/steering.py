@@ -33,7 +33,7 @@ class Steering(ConceptPage):
         except Pending:
             return "A direction is added to the stream at every token. No weight is changed."
         if not trial.works.total:
-            return "No one token goes with this direction, so there is no way to count if it works."
+            return "No token belongs to this alone, so there is no way to count how often it works."
         tokens = ", ".join(map(token_label, wanted[:WANTED_SHOWN])) + "…" * (
             len(wanted) > WANTED_SHOWN
         )
@@ -53,7 +53,7 @@ class Steering(ConceptPage):
         _draw_guesses(canvas.part(0, 0, height=top), state)
         runs = any(trial.runs.total for trial in trials)
         if trials:
-            canvas.line(top + 1, (f"push works random{'   run' * runs}  it writes", palette.dim))
+            canvas.line(top + 1, (f"push works random{' valid' * runs}  it writes", palette.dim))
         for y, trial in enumerate(trials, top + 2):
             ink = palette.page.marked if trial is chosen else palette.page
             marks = f"{_percent(trial.works):>6}{_percent(trial.at_random):>7}"

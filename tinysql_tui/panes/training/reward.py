@@ -12,7 +12,7 @@ from tinysql_tui.state.view_state import ViewState
 from tinysql_tui.text.rewards import WANTED, fraction, hacking_notice, is_hacked, wanted_in
 from tinysql_tui.text.wording import figure
 
-NO_LOSS = "No loss falls here: it has no right answers to match, only its own tries."
+NO_LOSS = "There is no falling loss: it never sees a right answer, only a score."
 
 
 def say(record: Record, scores: Sequence[Point]) -> str:
@@ -39,22 +39,20 @@ def remark(canvas: Canvas, scores: Sequence[Point]) -> tuple[str, Ink]:
 def draw_curves(canvas: Canvas, state: ViewState, record: Record, fitted: bool) -> None:
     """Unless it is `fitted` to the curves, the scale is from 0 to 1."""
     palette, history, shown = canvas.palette, state.run.history, state.subject.model.step
-    curves = {
-        "in a step": Curve(_series(history.steps), palette.model),
-        "reward": Curve(_series(history.scores), palette.model, "•"),
-    }
+    curves = {"reward": Curve(_series(history.scores), palette.model, "•")}
     if name := wanted_in(history.scores[0]):
         points = tuple((point["step"], fraction(point, name)) for point in history.scores)
         curves[WANTED[name]] = Curve(points, palette.warning, "▲")
     if state.pinned and state.pinned is not state.run:
         curves["pinned"] = Curve(_series(state.pinned.history.scores), palette.other, "◦")
     legend: list[Span] = []
-    for title, curve in list(curves.items())[1:]:
+    for title, curve in curves.items():
         values = [y for x, y in curve.points if shown is None or x <= shown]
         legend.append(
             (f"{curve.glyph} {title} {figure(values[-1] if values else None, 2)}  ", curve.ink)
         )
-    canvas.right(0, ("─ reward in each step", palette.model), after=canvas.line(0, *legend))
+    settings = f"{record.settings.reward}, β = {record.settings.beta:g}"
+    canvas.right(0, (settings, palette.dim), after=canvas.line(0, *legend))
     levels = []
     if record.optimum is not None:
         levels.append(Level(record.optimum, palette.truth, "┈", f"{record.optimum:.3f} is best"))

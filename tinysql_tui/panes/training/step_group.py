@@ -8,7 +8,7 @@ from itertools import takewhile
 from operator import eq
 from typing import TYPE_CHECKING
 
-from core.tasks.reward_names import earned_by
+from core.tasks.reward_names import RIGHT_ROWS, earned_by
 from tinysql_tui.drawing.canvas import Canvas, width_of, window
 from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import ViewState
@@ -94,14 +94,15 @@ def draw_result(canvas: Canvas, state: ViewState, step: NextStep) -> None:
     _draw(canvas, state, step, note, "advantage   before    after ", cells)
 
 
-def outcome(one: Try) -> str:
+def outcome(one: Try, by_rows: bool = False) -> str:
     if not (found := one.fetched):
         return ""
     if found.error is not None:
         return found.error
     if found.nothing:
         return found.stopped or "finds nothing"
-    return f"{found.rows:,}{'+' * bool(found.stopped)} row{'s' * (found.rows != 1)}"
+    wrong = " wrong" if by_rows and not one.reward else ""
+    return f"{found.rows:,}{'+' * bool(found.stopped)}{wrong} row{'s' * (found.rows != 1)}"
 
 
 def _draw(
@@ -115,32 +116,36 @@ def _draw(
 ) -> None:
     palette, (number, chosen) = canvas.palette, picked(state, step)
     group, where = step.groups[number], f" group {number + 1} of {len(step.groups)}"
-    canvas.part(0, 0, canvas.width - len(where)).line(
-        0, (group.prompt or "No prompt", palette.model)
+    top = canvas.part(0, 0, height=2).paragraph(0, group.prompt or "No prompt", palette.model)
+    canvas = canvas.part(0, min(top, 2) - 1)
+    canvas.right(
+        1, (where, palette.dim), after=canvas.line(1, (f"{headings}  answer", palette.dim))
     )
-    canvas.right(0, (where, palette.dim))
-    canvas.line(1, (f"{headings} answer", palette.dim))
     right = min(2 * OUTCOME, max(OUTCOME, canvas.width // 4)) * bool(
         outcomes and group.tries[0].fetched
     )
-    room = canvas.width - len(headings) - 1 - right
+    room = canvas.width - len(headings) - 2 - right
+    by_rows = bool(state.run.settings and state.run.settings.reward == RIGHT_ROWS)
     answers = _with_differences_in_sight(group, room)
     shown = window(len(answers), canvas.height - 5, chosen)
     for y, at in enumerate(shown, 2):
         one = group.tries[at]
         ink = palette.truth if one.advantage > 0 and not group.alike else palette.page
         marked = palette.page.marked if at == chosen else palette.page
-        x = canvas.line(y, (cells(one), ink), " ", (fit(answers[at], room), marked))
+        x = canvas.line(y, (cells(one), ink), "  ", (fit(answers[at], room), marked))
         if right and one.fetched:
             failed = one.fetched.error is not None
             canvas.put(
-                x + 1, y, fit(outcome(one), right - 1), palette.bad if failed else palette.dim
+                x + 1,
+                y,
+                fit(outcome(one, by_rows), right - 1),
+                palette.bad if failed else palette.dim,
             )
         canvas.on_click(0, y, canvas.width, 1, partial(Subject.but, in_batch=(number, at)))
     one, y = group.tries[chosen], 2 + len(shown)
     more = f" (+{len(answers) - len(shown)} more: ←→)" if len(shown) < len(answers) else ""
     y = canvas.paragraph(y, note + more, palette.dim) + (canvas.height - y > 4)
-    canvas.paragraph(y, " → ".join(filter(None, [one.answer, outcome(one)])))
+    canvas.paragraph(y, " → ".join(filter(None, [one.answer, outcome(one, by_rows)])))
 
 
 def _with_differences_in_sight(group: Group, room: int) -> list[str]:

@@ -10,7 +10,7 @@ from textual.widgets import Label, Static
 from tinysql_tui.panes import showing
 from tinysql_tui.screen.dialogs.dialog import Dialog
 from tinysql_tui.screen.dialogs.line import Line
-from tinysql_tui.state import concepts
+from tinysql_tui.state import asking, concepts
 from tinysql_tui.state.controller import Controller
 from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import ViewState
@@ -64,7 +64,8 @@ class ListsDialog(Dialog):
         )
 
         def action(state: ViewState) -> Subject:
-            return concepts.with_lists(state, showing(state.subject, "probes"), lists)
+            subject = concepts.with_lists(state, showing(state.subject, "probes"), lists)
+            return asking.prompted(subject, state.lm, lists[-1][1][0])  # one to push away from
 
         if (state := self.controller.update()).ready:
             action(state)  # a mistake is shown while it can still be put right

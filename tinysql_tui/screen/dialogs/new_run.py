@@ -101,7 +101,7 @@ class NewRunDialog(Dialog):
         self._lines = {
             "steps": Line(kept.get("steps", ""), hint="the recipe's own"),
             "rate": Line(kept.get("lr", ""), hint="the recipe's own"),
-            "seed": Line(str(last.seed + bool(controller.run.record))),
+            "seed": Line(str(last.seed + bool(controller.run.record and not self._was_rewarded))),
             "data": Line(" + ".join(_data(last.source)), "text, .sql, a .toml grammar, or pairs"),
             "database": Line(
                 last.source.db or "", "a SQLite or CSV file; empty for the built-in one"
