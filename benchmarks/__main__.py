@@ -10,6 +10,7 @@ from pathlib import Path
 from benchmarks import (
     app,
     concepts,
+    course,
     fine_tuning,
     generation,
     open_models,
@@ -47,6 +48,10 @@ BENCHMARKS = {
     "trl": rewards.beside_trl,
     "concepts": concepts.tiny,
     "moods": concepts.moods,
+    "bpe": course.byte_pairs,
+    "sums": course.sums,
+    "path": course.readme_path,
+    "course": course.whole_course,
     "lora": fine_tuning.lora,
     "lora-keys": fine_tuning.lora_keys,
 }

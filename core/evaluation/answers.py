@@ -31,7 +31,13 @@ def score_model(
     """
     task, records = lm.task, corpus if isinstance(corpus, RecordCorpus) else None
     if task.mark is None:
-        return score_samples(lm, count, seed, records.distinct if records else None)
+        return score_samples(
+            lm,
+            count,
+            seed,
+            records.distinct if records else None,
+            quick=count < SAMPLES and written is not None,
+        )
     unseen = (
         records.val[:count]
         if records

@@ -60,11 +60,17 @@ class Scores:
 
 
 def score_samples(
-    lm: LanguageModel, count: int = SAMPLES, seed: int = 0, known: Collection[Ids] | None = None
+    lm: LanguageModel,
+    count: int = SAMPLES,
+    seed: int = 0,
+    known: Collection[Ids] | None = None,
+    quick: bool = False,
 ) -> Scores:
-    return judge(
-        lm.task, list(lm.sample("", count, _length(lm, known), MODEL_SAMPLING, seed)), known
-    )
+    """All wait for the longest, so a `quick` score cuts off any that outgrows its grammar."""
+    length = _length(lm, known)
+    if quick and lm.task.grammar:
+        length = min(length, lm.task.grammar.longest)
+    return judge(lm.task, list(lm.sample("", count, length, MODEL_SAMPLING, seed)), known)
 
 
 def _length(lm: LanguageModel, known: Collection[Ids] | None) -> int:

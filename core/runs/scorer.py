@@ -30,7 +30,7 @@ from core.tasks.dataset import Dataset
 from core.training.recipes import in_training_precision
 
 # Scores along the way are quick estimates. The last is taken in full.
-QUICK_SAMPLES, QUICK_ANSWERS, QUICK_KL_QUERIES = 64, 12, 128
+QUICK_SAMPLES, QUICK_ANSWERS, QUICK_KL_QUERIES = 32, 12, 96
 # An untrained model hardly ever stops writing, so with a wide vocabulary it gets fewer samples.
 FIRST_LOGITS = 650_000  # samples × vocabulary, at step 0
 QUERIES_A_BATCH, WINDOWS_A_BATCH = 32, 6
@@ -97,6 +97,8 @@ class Scorer:
                 point["held_out"] = Share.of(pair.predicted == pair.column for pair in pairs)
         if isinstance(self._corpus, RecordCorpus):
             count, written = (SAMPLES, None) if final else (QUICK_SAMPLES, QUICK_ANSWERS)
+            if self._corpus.mark and not final:
+                count *= 2  # marking an answer takes one pass, and writing a sample takes many
             if self._sparing:
                 count, written = FINAL_WHEN_SPARING if final else QUICK_WHEN_SPARING
             if step == 0 and not self._corpus.mark:
