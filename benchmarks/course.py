@@ -1,0 +1,101 @@
+"""Byte pairs, the sums, the README's path, and the whole course."""
+
+import statistics
+from collections import Counter
+from functools import partial
+from itertools import pairwise
+
+import tokenizers
+
+import core
+from benchmarks.measure import evaluation, reference_file, run, seconds, show
+from core.data import bpe
+from core.data.bpe_tokenizer import BPETokenizer
+from core.evaluation.free_wording import on_shipped_questions
+from tinysql_tui.lessons.lesson import SHIPPED
+
+MERGES = 1000
+# As the README gives it.
+PATH = (
+    "train --checkpoint tiny",
+    "train --from tiny --task ask --checkpoint tuned",
+    "train --from tuned --reward right-rows --checkpoint rewarded",
+)
+QUESTION = "Which city has the most customers?"
+
+
+def byte_pairs() -> None:
+    if not (path := reference_file("tinyshakespeare.txt")):
+        return
+    text = path.read_text("utf-8")
+    took = seconds(lambda: list(bpe.learn(text, MERGES)), repeats=5)
+    merges, recounted = [top[0][0] for top in bpe.learn(text, MERGES)], []
+    plain = seconds(lambda: recounted.extend(_by_recounting(text)))
+    show(
+        f"{MERGES:,} merges",
+        took,
+        "recounting",
+        plain,
+        more=f"the same merges: {merges == recounted}",
+    )
+    theirs = tokenizers.ByteLevelBPETokenizer()
+    theirs.train_from_iterator([text], 256 + MERGES, show_progress=False)
+    ours = len(BPETokenizer(merges).cut(text))
+    show(
+        "the text's length",
+        ours,
+        "the tokenizers library's",
+        len(theirs.encode(text).ids),
+        "tokens",
+    )
+    for name, flags in {"characters": (), "bpe": ("--tokenizer", "bpe")}.items():
+        run("train", "--data", path, "--checkpoint", name, *flags)
+        found = evaluation(name)
+        print(f"  {name}: loss {found['val_loss']:.3f}, {found['bits_per_byte']:.3f} bits per byte")
+
+
+def _by_recounting(text: str) -> list[bpe.Pair]:
+    """It too takes each different word only once, and rewrites only those that hold the pair."""
+    words, merges = Counter(map(bpe.bytes_of, bpe.WORD.findall(text))), []
+    for _ in range(MERGES):
+        counts: dict[bpe.Pair, int] = {}
+        for word, times in words.items():
+            for pair in pairwise(word):
+                counts[pair] = counts.get(pair, 0) + times
+        merges.append(best := max(counts, key=counts.__getitem__))
+        words = {bpe.joined(w, best) if best[0] in w else w: times for w, times in words.items()}
+    return merges
+
+
+def sums() -> None:
+    for task in ("sum", "sum-steps"):
+        for seed in range(3):
+            run("train", "--task", task, "--seed", seed, "--checkpoint", folder := f"{task}-{seed}")
+            print(
+                f"  {task}, seed {seed}: {evaluation(folder, 500)['exact']:.1%} right", flush=True
+            )
+
+
+def readme_path() -> None:
+    built_in = [seconds(partial(run, "train"))]
+    times = [seconds(partial(run, *command.split())) for command in PATH]
+    times.append(seconds(partial(run, "ask", QUESTION, "--checkpoint", "rewarded")))
+    built_in.append(seconds(partial(run, "train")))
+    parts = " + ".join(f"{took:.0f}" for took in times)
+    show("the path", sum(times), "the built-in run", statistics.mean(built_in), more=f"{parts} s")
+    print("   ", run("ask", QUESTION, "--checkpoint", "rewarded").splitlines()[0])
+    for folder in ("tuned", "rewarded"):
+        free, first = on_shipped_questions(core.load(folder)), evaluation(folder, 300)["pass_at_1"]
+        print(f"    {folder}: first try {first:.3f}; {free.right} of {free.answerable} free")
+
+
+def whole_course() -> None:
+    """Each lesson is played twice. The second time finds its runs, and trains nothing."""
+    built_in, trained = [], 0.0
+    for name in (name for name in SHIPPED if name != "ioi"):
+        first, again = (seconds(partial(run, "lessons", "--check", name)) for _ in range(2))
+        trained += first - again
+        print(f"  {name}: {first:.0f} s, and then {again:.0f} s", flush=True)
+        if name in ("basics", "grokking", "rewards", "tour"):
+            built_in.append(seconds(partial(run, "train", "--checkpoint", f"built-in-{name}")))
+    show("training for the course", trained, "the built-in run", statistics.mean(built_in))
