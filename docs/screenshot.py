@@ -1,15 +1,12 @@
-"""Make the README's recording: train the default model, open the real app on it, and press keys."""
+"""Make the README's recording: train its path, open the real app on each run, and press keys."""
 
 import asyncio
 import re
 import tempfile
-import threading
 from contextlib import chdir
 from pathlib import Path
 
-from core.runs.folder import RunFolder
-from core.runs.runner import train
-from core.runs.settings import Settings
+import core
 from tinysql_tui.app import TinySQLApp
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.drawing.palette import DARK
@@ -22,27 +19,31 @@ from tinysql_tui.state.subject import Subject
 
 PICTURE = Path(__file__).resolve().with_suffix(".svg")
 SIZE = (120, 36)
-# Keys, and the seconds for which the result is shown: training replayed, a query, and why.
-SCENES = [
-    ("," * 13, 1.2),
-    *[("..", 0.7)] * 4,
-    ("0", 1.5),
-    ("2 ", 0.8),
-    (" ", 2.0),
-    ("Ey", 3.0),
-    ("3", 2.0),
-]
+RUNS = {
+    "tiny": {},
+    "ask-from-tiny": {"start": "tiny", "task": "ask"},
+    "rewarded": {"start": "ask-from-tiny", "reward": "right-rows"},
+}
+# For each run: keys, and the seconds for which their result is shown.
+SCENES = {
+    "tiny": [("," * 13, 1.2), *[("...", 0.7)] * 3, ("0", 1.5), ("2  ", 2.0), ("Ey", 3.0)],
+    "ask-from-tiny": [("Z", 3.0)],
+    "rewarded": [("Z", 3.0), ("eWhich city has the most customers?\n", 5.0)],
+}
+KEY_NAMES = {" ": "space", "\n": "enter"}
 
 
 async def frames() -> list[tuple[str, float]]:
     controller, shown = Controller(Subject(ModelRef("")), Jobs(background=False)), []
     controller.open("tiny")
     async with TinySQLApp(controller).run_test(size=SIZE) as pilot:
-        for keys, seconds in SCENES:
-            await pilot.press(*("space" if key == " " else key for key in keys))
-            canvas = Canvas(*SIZE, DARK)  # in full colour, whatever terminal this runs in
-            draw_screen(canvas, controller.update())
-            shown.append((as_svg(canvas), seconds))
+        for run, scenes in SCENES.items():
+            controller.open(run)
+            for keys, seconds in scenes:
+                await pilot.press(*(KEY_NAMES.get(key, key) for key in keys))
+                canvas = Canvas(*SIZE, DARK)  # in full colour, whatever terminal this runs in
+                draw_screen(canvas, controller.update())
+                shown.append((as_svg(canvas), seconds))
     return shown
 
 
@@ -62,5 +63,6 @@ def animated(shown: list[tuple[str, float]]) -> str:
 
 
 with tempfile.TemporaryDirectory() as folder, chdir(folder):
-    train(RunFolder(Path("tiny")), Settings(), threading.Event())
+    for name, settings in RUNS.items():
+        core.train(name, **settings)
     PICTURE.write_text(animated(asyncio.run(frames())), "utf-8")
