@@ -18,12 +18,13 @@ h1 { margin-bottom: 0 } h2 { font-size: 1.15rem; margin: 2rem 0 .5rem }
 header p, footer { color: #566170 }
 figure { margin: 0; border: 1px solid #a9b1bc; border-radius: 6px; background: #fcfcfa }
 figcaption { padding: .4rem .6rem; font-size: .9rem; font-weight: 600 }
-figure div { overflow-x: auto } svg { display: block; width: 100%; min-width: 30rem }
+svg { display: block; width: 100% }
 .question { font-weight: 600 } .lines { display: none }
 details { border-left: 3px solid #00795a; padding-left: .7rem } summary { color: #00795a }
 @media print {
   body { font-size: 10.5pt; max-width: none; padding: 0 }
-  section { break-inside: avoid } figure { max-width: 13cm } svg { min-width: 0 }
+  section { break-inside: avoid } figure { max-width: 10.5cm }
+  figcaption { font-size: 8pt } p, ol { margin: .4rem 0 }
   h2 { margin-top: 1rem } details:not([open]) { display: none }
   .lines { display: block; height: 2rem; border-bottom: 1px solid #a9b1bc }
 }
@@ -51,7 +52,7 @@ def handout(lesson: Lesson, stops: Iterable[Played]) -> str:
 def figure_of(caption: str, svg: str) -> str:
     """Inside a page, a picture needs no namespace."""
     svg = svg.replace(' xmlns="http://www.w3.org/2000/svg"', ' role="img"', 1)
-    return f"<figure>{_tag('figcaption', caption)}<div>{svg}</div></figure>\n"
+    return f"<figure>{_tag('figcaption', caption)}{svg}</figure>\n"
 
 
 def _section(number: int, one: Played) -> str:

@@ -51,7 +51,8 @@ class Probes(ConceptPage):
         palette, found, value = canvas.palette, self.probe(state), self.value(state)
         site, offered = f"L{concepts.layer_of(state)}.out", concepts.facts_of(state)
         towards = phrase_for(found.fact, value) if found.fact else value
-        canvas = canvas.above(f"> pushes at {site} towards: {towards}", palette.warning)
+        if palette.key_hints:
+            canvas = canvas.above(f"> pushes at {site} towards: {towards}", palette.warning)
         note = (
             f"A probe is one linear layer, trained on the stream. It is tested on {found.tested}"
             f" unseen cases, where guessing the commonest of {len(found.labels)} values gets"
