@@ -15,6 +15,8 @@ from pathlib import Path
 import typer
 
 import core
+from core.analysis.concepts.features import Features
+from core.analysis.concepts.probes import Probe
 from tinysql_tui.cli import main
 from tinysql_tui.lessons import figures, staging
 from tinysql_tui.panes import VIEWS
@@ -25,6 +27,10 @@ PROMPT = "SELECT region , SUM ( qty ) FROM sales GROUP BY"
 MEMBERS = {
     "LanguageModel": "vocabulary trace generate without edited activations next_probs answer chat",
     "Trace": "tokens probs attention copy_attention copy_gate",
+}
+RESULTS = {
+    Features: "activations directions labels coverage variance_explained dead losses steer",
+    Probe: "accuracy untrained shuffled shows_something steer",
 }
 # Objects whose keys are tokens, or names of parts, rather than fields.
 KEYED_BY_DATA = {
@@ -59,6 +65,9 @@ def python_names(run):
         "neuron_effects": core.neuron_effects(lm, PROMPT, "region")[0],
         "describe_neuron": core.describe_neuron(lm, 0, 0),
     }
+    for owner, members in RESULTS.items():
+        known = {*dir(owner), *(field.name for field in dataclasses.fields(owner))}
+        yield from (f"{owner.__name__}.{name}" for name in members.split() if name in known)
     for name, result in results.items():
         yield from (f"core.{name}().{field.name}" for field in dataclasses.fields(result))
 

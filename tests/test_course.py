@@ -9,10 +9,12 @@ from pathlib import Path
 
 import pytest
 
+from core.errors import TinySQLError
 from tests.helpers import HOSTILE, PROMPT, controller_on, driving
 from tinysql_tui.lessons.answers import ANSWERS, AnswerFile, is_same, read_answers
 from tinysql_tui.lessons.lesson import SHIPPED, read_lesson
 from tinysql_tui.lessons.player import Player
+from tinysql_tui.state import actions
 
 QUIZ = """
 title = "A <quiz>"
@@ -63,6 +65,8 @@ def test_each_lesson_gives_something_to_do_and_leads_to_the_next():
         ("1.0", "1", True),
         ("1,000", "1000", True),
         ("12", "1", False),
+        ("1.95", "1.8 to 2.1", True),
+        ("3", "1.8 to 2.1", False),
         ("", "no", False),
     ],
 )
@@ -118,6 +122,25 @@ async def test_the_list_shows_what_is_done_and_goes_on_from_there(run, cli, monk
         ]
         await app.press("enter")
     assert begun == [("tokenizer", 2)]
+
+
+def test_a_goal_may_make_the_stops_own_claims_false_and_stays_met(run):
+    stop = """claims = ["likeliest == 'region'"]\ntext = "Go."\ngoal = "here == ';'"\n"""
+    stop += "solution = { finish = true }"
+    Path("mine.toml").write_text(f"[[stop]]\n{stop}")
+    controller, said = controller_on(run), []
+    (player := Player(read_lesson("mine.toml"), controller)).begin()
+    for action in (lambda state: state.subject, actions.force, actions.force, actions.clear):
+        controller.update(), controller.act(action)
+        said.append(player.page(controller.update()).text)
+    assert said == ["Go.", "Go.", "✓ Done!", "✓ Done!"]
+
+
+def test_a_second_student_does_not_take_over_the_firsts_answers():
+    (file := AnswerFile()).note("basics", 4, marks={"answer": "No"})
+    file.name_student("Zoë")
+    with pytest.raises(TinySQLError, match="holds the answers of Zoë"):
+        file.name_student("Sam")
 
 
 def test_a_students_damaged_file_is_kept():

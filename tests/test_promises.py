@@ -19,7 +19,7 @@ FORMAT_1 = FIXTURES / "format-1"
 # What each release gave for the runs that it stored, by project and run.
 STORED = {
     f"{project}/{kind}": expected
-    for project in ("project", "project-1.1.0", "project-1.2.0")
+    for project in ("project", "project-1.1.0", "project-1.2.0", "project-1.3.0")
     for kind, expected in json.loads((FORMAT_1 / project / "expected.json").read_bytes()).items()
 }
 WITH_SAMPLES_RUN = ("folder", "database", "sql-database")

@@ -85,11 +85,19 @@ class AnswerFile:
     def name_student(self, name: str) -> None:
         if not 0 < len(name := name.strip()) <= LONGEST_NAME:
             raise TinySQLError(f"a student's name has from 1 to {LONGEST_NAME} characters")
-        self._write({**self._read(), "student": name})
+        answers = self._read()
+        owner, begun = answers["student"], any(one["stops"] for one in answers["lessons"].values())
+        if begun and owner.casefold() not in (name.casefold(), _login().casefold()):
+            raise TinySQLError(
+                f"{self.path} holds the answers of {owner}. Work in a folder of your own, or move"
+                " that file."
+            )
+        self._write({**answers, "student": name})
 
     def note(self, lesson: str, at: int, done: bool = False, marks: Marks | None = None) -> None:
         answers = self._read()
-        taken = answers["lessons"].setdefault(lesson, {"done": False, "at": at, "stops": {}})
+        taken = answers["lessons"].pop(lesson, {"done": False, "at": at, "stops": {}})
+        answers["lessons"][lesson] = taken  # the latest comes last
         taken["done"], taken["at"] = taken["done"] or done, at
         if marks and not marks.keys() & (known := taken["stops"].setdefault(str(at), {})).keys():
             known.update(marks)
@@ -102,9 +110,7 @@ class AnswerFile:
                 return read_answers(self.path)
             names = (self.path.with_suffix(f".damaged-{number}") for number in count(1))
             self._saving(lambda: self.path.rename(next(n for n in names if not n.exists())))
-        with suppress(OSError, KeyError, ImportError):  # a container may have no login name
-            return {"student": getpass.getuser(), "lessons": {}}
-        return {"student": "", "lessons": {}}
+        return {"student": _login(), "lessons": {}}
 
     def _write(self, answers: Answers) -> None:
         content = json.dumps({MARK: VERSION, **answers}, indent=1).encode() + b"\n"
@@ -119,11 +125,18 @@ class AnswerFile:
             ) from None
 
 
+def _login() -> str:
+    with suppress(OSError, KeyError, ImportError):  # a container may have none
+        return getpass.getuser()
+    return ""
+
+
 def is_same(typed: str, right: str) -> bool:
     """Whatever the capitals, the spaces, the quotation marks or a closing full stop. 1.0 is 1."""
     ours, theirs = (
         " ".join(text.casefold().split()).strip("\"'“”‘’ ").rstrip(".!") for text in (typed, right)
     )
     with suppress(ValueError):
-        return float(ours.replace(",", "")) == float(theirs.replace(",", ""))
+        ends = [float(end.replace(",", "")) for end in theirs.split(" to ")]  # or just one number
+        return ends[0] <= float(ours.replace(",", "")) <= ends[-1]
     return ours == theirs

@@ -37,7 +37,8 @@ class Player:
         self.staged = self.arrived = self.revealed = self.ended = False
         self.problem: str | None = None
         self.verdict = ""  # on the student's answer
-        self._goal_noted = False
+        self._done = ""  # what was said when the goal was met. It stays met
+        self._task = ""  # what was said last, while the claims still held
         self._before = controller.subject, controller.earlier
         self._found: dict[str, str] = {}  # a run's name in the lesson -> its checkpoint
         self._awaited: FollowedRun | None = None  # a first model that is still in training
@@ -82,12 +83,13 @@ class Player:
 
     def go(self, places: int) -> None:
         """Forward, it first gives the leave, answer or solution that the stop is waiting on."""
+        self._controller.update()
         if places > 0 and self.downloads:
             self._may_download = True
             self.enter(self.index)
-        elif places > 0 and self._withheld(self._controller.update()):
+        elif places > 0 and self._withheld():
             self.revealed = True
-            if self.stop.goal and not self._goal_noted:
+            if self.stop.goal and not self._done:
                 self._note(marks={"goal": "shown"})
             if self.stop.takes_an_answer:  # once seen, it cannot be answered for a mark
                 self._note(marks={"answer": ""})
@@ -148,7 +150,7 @@ class Player:
         controller, stop = self._controller, self.stops[index]
         self.index, self.problem, self._awaited = index, None, None
         self.staged = self.arrived = self.revealed = self.ended = False
-        self.verdict, self._goal_noted = "", False
+        self.verdict = self._done = self._task = ""
         self._note()
         if self.downloads:
             return
@@ -188,10 +190,8 @@ class Player:
         if self._awaited and self._awaited.status.state == "finished":
             self.enter(self.index)
             return self._controller.subject
-        waiting = self.arrived and self.stop.goal and not (self._goal_noted or self.revealed)
-        if waiting and state.ready and not state.waiting and self._is_met(state):
-            self._goal_noted = True
-            self._note(marks={"goal": "met"})
+        if self.arrived and self.stop.goal and state.ready and not state.waiting:
+            self._watch_the_goal(state)
         if self.arrived or not self.staged or not state.ready or state.waiting:
             return state.subject
         stop, run = self.stop, state.run
@@ -227,26 +227,31 @@ class Player:
             text = f"This stop opens {names}, which is a download unless you have it already."
             return Page(heading, text, "allows it")
         try:
-            return Page(heading, self.text(state), self._withheld(state) or "next")
+            return Page(heading, self.text(state), self._withheld() or "next")
         except Pending as reason:
             return Page(heading, str(reason), "next")
         except TinySQLError as reason:
             return Page(heading, f"{stop_name(self.index + 1, '').capitalize()}: {reason}", "next")
 
-    def _withheld(self, state: ViewState) -> str | None:
+    def _withheld(self) -> str | None:
         """What the next key will give before it moves on."""
         if not self.arrived or self.revealed:
             return None
-        if self.stop.goal and not self._is_met(state):
+        if self.stop.goal and not self._done:
             return "does it for you"
         if self.stop.takes_an_answer:
             return "to answer"
         return "answers" if self.stop.question else None
 
-    def _is_met(self, state: ViewState) -> bool:
+    def _watch_the_goal(self, state: ViewState) -> None:
         with suppress(Pending, TinySQLError):
-            return figures.holds(self.stop.goal, state)
-        return False
+            if figures.holds(self.stop.goal, state):
+                first_time, self._done = (
+                    not self._done,
+                    f"✓ {figures.filled(self.stop.done, state)}",
+                )
+                if first_time and not self.revealed:
+                    self._note(marks={"goal": "met"})
 
     def false_claims(self, state: ViewState) -> list[str]:
         return [
@@ -267,7 +272,11 @@ class Player:
             goal = "the end" if stop.step == END else f"step {stop.step}"
             behind = self.staged and stop.step is not None and state.run.status.alive
             raise Pending(f"Training to {goal}: watch it go" if behind else "Setting this up")
-        if false := self.false_claims(state):
+        if self._done and not stop.question:
+            return self._done
+        if (false := self.false_claims(state)) and stop.goal and self._task:
+            return self._task  # the learner is part of the way there
+        if false:
             training = any(
                 run and run.status.state == "running" for run in (state.run, state.pinned)
             )
@@ -281,9 +290,8 @@ class Player:
                     said.append(text)
         if stop.question and questioning:
             said = [stop.question, stop.answer] if self.revealed else [*said, stop.question]
-        if stop.goal and self._is_met(state):
-            said = [f"✓ {stop.done}"]
-        return f"{self.verdict} {figures.filled(' '.join(said), state)}".strip()
+        self._task = figures.filled(" ".join(said), state)
+        return " ".join(filter(None, [self._done, self.verdict, self._task]))
 
     def _begin_on_this_model(self, state: ViewState) -> Subject:
         with naming(self.lesson.name):

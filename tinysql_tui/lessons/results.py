@@ -70,10 +70,11 @@ def _cells(answers: Answers) -> Row:
     cells = {}
     for lesson, taken in answers["lessons"].items():
         place = SHIPPED.index(lesson) if lesson in SHIPPED else len(SHIPPED)
-        cells[place, lesson, 0, "done"] = "yes" if taken["done"] else "no"
+        cells[place, lesson, 0, "done"] = "yes" if taken["done"] else f"no, at stop {taken['at']}"
         for stop, marks in taken["stops"].items():
             right = {True: "yes", False: "no", None: None}[marks.get("right")]
-            found = {"answer": marks.get("answer"), "right": right, "goal": marks.get("goal")}
+            answer = "(gave up)" if marks.get("answer") == "" else marks.get("answer")
+            found = {"answer": answer, "right": right, "goal": marks.get("goal")}
             cells |= {
                 (place, lesson, int(stop), what): text for what, text in found.items() if text
             }

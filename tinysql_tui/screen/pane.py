@@ -68,7 +68,8 @@ def draw_view(canvas: Canvas, state: ViewState, view: View) -> None:
     if view.needs_model:
         state.require_model()
     end = canvas.paragraph(0, view.sentence(state), canvas.palette.page.strong)
-    view.draw(canvas.part(0, max(end, SENTENCE_ROWS)), state)
+    if (picture := canvas.part(0, max(end, SENTENCE_ROWS))).height:
+        view.draw(picture, state)
 
 
 def _list_views(canvas: Canvas, pane: int, current: str) -> None:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 MOST_TOKENS = 200  # of the prompt, up to the cursor
 PAIR = 18  # columns
+BYTES = "A letter such as é is two or more bytes, each shown like \\xc3 until they are joined."
 NO_MERGES = "To watch tokens being learned from a text: tinysql-tui --data FILE --tokenizer bpe"
 
 
@@ -54,6 +55,8 @@ class Tokenizer(View):
         if not found.merges:
             _draw_ids(canvas.above(NO_MERGES, palette.dim), state)
             return
+        if not all(piece.isascii() for piece in found.after(0)):
+            canvas = canvas.above(BYTES, palette.dim)
         made = b"".join(found.merges[at - 1]) if at else None
         y = _draw_pieces(
             canvas.part(0, 0, height=max(1, canvas.height // 3)), found.after(at), made
@@ -108,7 +111,7 @@ def merges_made(state: ViewState) -> int:
 def _counts(state: ViewState) -> list[list[tuple[Pair, int]]]:
     from core.analysis.walk.merges import pair_counts
 
-    return state.ask("Counting pairs", pair_counts, slow=True, intact=True)
+    return state.ask("Counting pairs", pair_counts, slow=True, whole_run=True, intact=True)
 
 
 def _text(piece: bytes) -> str:

@@ -40,9 +40,9 @@ class Costs(View):
         try:
             took = timing_of(state)
             timed = (
-                f"Timed here, {took.written} more tokens for {took.samples} prompt"
-                f"{'s' * (took.samples > 1)} of {took.prompt} take {1000 * took.cached:,.0f} ms"
-                f" with the cache, and {1000 * took.uncached:,.0f} ms without."
+                f"Writing {took.samples * took.written} tokens after prompts of {took.prompt}:"
+                f" {1000 * took.cached:,.0f} ms with the cache, and {1000 * took.uncached:,.0f} ms"
+                " without."
             )
         except (Pending, TinySQLError) as reason:
             timed = str(reason)
@@ -89,7 +89,7 @@ def _tables(state: ViewState) -> dict[str, dict[str, Cost]]:
 
     config, count = state.lm.config, len(state.prediction.prompt)
     lengths = sorted({1, count, config.context})
-    models = {"this shape": config} | PUBLISHED
+    models = {"this model": config} | PUBLISHED
     return {
         f"Token {count:,}, by part": _parts(state, count),
         "As the prompt grows": {f"token {n:,}": total(_parts(state, n)) for n in lengths},

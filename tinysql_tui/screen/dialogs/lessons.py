@@ -15,11 +15,11 @@ from tinysql_tui.screen.dialogs.picker import Picker
 from tinysql_tui.state.controller import Controller
 from tinysql_tui.text.printable import printable
 
-SKIP = "(just show me)"
+SKIP = "(give up, and be shown)"
 
 
 class LessonDialog(Picker):
-    """It opens on the first that is not done, and a lesson goes on from where it was left."""
+    """It opens on the last that was begun, or else the next, and goes on from where that was."""
 
     heading = "The course"
     nothing = "Press enter to open that file."
@@ -29,7 +29,9 @@ class LessonDialog(Picker):
         self._lessons = list(map(read_lesson, SHIPPED))
         self._taken = AnswerFile(controller.answers).lessons() if controller.answers else {}
         done = {name for name, taken in self._taken.items() if taken["done"]}
-        self.first = next((at for at, name in enumerate(SHIPPED) if name not in done), 0)
+        last = next((SHIPPED.index(name) for name in reversed(self._taken) if name in SHIPPED), 0)
+        onward = [*range(last, len(SHIPPED)), *range(last)]
+        self.first = next((at for at in onward if SHIPPED[at] not in done), 0)
 
     def rows(self) -> list[str]:
         return [f"{self._mark(one):>4} {one.name:12} {one.about}" for one in self._matching()]
@@ -58,10 +60,10 @@ class AnswerDialog(Picker):
         asked = controller.guide and controller.guide.asking(controller.update())
         self._question, self._choices = asked or ("", [])
         hint = (
-            "↑↓, or type its number" if self._choices else "type it, or leave it empty to be shown"
+            "↑↓, or type its number" if self._choices else "type it, or leave it empty to give up"
         )
         super().__init__(controller, Line(hint=hint))
-        self.keys = "enter answers · esc goes back to look"
+        self.keys = "enter answers (only the first counts) · esc goes back to look"
 
     def fields(self) -> Iterable[Widget]:
         yield Static(printable(self._question), markup=False)
