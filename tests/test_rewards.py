@@ -370,6 +370,13 @@ def test_the_screen_of_a_hacked_run_says_so(run):
     assert "queries that run fell from" in inside(screen_of(controller_on(path)))
 
 
+def test_a_progress_line_gives_the_scored_reward_beside_the_steps_own(run, cli):
+    flags = "--reward", "contains:GROUP", "--steps", 1, "--batch", 2
+    cli("train", "--from", run, "--checkpoint", "run", *flags)
+    first, step = map(json.loads, Path("run/metrics.jsonl").read_text().splitlines()[:2])
+    assert f"reward {step['reward']:.4f}  overall {first['reward']:.4f} at step 0" in cli.err
+
+
 async def test_the_form_starts_a_reward_run(run, monkeypatch):
     started = []
     async with driving(run) as app:

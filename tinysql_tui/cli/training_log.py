@@ -78,8 +78,9 @@ class TrainingLog:
         self.step = point["step"]
         name = "reward" if "reward" in point else "loss"
         text = f"step {self.step}/{self._record.steps}  {name} {point[name]:.4f}"
-        if self._score and name == "loss":
-            text += f"  val {self._score['val_loss']:.4f} at step {self._score['step']}"
+        if self._score:  # one step's figure swings with its batch, and this one does not
+            title, key = ("val", "val_loss") if name == "loss" else ("overall", "reward")
+            text += f"  {title} {self._score[key]:.4f} at step {self._score['step']}"
         if self._bar:
             self._bar(self.step / self._record.steps, text)
         if self._every and self.step % self._every == 0:
