@@ -182,10 +182,11 @@ def test_a_probe_shows_something_only_if_it_beats_its_controls():
 def test_two_lists_give_the_difference_of_their_means(lm):
     ends = [f" , {agg} ( qty ) FROM sales GROUP BY" for agg in ("SUM", "MAX", "MIN", "AVG")]
     lists = {column: [f"SELECT {column}{end}" for end in ends] for column in ("region", "segment")}
+    site = lm.stream_sites[-1]  # which earlier layer holds the column varies with the CPU
     region, segment = (
-        sum(lm.activations(p)["L0.out"][-1] for p in some) / 4 for some in lists.values()
+        sum(lm.activations(p)[site][-1] for p in some) / 4 for some in lists.values()
     )
-    edit = core.probe(lm, lists).steer("segment", "L0.out")
+    edit = core.probe(lm, lists).steer("segment", site)
     assert torch.allclose(edit.value, segment - region, atol=1e-4)
     assert lm.edited(edit).next_probs(GROUPING.format("region")).argmax() == lm.token_id("segment")
     for wrong in ({"a": ends}, {"a": "select", "b": "from"}, "tabel", 3):

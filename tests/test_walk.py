@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import core
+from core.analysis.concepts.naming import Name
 from core.analysis.concepts.neurons import Context, NeuronProfile
 from core.analysis.walk.lens import guesses_from
 from core.analysis.walk.source_lines import source_lines
@@ -173,4 +174,7 @@ def test_the_lens_names_the_layer_from_which_the_answer_stays_the_best(run, lm):
 def test_a_neuron_is_described_by_what_its_strongest_firings_share(run, monkeypatch, texts, said):
     profile = NeuronProfile([Context(text.split(), 1.0) for text in texts], [], [], None, 0, 0, 9)
     monkeypatch.setattr(core, "describe_neuron", lambda *_, **__: profile)
-    assert said in inside(screen_of(showing(controller_on(run), "neurons"), (140, 42)))
+    for has_a_name in (False, True):  # which is then said instead
+        monkeypatch.setattr(Name, "earned", has_a_name)
+        screen = inside(screen_of(showing(controller_on(run), "neurons"), (140, 42)))
+        assert (said in screen) != has_a_name
