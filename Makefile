@@ -13,14 +13,14 @@ small_torch = if [ -n "$(CPU_TORCH)" ] && [ "$$(uname)" = Linux ] && ! nvidia-sm
 	$(1) -m pip install --quiet --no-deps --retries 1 --timeout 15 $(PIP_FLAGS) --constraint $(2) --index-url $(CPU_TORCH) torch 2>/dev/null \
 	|| echo "The CPU build of torch is not to be had from $(CPU_TORCH), so it will be PyPI's: about 3 GB."; fi
 
-.PHONY: run install models gpt2 test lessons monkey lint wheel lowest benchmarks lens trl screenshot
+.PHONY: run install models test lessons monkey lint wheel lowest benchmarks lens trl screenshot
 
 run: install
 	@$(BIN)/tinysql-tui $(ARGS)
 
 install: .venv/has-app
 
-models gpt2: .venv/has-models
+models: .venv/has-models
 
 test: .venv/has-test
 	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
@@ -32,7 +32,7 @@ lessons: .venv/has-app
 		../../$(BIN)/tinysql-tui lessons --check $$name $(ARGS) || exit 1; done
 
 monkey: .venv/has-test
-	TINYSQL_MONKEY=5000 $(BIN)/python -m pytest --quiet tests/test_monkey.py tests/test_damaged_files.py
+	TINYSQL_MONKEY=5000 $(BIN)/python -m pytest --quiet tests/tinysql_tui/test_monkey.py tests/test_damaged_files.py
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
@@ -52,7 +52,7 @@ lowest: wheel
 	build/lowest/bin/python -m pip install --quiet --constraint build/lowest.txt $(PIP_FLAGS) \
 		"$$(echo dist/*.whl)[models]" hypothesis pyte pytest pytest-asyncio pytest-xdist
 	cp -r tests data pyproject.toml build/lowest
-	cd build/lowest && bin/python -m pytest --quiet --numprocesses 2 $(LOWEST_TESTS:%=tests/test_%.py)
+	cd build/lowest && bin/python -m pytest --quiet --numprocesses 2 $$(find tests -false $(LOWEST_TESTS:%=-o -name test_%.py))
 
 benchmarks: .venv/has-test
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -26,6 +26,8 @@ from tinysql_tui.screen.layout import draw_screen
 from tinysql_tui.state.controller import Controller
 from tinysql_tui.state.subject import Subject
 
+ROOT = Path(__file__).parents[1]
+FIXTURES = ROOT / "tests" / "fixtures"
 COMMAND = os.environ.get("TINYSQL_COMMAND") or str(Path(sys.executable).with_name("tinysql-tui"))
 PROMPT = "SELECT region , SUM ( qty ) FROM sales GROUP BY"
 HOSTILE = "[/] [bold]x \x1b[2J \x9b31m \u202eabc <b>&"

@@ -19,9 +19,9 @@ from core.runs.settings import Settings
 from core.tasks.dataset import Dataset
 from core.tasks.loading import load_dataset
 from core.tasks.source import Source
+from tests.core.checkpoints.test_open_models import saved
+from tests.core.tasks.test_grammar_files import PETS
 from tests.helpers import PAIRS, controller_on, lines, screen_of, showing, table, train
-from tests.test_grammar_files import PETS
-from tests.test_open_models import saved
 from tinysql_tui.lessons import lesson
 from tinysql_tui.lessons.answers import AnswerFile
 from tinysql_tui.lessons.results import results_of

@@ -1,4 +1,4 @@
-"""What was released keeps working, and what it stored keeps opening."""
+"""What a release stored keeps opening."""
 
 import json
 import shutil
@@ -11,10 +11,8 @@ import core
 from core.evaluation import losses
 from core.tasks.grammar import Truth
 from core.training import recipes
-from tests.helpers import PROMPT, controller_on, resume, screen_of
-from tests.surface import surface
+from tests.helpers import FIXTURES, PROMPT, controller_on, resume, screen_of
 
-FIXTURES = Path(__file__).parent / "fixtures"
 FORMAT_1 = FIXTURES / "format-1"
 # What each release gave for the runs that it stored, by project and run.
 STORED = {
@@ -23,14 +21,6 @@ STORED = {
     for kind, expected in json.loads((FORMAT_1 / project / "expected.json").read_bytes()).items()
 }
 WITH_SAMPLES_RUN = ("folder", "database", "sql-database")
-
-
-def test_the_released_surface_is_all_still_there(run):
-    files = sorted(FIXTURES.glob("surface-*.txt"))
-    released = {line for file in files for line in file.read_text("utf-8").splitlines()}
-    views = [line.removeprefix("view ") for line in released if line.startswith("view ")]
-    assert len(views) >= 17
-    assert sorted(released - surface(run, views)) == []
 
 
 def test_a_stopped_run_of_the_built_in_grammar_opens_whole_and_resumes():

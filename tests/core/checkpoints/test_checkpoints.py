@@ -14,9 +14,9 @@ from core.checkpoints import header
 from core.checkpoints.snapshot import write_snapshot
 from core.errors import TinySQLError
 from core.tasks.task import builtin_task
-from tests.helpers import PROMPT, controller_on, screen_of
+from tests.helpers import FIXTURES, PROMPT, controller_on, screen_of
 
-FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
+FORMAT_1 = FIXTURES / "format-1"
 
 
 def tater_tot(sizes=(3, 4, 2, 5, 1, 1)):

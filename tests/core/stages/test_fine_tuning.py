@@ -21,8 +21,8 @@ from core.runs.next_step import next_step
 from core.runs.settings import Settings
 from core.runs.start import begin
 from core.tasks.source import Source
+from tests.core.analysis.test_walk import check_every_sum
 from tests.helpers import PAIRS, PROMPT, SMALL_SCORES, lines, resume, same_weights, train
-from tests.test_walk import check_every_sum
 
 SOUNDS = [
     {"question": f"{ask} {animal}", "answer": sound}

@@ -12,10 +12,10 @@ from core.tasks.source import Source
 from core.tasks.sql.lexer import lex, quote_name, quote_value, unquote
 from core.tasks.sql.script import split_queries
 from core.tasks.task import builtin_task
-from tests.helpers import PROMPT, controller_on, screen_of, train
+from tests.helpers import PROMPT, ROOT, controller_on, screen_of, train
 
 TOKENIZER = builtin_task().tokenizer
-EXAMPLES = Path(__file__).parents[1] / "data"
+EXAMPLES = ROOT / "data"
 
 
 @pytest.mark.parametrize(

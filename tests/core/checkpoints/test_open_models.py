@@ -13,9 +13,9 @@ import torch
 import core
 from core.checkpoints import chat
 from core.errors import TinySQLError
+from tests.core.analysis.test_walk import check_every_sum
 from tests.helpers import VERSE, controller_on, downloaded, screen_of, showing
-from tests.test_every_view import Expected, check
-from tests.test_walk import check_every_sum
+from tests.tinysql_tui.panes.test_every_view import Expected, check
 
 TEXT = "the café cat sat on the mat, and 日本 was that"
 SHAPE = {"hidden_size": 32, "intermediate_size": 40, "num_hidden_layers": 2, "vocab_size": 420}

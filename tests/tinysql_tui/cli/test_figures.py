@@ -12,8 +12,8 @@ import core
 from core.runs.comparison import compare
 from core.runs.folder import RunFolder
 from core.runs.metrics import MetricsReader
+from tests.core.evaluation.test_measures import made_up_run
 from tests.helpers import PROMPT, controller_on, inside, screen_of, showing
-from tests.test_measures import made_up_run
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.drawing.comparison import draw_comparison, verdict
 from tinysql_tui.drawing.palette import DARK

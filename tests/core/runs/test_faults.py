@@ -13,6 +13,7 @@ import core
 from core.errors import TinySQLError
 from core.runs.folder import Control, RunFolder
 from core.runs.metrics import MetricsReader
+from tests.core.training.test_training import logged
 from tests.helpers import (
     COMMAND,
     controller_on,
@@ -23,7 +24,6 @@ from tests.helpers import (
     train,
     wait_for,
 )
-from tests.test_training import logged
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 

@@ -2,13 +2,12 @@
 
 import re
 from itertools import permutations
-from pathlib import Path
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.helpers import controller_on, driving, screen_of, showing
-from tests.test_lessons import lesson, playing, said
+from tests.helpers import ROOT, controller_on, driving, screen_of, showing
+from tests.tinysql_tui.lessons.test_lessons import lesson, playing, said
 from tinysql_tui.lessons import glossary
 from tinysql_tui.panes import VIEWS, name_of, views_of
 from tinysql_tui.screen.commands import COMMANDS, QUESTIONS
@@ -100,7 +99,7 @@ def test_escape_leaves_a_zoom_and_cancels_nothing(run, monkeypatch):
 
 
 def test_any_row_of_the_readme_works_after_any_other(run):
-    readme = (Path(__file__).parents[1] / "README.md").read_text("utf-8")
+    readme = (ROOT / "README.md").read_text("utf-8")
     rows = re.findall(r"^\| (`.*?) \| .*?\| `(\w+)` \|$", readme, re.MULTILINE)
     names = {"↓": "down"}
 

@@ -13,7 +13,7 @@ from core.checkpoints.assemble import with_adapter
 from core.checkpoints.peft_folders import write_adapter
 from core.errors import TinySQLError
 from core.training.lora import new_adapter
-from tests.test_open_models import TEXT, saved
+from tests.core.checkpoints.test_open_models import TEXT, saved
 
 FAMILIES = ["gpt2", "llama", "qwen2", "qwen3", "neox"]
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft", "ignore:.*did not match")

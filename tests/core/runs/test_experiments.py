@@ -8,9 +8,9 @@ import torch
 
 import core
 from core.runs.folder import RunFolder
+from tests.core.analysis.test_walk import check_every_sum
 from tests.helpers import PROMPT, controller_on, driving, resume, same_weights, screen_of, train
-from tests.test_every_view import Expected, check
-from tests.test_walk import check_every_sum
+from tests.tinysql_tui.panes.test_every_view import Expected, check
 
 PIECES = [
     {"positions": "rotary", "norm": "rms", "mlp": "gated"},
