@@ -8,6 +8,7 @@ import core
 from core.runs.folder import Control, RunFolder
 from core.runs.settings import Settings
 from tests.helpers import PROMPT, controller_on, driving, same_weights, train
+from tinysql_tui.panes import name_of
 from tinysql_tui.screen import main
 from tinysql_tui.screen.commands import COMMANDS
 from tinysql_tui.state import predictor
@@ -94,7 +95,7 @@ async def test_help_palette_export_resizing_and_the_mouse(run):
         listed = {str(cell).split("  ")[0] for cell in table.columns[1].cells}
         assert {command.help for command in COMMANDS.values()} <= listed
         await app.press("escape", "colon", *"sweep", "enter")
-        await app.until(lambda: app.controller.subject.evidence == "sweep")
+        await app.until(lambda: name_of(app.controller.subject) == "sweep")
         await app.press("w")
         assert len(json.loads(Path("exports/sweep-1.json").read_text())["numbers"]["sweep"]) == 8
         await app.pilot.resize_terminal(200, 55)

@@ -16,9 +16,10 @@ from tests.helpers import HOSTILE, PROMPT, controller_on, driving, train
 from tinysql_tui.lessons.answers import ANSWERS
 from tinysql_tui.lessons.player import Player
 from tinysql_tui.panes import FOLDED, VIEWS
-from tinysql_tui.screen.commands import COMMANDS
+from tinysql_tui.screen.commands import COMMANDS, OnWindow
 from tinysql_tui.screen.dialogs.dialog import Dialog
 from tinysql_tui.screen.dialogs.picker import Picker
+from tinysql_tui.state.intents import DialogName
 
 EVENTS = int(os.environ.get("TINYSQL_MONKEY", "300"))
 SEED = int(os.environ.get("TINYSQL_MONKEY_SEED", "0"))
@@ -129,10 +130,11 @@ async def test_no_input_raises_in_any_view_dialog_or_lesson(request, model, monk
         *VIEWS,
         *FOLDED,
         "push",
-        *(name for name, c in COMMANDS.items() if isinstance(c.action, str)),
+        *(name for name, c in COMMANDS.items() if isinstance(c.action, DialogName | OnWindow)),
+        "lessons",
         "basics",
     ]
-    places.remove("quit"), places.remove("enter")
+    places.remove("quit")
     dialogs = set()
     async with driving(checkpoint) as app:
         app.controller.answers = ANSWERS
@@ -144,7 +146,7 @@ async def test_no_input_raises_in_any_view_dialog_or_lesson(request, model, monk
             await app.app.main.action_command(place)
             dialogs.add(type(app.app.screen))
             await thrash(app, rng, EVENTS // 50)
-        await app.app.main._open("answer")
+        await app.app.main._open(DialogName.ANSWER)
         dialogs.add(type(app.app.screen))
         await thrash(app, rng, EVENTS // 50)
     assert dialogs >= {*Dialog.__subclasses__(), *Picker.__subclasses__()} - {Picker}

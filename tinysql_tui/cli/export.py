@@ -8,7 +8,6 @@ from typing import Annotated, Any
 from typer import Context, Option
 
 from core.errors import TinySQLError
-from core.kinds import fits
 from core.runs.folder import RunFolder
 from tinysql_tui.cli import options
 from tinysql_tui.cli.output import say, warn
@@ -98,12 +97,12 @@ def export(
     wanted |= {"temperature": temperature, "top_k": top_k, "top_p": top_p}
     wanted["other"] = other if other and other.strip() else None
     if stage is not None:
-        if (walk := FOLDED[view][0] if view in FOLDED else view) not in ("forward", "step"):
+        if (walk := FOLDED[view].view if view in FOLDED else view) not in ("forward", "step"):
             raise TinySQLError("--stage is for the views forward and step")
         wanted["stage" if walk == "forward" else "phase"] = stage
     wanted = {key: value for key, value in wanted.items() if value is not None}
-    wanted |= dict(_key_and_value(text, staging.KEYS | {"pick": str}) for text in keys or ())
-    staging.check(wanted)
+    wanted |= dict(_key_and_value(text, staging.KINDS | {"pick": str}) for text in keys or ())
+    staging.check(wanted, pick=str)
     if out:
         check_stem(out := out / view if out.is_dir() else out)
     for run in compare or ():
@@ -154,13 +153,19 @@ def _export_adapter(checkpoint: str, step: int | None, folder: Path) -> None:
 
 def _key_and_value(text: str, kinds: dict[str, Any]) -> tuple[str, Any]:
     """The value is spelled as in a lesson's file, but words need no quotation marks."""
+    import msgspec
+
     key, _, value = text.partition("=")
     if (key := key.replace("-", "_")) not in kinds:
         raise TinySQLError(f"--set takes KEY=VALUE, and its keys are {', '.join(kinds)}")
+    readings: list[Any] = [value]
     with suppress(tomllib.TOMLDecodeError, RecursionError):
-        if fits(parsed := tomllib.loads(f"value = {value}")["value"], kinds[key]):
-            return key, parsed
-    if not fits(value, kinds[key]):
-        kind = kinds[key].__name__ if isinstance(kinds[key], type) else kinds[key]
-        raise TinySQLError(f"--set {key} takes a value of type {kind}, not {value!r}")
-    return key, value
+        readings.insert(0, tomllib.loads(f"value = {value}")["value"])
+    causes = []
+    for reading in readings:
+        try:
+            msgspec.convert(reading, kinds[key])
+            return key, reading
+        except msgspec.ValidationError as error:
+            causes.append(error)
+    raise TinySQLError(f"--set {key} takes another value than {value!r}. {causes[0]}")

@@ -7,11 +7,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import Annotated, NotRequired, TypedDict
+
+import msgspec
 
 from core.atomic import write_atomically
 from core.errors import TinySQLError
-from core.kinds import fits
 
 ANSWERS = Path("lesson-answers.json")
 MARK, VERSION = "tinysql_tui_answers", 1
@@ -29,7 +30,7 @@ class Marks(TypedDict):
 class Taken(TypedDict):
     done: bool
     at: int  # the stop to go on from, counted from 1
-    stops: dict[str, Marks]  # by that number
+    stops: dict[Annotated[str, msgspec.Meta(pattern=r"\A[0-9]{1,4}\Z")], Marks]  # by that number
 
 
 class Answers(TypedDict):
@@ -52,23 +53,12 @@ def read_answers(path: Path) -> Answers:
         raise TinySQLError(f"{path} is not a file of answers")
     if stored[MARK] != VERSION:
         raise TinySQLError(f"{path} is from a later version of tinysql-tui, or is damaged")
-    if not (isinstance(stored.get("student"), str) and _are_lessons(stored.get("lessons"))):
-        raise TinySQLError(f"{path} is damaged: its answers are not as they were saved")
-    return {"student": stored["student"], "lessons": stored["lessons"]}
-
-
-def _are_lessons(lessons: Any) -> bool:
-    return isinstance(lessons, dict) and all(
-        isinstance(taken, dict)
-        and fits(taken.get("done"), bool)
-        and fits(taken.get("at"), int)
-        and isinstance(taken.get("stops"), dict)
-        and all(
-            n.isascii() and n.isdigit() and len(n) < 5 and fits(marks, Marks)
-            for n, marks in taken["stops"].items()
-        )
-        for taken in lessons.values()
-    )
+    try:
+        return msgspec.convert(stored, Answers)
+    except msgspec.ValidationError as error:
+        raise TinySQLError(
+            f"{path} is damaged: its answers are not as they were saved. {error}"
+        ) from None
 
 
 class AnswerFile:

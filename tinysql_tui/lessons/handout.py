@@ -7,8 +7,10 @@ from tinysql_tui.lessons.checking import Played
 from tinysql_tui.lessons.lesson import AT_SCALE, Lesson, read_lesson
 from tinysql_tui.text.printable import printable
 
-OPENING = '<!doctype html>\n<html lang="en">\n<meta name="generator" content="tinysql-tui">\n'
-HEAD = """<meta charset="utf-8">
+HEAD = """<!doctype html>
+<html lang="en">
+<meta name="generator" content="tinysql-tui">
+<meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <style>
@@ -40,7 +42,7 @@ def handout(lesson: Lesson, stops: Iterable[Played]) -> str:
     following = lesson.next and f"The next lesson is “{read_lesson(lesson.next).title}”."
     return "".join(
         [
-            OPENING + HEAD + _tag("title", lesson.title),
+            HEAD + _tag("title", lesson.title),
             f"<header>{_tag('h1', lesson.title)}{_tag('p', _capital(lesson.about))}</header>\n",
             *sections,
             ending and f"<section>{_tag('h2', 'What you saw')}{ending}</section>\n",

@@ -1,18 +1,19 @@
 """Reading a lesson's file. It is data from end to end, and a mistake in it names its stop."""
 
+import math
 import os
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 from core.checkpoints.header import HUB_PREFIX
-from core.errors import TinySQLError, did_you_mean
-from core.kinds import fits
+from core.errors import TinySQLError
 from core.runs.settings import Settings, choices_in
 from core.tasks.catalogue import read_toml
 from core.tasks.source import TASKS, Source
+from core.upgrade_lessons import upgraded_stop
 from tinysql_tui.lessons import figures, staging
 
 SHIPPED = (
@@ -23,22 +24,6 @@ END, TWIN = "end", "twin"
 MOST_STOPS, MOST_CHOICES = 200, 9
 AT_SCALE = "In a model like ChatGPT:"
 _LESSON_KEYS = dict.fromkeys(("title", "about", "recap", "at_scale", "next"), str)
-_SOURCE_KEYS = {one.name: str for one in fields(Source)} | {
-    "data": list[str],
-    "pairs_reader": int,
-    "records": int,
-    "vocabulary": int,
-}
-_STOP_KEYS: dict[str, Any] = {
-    **dict.fromkeys(
-        ("title", "text", "run", "pin", "pick", "question", "answer", "goal", "done"), str
-    ),
-    **dict.fromkeys(("claims", "needs", "compare", "choices", "accept"), list[str]),
-    **dict.fromkeys(("also", "solution"), dict),
-    "step": int | str,
-    "pin_step": int,
-    "pace": float,
-}
 
 
 @dataclass(frozen=True)
@@ -53,9 +38,9 @@ class Model:
 
 @dataclass(frozen=True)
 class Stop:
-    title: str
-    text: str
-    state: dict[str, Any]
+    state: dict[str, Any]  # what is on screen, in the keys of `staging`
+    title: str = ""
+    text: str = ""
     run: str | None = None
     step: int | str | None = None
     pace: float | None = None
@@ -111,7 +96,10 @@ def read_lesson(name: str, seed: int | None = None) -> Lesson:
         )
     written = read_toml(path)
     with naming(name):
-        _check_keys(written, _LESSON_KEYS | {"runs": dict, "stop": list[dict]})  # type: ignore[type-arg]
+        staging.converted(
+            written,
+            _LESSON_KEYS | {"runs": dict[str, dict[str, Any]], "stop": list[dict[str, Any]]},
+        )
         if written.get("next", SHIPPED[0]) not in SHIPPED:
             raise TinySQLError(f"next is one of {', '.join(SHIPPED)}")
         if not 0 < len(written.get("stop", ())) <= MOST_STOPS:
@@ -124,7 +112,7 @@ def read_lesson(name: str, seed: int | None = None) -> Lesson:
             lineage(runs, run)
         for number, keys in enumerate(written["stop"], 1):
             with naming(stop_name(number, str(keys.get("title", "")))):
-                stops.append(_stop(keys, runs))
+                stops.append(_stop(upgraded_stop(keys), runs))
     texts = {"title": path.stem, "about": ""} | {
         k: written[k] for k in _LESSON_KEYS if k in written
     }
@@ -153,16 +141,14 @@ def naming(where: str) -> Iterator[None]:
         raise TinySQLError(f"{where}: {error}") from None
 
 
-def _model(keys: Any, folder: Path, seed: int | None, runs: Collection[str]) -> Model:
+def _model(keys: dict[str, Any], folder: Path, seed: int | None, runs: Collection[str]) -> Model:
     """Its files are found from the lesson's own folder."""
-    if not isinstance(keys, dict):
-        raise TinySQLError("it must be a table of settings, under [runs.NAME]")
     keys = {key.replace("-", "_"): value for key, value in keys.items()}
-    kinds = _SOURCE_KEYS | {"checkpoint": str, "fresh": bool, "from": str}
+    kinds = get_type_hints(Source) | {"checkpoint": str, "fresh": bool, "from": str}
     own = {key: keys.pop(key) for key in kinds if key in keys}
     if isinstance(own.get("data"), str):
         own["data"] = [own["data"]]
-    _check_keys(own, kinds)
+    staging.converted(own, kinds)
     if checkpoint := own.pop("checkpoint", ""):
         if own or keys:
             raise TinySQLError("a checkpoint is already trained, so it takes no settings")
@@ -193,14 +179,13 @@ def _located(name: str, folder: Path) -> str:
 
 
 def _stop(keys: dict[str, Any], runs: dict[str, Model]) -> Stop:
-    _check_keys(keys, _STOP_KEYS | staging.KEYS)
+    kinds = {key: kind for key, kind in Stop.__annotations__.items() if key != "state"}
+    staging.converted(keys, kinds | staging.KINDS)
     state = {key: keys.pop(key) for key in staging.KEYS if key in keys}
-    keys = {"title": "", "text": "", "run": next(iter(runs), None)} | keys
-    stop = Stop(state=state, **keys)
-    _check_keys(stop.solution, staging.KEYS | {"run": str})
-    _check_keys(stop.also, dict.fromkeys(stop.also, str))
-    for wanted in (state, stop.solution):
-        staging.check(wanted)
+    keys.setdefault("run", next(iter(runs), None))
+    stop = Stop(state, **keys)
+    staging.check(state)
+    staging.check(stop.solution, run=str)
     for text in (
         stop.text,
         stop.question,
@@ -220,7 +205,8 @@ def _stop(keys: dict[str, Any], runs: dict[str, Model]) -> Stop:
     } | {
         'step is a number from 0, or "end"': stop.step not in (None, END)
         and not (isinstance(stop.step, int) and stop.step >= 0),
-        "pace is steps a second, from 0.01": stop.pace is not None and not stop.pace >= 0.01,
+        "pace is steps a second, from 0.01": stop.pace is not None
+        and not 0.01 <= stop.pace < math.inf,
         f"pick is one of: {', '.join(staging.PICKS)}": stop.pick not in (None, *staging.PICKS),
         "a question needs an answer": bool(stop.question) != bool(stop.answer),
         "choices and accept go with a question": stop.takes_an_answer and not stop.question,
@@ -244,13 +230,3 @@ def _stop(keys: dict[str, Any], runs: dict[str, Model]) -> Stop:
         ):
             raise TinySQLError(f"run {name} has only {last:,} steps")
     return stop
-
-
-def _check_keys(given: Mapping[str, Any], kinds: Mapping[str, Any]) -> None:
-    for key, value in given.items():
-        if key not in kinds:
-            near = did_you_mean(key, kinds)
-            raise TinySQLError(f"{key} is not a key that goes here.{near}")
-        if not fits(value, kinds[key]):
-            kind = kinds[key].__name__ if type(kinds[key]) is type else kinds[key]
-            raise TinySQLError(f"{key} must be of type {kind}, not {str(value)[:40]}")

@@ -4,199 +4,286 @@ import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from functools import reduce
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, get_type_hints
 
-from core.analysis.walk.stages import KINDS
-from core.errors import TinySQLError
-from core.kinds import fits
+import msgspec
+
+from core.analysis.walk.stages import KINDS as STAGES
+from core.errors import TinySQLError, did_you_mean
 from core.model.parts import MODES, Knockout
 from core.model.sampling_options import Sampling
-from tinysql_tui.inference.request import Lists, Push
+from tinysql_tui.inference.request import Lists, ModelRef
 from tinysql_tui.lessons import figures
 from tinysql_tui.panes import FOLDED, VIEWS, name_of, showing
+from tinysql_tui.panes.diagram import ForwardState
 from tinysql_tui.panes.inside.evidence import Sweep
+from tinysql_tui.panes.next_token.tokenizer import TokenizerState
+from tinysql_tui.panes.training.cost import AboutState
+from tinysql_tui.panes.training.step_history import PHASES, StepState
 from tinysql_tui.state import actions, asking, concepts
-from tinysql_tui.state.subject import PHASES, Subject
+from tinysql_tui.state.concepts import ConceptsState
+from tinysql_tui.state.subject import LocalState, Subject
 from tinysql_tui.state.view_state import Unavailable, ViewState
 from tinysql_tui.text.wording import head_name
 
 if TYPE_CHECKING:
     from core.language_model import LanguageModel
 
-# The subject's own fields, as they are.
-PLAIN: dict[str, type] = {
-    **dict.fromkeys(("layer", "head", "key", "number", "weight", "row", "scroll", "merge"), int),
-    **dict.fromkeys(("mean", "unfolded", "zoomed", "one_layer", "textbook", "costs"), bool),
-    **dict.fromkeys(("stage", "phase", "fact", "value", "search"), str),
-}
-SAMPLING: dict[str, type] = {"temperature": float, "top_k": int, "top_p": float}
-KEYS: dict[str, Any] = {
-    **PLAIN,
-    **SAMPLING,
-    **dict.fromkeys(("prompt", "other"), str | list[int]),
-    **dict.fromkeys(("token", "rival"), str | int),
-    **dict.fromkeys(("off", "beside", "rescaled"), list[str]),
-    **dict.fromkeys(("example", "cursor"), int),
-    "in_batch": list[int],
-    "finish": bool,
-    **dict.fromkeys(("view", "mode", "typed", "ask"), str),
-    **dict.fromkeys(("lists", "push"), dict),
-}
-PUSH_KEYS: dict[str, Any] = {"site": str, "strength": float, "feature": int, "lists": dict}
-PUSH_KEYS |= {"fact": str, "value": str}
+Count = Annotated[int, msgspec.Meta(ge=0)]
+Prompt = str | list[int]
+WrittenLists = dict[str, list[str]]
+USUAL = Subject(ModelRef(""))
 MOST_STRENGTH = 100
 
 
-def check(wanted: Mapping[str, Any]) -> None:
-    """All that can be known without the model."""
-    for name in (wanted.get("view"), *wanted.get("beside", ())):
-        if name is not None and name not in (*VIEWS, *FOLDED):
-            raise TinySQLError(f"the view must be one of {', '.join(VIEWS)}, not {name}")
-    for key, options in {"stage": KINDS, "phase": PHASES, "mode": MODES, "pick": [*PICKS]}.items():
-        if wanted.get(key, options[0]) not in options:
-            raise TinySQLError(f"the {key} must be one of {', '.join(options)}")
-    if negative := [key for key in PLAIN if PLAIN[key] is int and wanted.get(key, 0) < 0]:
-        raise TinySQLError(f"{negative[0]} counts from 0")
-    if len(place := wanted.get("in_batch", (0, 0))) != 2 or min(place) < 0:
-        raise TinySQLError("in_batch is [example, position]")
-    for text in wanted.get("off", ()):
-        Knockout.parse(text)
-    Sampling(**{key: wanted[key] for key in SAMPLING if key in wanted})
-    if "push" in wanted:
-        _check_push(wanted["push"])
-    for lists in (wanted.get("lists", {}), wanted.get("push", {}).get("lists", {})):
-        if not all(fits(prompts, list[str]) for prompts in lists.values()):
-            raise TinySQLError(
-                'lists gives each name its prompts: { happy = ["…", "…"], sad = […] }'
+class Key(NamedTuple):
+    kind: Any  # of its value, in a file
+    put: Callable[[ViewState, Subject, Any], Subject]
+    get: Callable[[ViewState], Any] = lambda _: None  # None leaves it out of a saved screen
+
+
+class WrittenPush(msgspec.Struct, forbid_unknown_fields=True):
+    site: str
+    strength: Annotated[float, msgspec.Meta(gt=0, le=MOST_STRENGTH)] = 1.0
+    feature: int | None = None
+    lists: WrittenLists | None = None
+    fact: str | None = None
+    value: str | None = None
+
+    def __post_init__(self) -> None:
+        if (self.feature is None) == (self.value is None):
+            raise ValueError(
+                "It takes either a feature or a value, as in"
+                ' { site = "L1.out", fact = "table", value = "orders" }'
             )
 
 
-def _check_push(push: Mapping[str, Any]) -> None:
-    known = all(key in PUSH_KEYS and fits(value, PUSH_KEYS[key]) for key, value in push.items())
-    if not (known and "site" in push and ("feature" in push) != ("value" in push)):
-        raise TinySQLError(
-            "push takes a site, perhaps a strength, and either a feature or a value, as in"
-            ' { site = "L1.out", fact = "table", value = "orders" }'
-        )
-    if not 0 < push.get("strength", 1) <= MOST_STRENGTH:
-        raise TinySQLError(f"a push's strength is above 0, and at most {MOST_STRENGTH}")
+def converted(given: Mapping[str, Any], kinds: Mapping[str, Any]) -> dict[str, Any]:
+    """Each value as the kind that its key takes."""
+    values = {}
+    for key, value in given.items():
+        if key not in kinds:
+            raise TinySQLError(f"{key} is not a key that goes here.{did_you_mean(key, kinds)}")
+        try:
+            values[key] = msgspec.convert(value, kinds[key])
+        except msgspec.ValidationError as error:
+            raise TinySQLError(f"{key} cannot be {str(value)[:40]}. {error}") from None
+    return values
+
+
+def check(wanted: Mapping[str, Any], **other_kinds: Any) -> None:
+    """All that can be known without the model."""
+    converted(wanted, KINDS | other_kinds)
+    for name in (wanted.get("view"), *wanted.get("beside", ())):
+        if name is not None and name not in (*VIEWS, *FOLDED):
+            raise TinySQLError(f"the view must be one of {', '.join(VIEWS)}, not {name}")
+    for key, options in {"stage": STAGES, "phase": PHASES, "mode": MODES, "pick": [*PICKS]}.items():
+        if wanted.get(key, options[0]) not in options:
+            raise TinySQLError(f"the {key} must be one of {', '.join(options)}")
+    for text in wanted.get("off", ()):
+        Knockout.parse(text)
+    Sampling(**{key: wanted[key] for key in vars(USUAL.sampling) if key in wanted})
 
 
 def staged(state: ViewState, subject: Subject, wanted: Mapping[str, Any]) -> Subject:
     """The subject, with all that is wanted of it."""
-    lm, examples = state.lm.intact, state.lm.task.examples
-    if "example" in wanted:
-        subject = asking.prompted(subject, lm, examples[wanted["example"] % len(examples)])
-    if "prompt" in wanted:
-        subject = asking.prompted(subject, lm, wanted["prompt"])
-    if "ask" in wanted:
-        subject = asking.answered(state, asking.prompted(subject, lm, wanted["ask"]))
-    if wanted.get("finish"):
-        subject = subject.rewritten(state.ask("Writing", _finished, subject.tokens, intact=True))
-    if "typed" in wanted and lm.task.catalog:
-        subject = subject.but(question=wanted["typed"])
-    if "cursor" in wanted:
-        subject = subject.at(wanted["cursor"])
-    for view in filter(None, (*wanted.get("beside", ()), wanted.get("view"))):
-        subject = showing(subject, view)
-    changes = {key: wanted[key] for key in PLAIN if key in wanted}
-    changes |= {key: tuple(wanted[key]) for key in ("rescaled", "in_batch") if key in wanted}
-    for key, field in (("token", "highlight"), ("rival", "rival")):
-        if key in wanted:
-            changes[field] = lm.token_id(wanted[key])
-    if "other" in wanted:
-        changes["other"] = _other(state, subject, wanted["other"])
-    if "key" in wanted:
-        changes["key"] = min(wanted["key"], subject.cursor, lm.config.context - 1)
-    for text in wanted.get("off", ()):
-        lm = lm.without(text)
-        changes |= {"knockouts": lm.knockouts, "knockout_mode": lm.knockouts[0].mode}
-    if "mode" in wanted:
-        changes["knockout_mode"] = wanted["mode"]
-    sampling = replace(subject.sampling, **{key: wanted[key] for key in SAMPLING if key in wanted})
-    subject = subject.but(sampling=sampling, **changes)
-    if "lists" in wanted:
-        with_lists = concepts.with_lists(state, subject, _lists(wanted["lists"]))
-        subject = subject.but(lists=with_lists.lists)
-    if "fact" in wanted and lm.task.grammar and wanted["fact"] not in concepts.facts_of(state):
-        offered = ", ".join(filter(None, concepts.facts_of(state)))
-        raise TinySQLError(f"the fact must be one of {offered}, not {wanted['fact']}")
-    if "push" in wanted:
-        subject = subject.but(push=_push(state, subject, wanted["push"]))
+    lm = state.lm
+    for name, key in KEYS.items():
+        if name in wanted:
+            subject = key.put(state, subject, msgspec.convert(wanted[name], key.kind))
     lm.check_head(subject.layer, 0 if subject.layer == lm.config.layers else subject.head)
     return subject
+
+
+def as_keys(state: ViewState) -> dict[str, Any]:
+    """What `staged` needs to make this subject again."""
+    values = {name: key.get(state) for name, key in KEYS.items()}
+    return {name: value for name, value in values.items() if value not in (None, [], {})}
+
+
+def _fields(
+    part: Callable[[Subject], Any], put: Callable[..., Subject], *names: str
+) -> dict[str, Key]:
+    """Fields of a part of the subject, as keys of the same names. Whole numbers count from 0."""
+    usual, hints = vars(part(USUAL)), get_type_hints(type(part(USUAL)))
+    counts = {int: Count, int | None: Count, tuple[int, int] | None: tuple[Count, Count]}
+
+    def key(name: str) -> Key:
+        def get(state: ViewState) -> Any:
+            value = vars(part(state.subject))[name]
+            return None if value == usual[name] else value
+
+        kind = counts.get(hints[name], hints[name])
+        return Key(kind, lambda _, subject, value: put(subject, **{name: value}), get)
+
+    return {name: key(name) for name in names or usual}
+
+
+def _local(*kinds: type[LocalState]) -> dict[str, Key]:
+    return {name: key for one in kinds for name, key in _fields(one.of, one.put).items()}
+
+
+def _token(field: str) -> Key:
+    return Key(
+        str | int,
+        lambda state, subject, token: subject.but(**{field: state.lm.token_id(token)}),
+        lambda state: vars(state.subject)[field],
+    )
+
+
+def _put_prompt(state: ViewState, subject: Subject, prompt: Prompt) -> Subject:
+    return asking.prompted(subject, state.lm.intact, prompt)
+
+
+def _get_prompt(state: ViewState, ids: tuple[int, ...]) -> Prompt:
+    """As text, unless that would be read back as other tokens, or as a typed question."""
+    with suppress(TinySQLError):
+        text = state.lm.task.tokenizer.decode(ids)
+        if not state.lm.task.catalog and state.lm.encode(text) == list(ids):
+            return text
+    return list(ids)
+
+
+def _put_example(state: ViewState, subject: Subject, number: int) -> Subject:
+    examples = state.lm.task.examples
+    return _put_prompt(state, subject, examples[number % len(examples)])
+
+
+def _put_finish(state: ViewState, subject: Subject, finish: bool) -> Subject:
+    if not finish:
+        return subject
+    return subject.rewritten(state.ask("Writing", _finished, subject.tokens, intact=True))
 
 
 def _finished(lm: "LanguageModel", ids: tuple[int, ...]) -> list[int]:
     return next(lm.sample(ids, 1, None, Sampling(temperature=0), 0))
 
 
-def _lists(written: Mapping[str, list[str]]) -> Lists:
-    return tuple((label, tuple(prompts)) for label, prompts in written.items())
+def _get_beside(state: ViewState) -> list[str]:
+    subject = state.subject
+    beside = [view for view in subject.views if view not in (*USUAL.views, subject.view)]
+    if beside or subject.lower_pane not in (USUAL.lower_pane, subject.pane):
+        beside.append(subject.views[subject.lower_pane])
+    return beside
 
 
-def _push(state: ViewState, subject: Subject, keys: Mapping[str, Any]) -> Push:
-    if "feature" in keys:
-        push = concepts.towards_feature(state, keys["site"], keys["feature"])
-    else:
-        lists = _lists(keys.get("lists", {})) or subject.lists
-        push = concepts.towards_value(state, keys["site"], keys.get("fact"), keys["value"], lists)
-    return push._replace(strength=float(keys.get("strength", 1)))
+def _put_key(state: ViewState, subject: Subject, position: int) -> Subject:
+    return subject.but(key=min(position, subject.cursor, state.lm.config.context - 1))
 
 
-def _other(state: ViewState, subject: Subject, prompt: str | list[int]) -> tuple[int, ...]:
+def _put_other(state: ViewState, subject: Subject, prompt: Prompt) -> Subject:
     from core.analysis.circuits.contrast import changes
 
     other = state.lm.window(prompt)
     changes(state.lm.window(list(subject.tokens[: subject.cursor + 1])), other)
-    return tuple(other)
+    return subject.but(other=tuple(other))
 
 
-def as_keys(state: ViewState) -> dict[str, Any]:
-    """What `staged` needs to make this subject again."""
-    subject, lm = state.subject, state.lm
-    usual = Subject(subject.model)
-
-    def prompt(ids: tuple[int, ...]) -> str | list[int]:
-        """As text, unless that would be read back as other tokens, or as a typed question."""
-        with suppress(TinySQLError):
-            text = lm.task.tokenizer.decode(ids)
-            if not lm.task.catalog and lm.encode(text) == list(ids):
-                return text
-        return list(ids)
-
-    keys: dict[str, Any] = {"view": name_of(subject), "prompt": prompt(subject.tokens)}
-    keys["beside"] = [
-        view for view in subject.views if view not in usual.views and view != subject.view
-    ]
-    if subject.lower_pane not in (usual.lower_pane, subject.pane) or keys["beside"]:
-        keys["beside"].append(subject.views[subject.lower_pane])
-    for ours, theirs, names in (
-        (subject, usual, (*PLAIN, "rescaled", "in_batch")),
-        (subject.sampling, usual.sampling, SAMPLING),
-    ):
-        keys |= {
-            key: getattr(ours, key) for key in names if getattr(ours, key) != getattr(theirs, key)
-        }
-    keys["cursor"] = subject.cursor if subject.cursor < len(subject.tokens) - 1 else None
-    keys["off"] = [
-        ".".join(str(part) for part in (*off.part, off.mode) if part is not None)
-        for off in subject.knockouts
-    ]
-    keys |= {
-        "typed": subject.question,
-        "mode": subject.knockout_mode,
-        "token": subject.highlight,
-        "rival": subject.rival,
-    }
-    keys["lists"] = dict(subject.lists) or None
-    if push := subject.push:
-        given = push._asdict() | {"lists": dict(push.lists) or None}
-        keys["push"] = {key: given[key] for key in PUSH_KEYS if given[key] is not None}
+def _get_other(state: ViewState) -> Prompt | None:
     with suppress(TinySQLError):  # the cursor may have moved since, so that it no longer fits
-        if subject.other and _other(state, subject, list(subject.other)):
-            keys["other"] = prompt(subject.other)
-    return {key: value for key, value in keys.items() if value is not None and value != []}
+        if (other := state.subject.other) and _put_other(state, state.subject, list(other)):
+            return _get_prompt(state, other)
+    return None
+
+
+def _put_off(state: ViewState, subject: Subject, parts: list[str]) -> Subject:
+    lm = state.lm.intact
+    for text in parts:
+        lm = lm.without(text)
+        subject = subject.but(knockouts=lm.knockouts, knockout_mode=lm.knockouts[0].mode)
+    return subject
+
+
+def _get_off(state: ViewState) -> list[str]:
+    return [
+        ".".join(str(part) for part in (*off.part, off.mode) if part is not None)
+        for off in state.subject.knockouts
+    ]
+
+
+def _put_sampling(subject: Subject, **changes: Any) -> Subject:
+    return subject.but(sampling=replace(subject.sampling, **changes))
+
+
+def _lists(written: WrittenLists) -> Lists:
+    return tuple((label, tuple(prompts)) for label, prompts in written.items())
+
+
+def _put_lists(state: ViewState, subject: Subject, written: WrittenLists) -> Subject:
+    concepts.check_lists(state, lists := _lists(written))
+    return ConceptsState.put(subject, lists=lists)
+
+
+def _put_fact(state: ViewState, subject: Subject, fact: str) -> Subject:
+    if state.lm.task.grammar and fact not in (offered := concepts.facts_of(state)):
+        raise TinySQLError(
+            f"the fact must be one of {', '.join(filter(None, offered))}, not {fact}"
+        )
+    return ConceptsState.put(subject, fact=fact)
+
+
+def _put_push(state: ViewState, subject: Subject, written: WrittenPush) -> Subject:
+    if written.feature is not None:
+        push = concepts.towards_feature(state, written.site, written.feature)
+    else:
+        lists = _lists(written.lists or {}) or ConceptsState.of(subject).lists
+        push = concepts.towards_value(state, written.site, written.fact, written.value or "", lists)
+    return subject.but(push=push._replace(strength=written.strength))
+
+
+def _get_push(state: ViewState) -> dict[str, Any] | None:
+    if not (push := state.subject.push):
+        return None
+    given = push._asdict() | {"lists": dict(push.lists) or None}
+    return {key: given[key] for key in WrittenPush.__struct_fields__ if given[key] is not None}
+
+
+# They are set in this order: a new prompt moves the cursor, and a new view forgets its row.
+KEYS: dict[str, Key] = {
+    "example": Key(int, _put_example),
+    "prompt": Key(Prompt, _put_prompt, lambda state: _get_prompt(state, state.subject.tokens)),
+    "ask": Key(str, lambda state, s, text: asking.answered(state, _put_prompt(state, s, text))),
+    "finish": Key(bool, _put_finish),
+    "typed": Key(
+        str,
+        lambda state, subject, text: (
+            subject.but(question=text) if state.lm.task.catalog else subject
+        ),
+        lambda state: state.subject.question,
+    ),
+    "cursor": Key(
+        int,
+        lambda _, subject, cursor: subject.at(cursor),
+        lambda s: s.subject.cursor if s.subject.cursor < len(s.subject.tokens) - 1 else None,
+    ),
+    "beside": Key(
+        list[str], lambda _, subject, views: reduce(showing, views, subject), _get_beside
+    ),
+    "view": Key(str, lambda _, subject, view: showing(subject, view), lambda s: name_of(s.subject)),
+    **_fields(
+        lambda subject: subject,
+        Subject.but,
+        *("layer", "head", "mean", "row", "scroll", "unfolded", "zoomed", "rescaled", "search"),
+    ),
+    **_fields(lambda subject: subject.sampling, _put_sampling, "temperature", "top_k", "top_p"),
+    **_local(AboutState, ForwardState, StepState, TokenizerState),
+    **_fields(ConceptsState.of, ConceptsState.put, "value", "one_layer"),
+    "token": _token("highlight"),
+    "rival": _token("rival"),
+    "other": Key(Prompt, _put_other, _get_other),
+    "key": Key(Count, _put_key, lambda state: state.subject.key),
+    "off": Key(list[str], _put_off, _get_off),
+    "mode": Key(
+        str,
+        lambda _, subject, mode: subject.but(knockout_mode=mode),
+        lambda state: state.subject.knockout_mode,
+    ),
+    "lists": Key(WrittenLists, _put_lists, lambda s: dict(ConceptsState.of(s.subject).lists)),
+    "fact": Key(str, _put_fact, lambda state: ConceptsState.of(state.subject).fact),
+    "push": Key(WrittenPush, _put_push, _get_push),
+}
+KINDS = {name: key.kind for name, key in KEYS.items()}
 
 
 def _most_open(state: ViewState) -> Subject:

@@ -1,13 +1,14 @@
 """The whole model as a diagram, with the residual stream as its spine and one layer opened up."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import groupby, pairwise, product
 from typing import NamedTuple
 
 from core.analysis.walk.stages import Stage
 from tinysql_tui.drawing.canvas import Canvas, Span, window
-from tinysql_tui.state.subject import Subject
+from tinysql_tui.state.subject import LocalState, Subject
 
 WIDTH = 22
 # Stages that share a row when there are too few rows for one each.
@@ -36,9 +37,16 @@ class Row(NamedTuple):
     folded: bool = False  # whether it stands for whole layers
 
 
+@dataclass(frozen=True)
+class ForwardState(LocalState):
+    stage: str = "id"
+    number: int | None = None  # of the stage's output; None is the largest
+
+
 def at_stage(subject: Subject, stage: Stage) -> Subject:
     layer = subject.layer if stage.layer is None else stage.layer
-    return subject.but(stage=stage.kind, layer=layer, mean=False, number=None, scroll=0)
+    subject = ForwardState.put(subject, stage=stage.kind, number=None)
+    return subject.but(layer=layer, mean=False, scroll=0)
 
 
 def draw_diagram(

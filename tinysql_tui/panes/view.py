@@ -1,14 +1,17 @@
-"""What every view does. A view keeps no state and holds no model logic: it only draws."""
+"""What every view does. Its state is kept in the subject, and it holds no model logic."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from core.errors import TinySQLError
 from core.model.parts import MLP, Part
 from tinysql_tui.drawing.canvas import Canvas, Span
 from tinysql_tui.state import actions
-from tinysql_tui.state.subject import Subject
+from tinysql_tui.state.intents import Act, Intent
+from tinysql_tui.state.subject import INSIDE, LocalState, Subject
 from tinysql_tui.state.view_state import ViewState
 
 Numbers = dict[str, Any]
@@ -25,7 +28,6 @@ class View(ABC):
     follows_highlight = False  # whether finding a token changes what it shows
     searches = False  # whether finding looks among its own names, rather than for a token
     fills = False  # whether it takes the whole screen when it has the focus
-    on_enter = "force"  # the name of a command
     scales = 2
     other_scale: str | None = None  # what the scale key does here
 
@@ -48,6 +50,9 @@ class View(ABC):
         """What the keys do here just now. It must not raise."""
         return self.hint
 
+    def enter(self) -> Intent:
+        return Act(actions.force)
+
     def across(self, state: ViewState, places: int) -> Subject:
         return state.subject.at(state.subject.cursor + places)
 
@@ -56,6 +61,13 @@ class View(ABC):
 
     def pick(self, state: ViewState, places: int) -> Subject:
         return actions.move_key(state, places)
+
+    def rescale(self, subject: Subject) -> Subject:
+        if not self.other_scale:
+            raise TinySQLError("This view has only one scale.")
+        times = (subject.rescaled.count(self.scale_name) + 1) % self.scales
+        others = tuple(name for name in subject.rescaled if name != self.scale_name)
+        return subject.but(rescaled=others + (self.scale_name,) * times)
 
     def rescaled(self, state: ViewState) -> bool:
         return self.scale_name in state.subject.rescaled
@@ -75,6 +87,9 @@ class View(ABC):
         return [
             Part(layer, one) for one in (range(state.lm.config.heads) if head is None else [head])
         ]
+
+    def switch_off(self, state: ViewState) -> Subject:
+        return actions.switch_off(state, self.chosen_parts(state))
 
     @staticmethod
     def show_scrolling(canvas: Canvas, shown: range, count: int) -> None:
@@ -111,6 +126,14 @@ class View(ABC):
         return min(state.subject.scroll, most)
 
 
+@dataclass(frozen=True)
+class PagedState(LocalState):
+    page: str = ""  # of `why` or of `neurons`; with none, its first
+
+    def after_showing(self, pane: int) -> LocalState:
+        return PagedState() if pane == INSIDE else self
+
+
 class Paged(View):
     """One page of a view that has several. At the foot of each is a row of their names."""
 
@@ -126,17 +149,17 @@ class Paged(View):
         x = canvas.put(0, y, "pages " if palette.key_hints else "", palette.dim)
         for page, label in self.pages.items() if palette.key_hints else ():
             canvas.on_click(x, y, len(label) + 2, 1, partial(self.turned, page=page))
-            is_open = page == state.subject.evidence
+            is_open = page == PagedState.of(state.subject).page
             ink = palette.page.marked if is_open else palette.dim
             x = canvas.put(x, y, f"▸{label} " if is_open else f" {label} ", ink)
 
     def pick(self, state: ViewState, places: int) -> Subject:
         pages = list(self.pages)
-        at = pages.index(state.subject.evidence) + places
+        at = pages.index(PagedState.of(state.subject).page) + places
         return self.turned(state.subject, pages[at % len(pages)])
 
     def turned(self, subject: Subject, page: str) -> Subject:
-        return subject.but(evidence=page, row=None, unfolded=False)
+        return PagedState.put(subject, page=page).but(row=None, unfolded=False)
 
 
 class Listing(View):

@@ -3,7 +3,6 @@
 import json
 import re
 import zlib
-from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,12 +22,6 @@ if TYPE_CHECKING:
 
 EXPORTS = Path("exports")
 IN_A_PAGE = 74, 20  # columns and rows of a figure
-_OUR_PICTURE = re.compile(
-    rb'<svg viewBox="[^"]*" xmlns="[^"]*">\s+<style>\s+\.(cells|terminal-\d+-matrix) . font: '
-)
-_OUR_NUMBERS = re.compile(
-    rb'{"view": "[\w-]+", ("checkpoint": ".*", "step": \w+, "tokens": \[|"numbers": .*_crc32": ")'
-)
 _CHECKSUM = re.compile(rb'(?<="export_crc32": ")[0-9a-f]{8}')
 
 
@@ -61,7 +54,7 @@ def export(
 def export_lesson(lesson: "Lesson", out: Path | None, may_download: bool) -> Path:
     """It is played from end to end, so its runs are trained if they are not here."""
     from tinysql_tui.lessons.checking import played
-    from tinysql_tui.lessons.handout import OPENING, figure_of, handout
+    from tinysql_tui.lessons.handout import figure_of, handout
 
     def draw(state: ViewState) -> str:
         view, canvas = view_of(state.subject), Canvas(*IN_A_PAGE, plainer(LIGHT, True, False))
@@ -74,7 +67,7 @@ def export_lesson(lesson: "Lesson", out: Path | None, may_download: bool) -> Pat
     path = path / f"{Path(lesson.name).stem}.html" if path.is_dir() else path
     if path.suffix.lower() not in (".html", ".htm"):
         raise TinySQLError(f"{path}: a lesson is saved as a web page, so name it .html")
-    check_ours(path, partial(_ours, re.compile(re.escape(OPENING.encode()))))
+    check_ours(path, _is_ours)
     page = handout(lesson, played(lesson, may_download=may_download, draw=draw))
     path.parent.mkdir(parents=True, exist_ok=True)
     write_together({path: _signed(f'{page}<!-- "export_crc32": "00000000" -->\n'.encode())})
@@ -86,8 +79,8 @@ def check_stem(out: Path) -> Path:
     if out.suffix.lower() in (".png", ".jpg", ".pdf"):
         raise TinySQLError(f"{out}: pictures are saved as SVG, so name it .svg")
     stem = out.with_suffix("") if out.suffix in (".svg", ".json") else out
-    for path, start in zip(_files(stem), (_OUR_PICTURE, _OUR_NUMBERS), strict=True):
-        check_ours(path, partial(_ours, start))
+    for path in _files(stem):
+        check_ours(path, _is_ours)
     return stem
 
 
@@ -111,8 +104,8 @@ def _signed(content: bytes) -> bytes:
     return _CHECKSUM.sub(b"%08x" % zlib.crc32(blank), blank)
 
 
-def _ours(start: re.Pattern[bytes], content: bytes) -> bool:
-    return bool(start.match(content)) and _signed(content) == content  # 1.0 signed nothing
+def _is_ours(content: bytes) -> bool:
+    return bool(_CHECKSUM.search(content)) and _signed(content) == content
 
 
 def _files(stem: Path) -> tuple[Path, Path]:

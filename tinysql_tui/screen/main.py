@@ -14,12 +14,12 @@ from textual.timer import Timer
 from core.errors import TinySQLError
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.drawing.palette import DARK, LIGHT, palette_for, plainer
-from tinysql_tui.panes import view_of
 from tinysql_tui.screen.board import Board
-from tinysql_tui.screen.commands import COMMANDS, Command
+from tinysql_tui.screen.commands import COMMANDS, Command, OnWindow
 from tinysql_tui.screen.layout import draw_screen
 from tinysql_tui.state import actions
 from tinysql_tui.state.controller import Controller
+from tinysql_tui.state.intents import DialogName
 from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import ViewState
 
@@ -34,8 +34,6 @@ TYPING_SECONDS = 0.15  # so soon after a key another is likely, and its frame wi
 
 
 class MainScreen(Screen[None]):
-    """Dialogs are imported when first opened, so that the first frame does not wait for them."""
-
     BINDINGS = [
         Binding(key.replace(",", "comma"), f"command({name!r})", priority=True)
         for name, command in COMMANDS.items()
@@ -106,7 +104,7 @@ class MainScreen(Screen[None]):
 
     async def on_paste(self, event: events.Paste) -> None:
         self.controller.interrupt()
-        await self._open("edit_prompt", event.text)
+        await self._open(DialogName.EDIT_PROMPT, event.text)
 
     async def action_command(self, name: str) -> None:
         controller = self.controller
@@ -115,7 +113,7 @@ class MainScreen(Screen[None]):
         if name == "explain" or (term and name in ("left", "right")):
             self.explain(term, -1 if name == "left" else 1)
         elif term and name == "find":
-            await self._open("glossary")
+            await self._open(DialogName.GLOSSARY)
         elif term and name == "leave":
             pass  # it closes the explanation, and nothing else
         elif name in ("quit", "live", "undo", "normal") or not was_playing:
@@ -126,19 +124,10 @@ class MainScreen(Screen[None]):
         self.redraw()
 
     async def _carry_out(self, command: Command) -> None:
-        if command.name == "enter":
-            command = COMMANDS[view_of(self.controller.subject).on_enter]
-        if not isinstance(command.action, str):
-            command.action(self.controller)
-        elif command.name == "lessons" and self.controller.guide:
-            if self.controller.guide.asking(self.controller.update()):
-                await self._open("answer")
-            else:
-                self.controller.guide.go(1)
-        elif hasattr(self, command.action):
-            getattr(self, command.action)()
-        else:
-            await self._open(command.action)
+        if isinstance(action := command.action, OnWindow):
+            action.call(self)
+        elif dialog := action if isinstance(action, DialogName) else action(self.controller):
+            await self._open(dialog)
 
     def redraw(self) -> None:
         app, self._behind, self._urgent = self.app, False, False
@@ -190,7 +179,7 @@ class MainScreen(Screen[None]):
         family = "ansi" if self.app.current_theme.ansi else "textual"
         self.app.theme = f"{family}-{'light' if self.app.current_theme.dark else 'dark'}"
 
-    async def _open(self, name: str, pasted: str | None = None) -> None:
+    async def _open(self, name: DialogName, pasted: str | None = None) -> None:
         from tinysql_tui.screen.dialogs.opening import dialog_for
 
         dialog = dialog_for(name, self.controller, self.action_command, pasted)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import core
 from core.errors import TinySQLError
 from core.progress import Progress
 from tinysql_tui.inference.request import Lists, Push
-from tinysql_tui.state.subject import Subject
+from tinysql_tui.state.subject import LocalState, Subject
 from tinysql_tui.state.view_state import Unavailable, ViewState
 
 if TYPE_CHECKING:
@@ -19,6 +20,25 @@ if TYPE_CHECKING:
     from core.language_model import LanguageModel
 
 STRENGTHS = (0.5, 1.0, 2.0, 4.0, 8.0)
+
+
+@dataclass(frozen=True)
+class ConceptsState(LocalState):
+    """What the pages of `neurons` share."""
+
+    fact: str | None = None  # that is probed; None is the lists, or else the task's first
+    value: str | None = None  # of that fact, to push towards; None is the commonest
+    lists: Lists = ()
+    one_layer: bool = False  # whether neurons are listed only for the selected layer
+
+    def on_another_model(self) -> LocalState:
+        return ConceptsState(one_layer=self.one_layer)
+
+
+def with_other_layers(subject: Subject) -> Subject:
+    return ConceptsState.put(subject, one_layer=not ConceptsState.of(subject).one_layer).but(
+        row=None
+    )
 
 
 def layer_of(state: ViewState) -> int:
@@ -51,7 +71,7 @@ def facts_of(state: ViewState) -> list[str | None]:
     """None stands for the user's own lists."""
     from core.analysis.concepts.probes import facts_to_probe
 
-    offered: list[str | None] = [None] if state.subject.lists else []
+    offered: list[str | None] = [None] if ConceptsState.of(state.subject).lists else []
     if state.lm.task.grammar:
         offered += state.ask("Drawing records", facts_to_probe, slow=True, intact=True)
     if not offered:
@@ -63,8 +83,8 @@ def facts_of(state: ViewState) -> list[str | None]:
 
 
 def chosen_fact(state: ViewState) -> str | None:
-    offered = facts_of(state)
-    return state.subject.fact if state.subject.fact in offered else offered[0]
+    offered, fact = facts_of(state), ConceptsState.of(state.subject).fact
+    return fact if fact in offered else offered[0]
 
 
 def probe_of(state: ViewState, fact: str | None, lists: Lists) -> Probe:
@@ -75,13 +95,12 @@ def _probe(lm: LanguageModel, what: str | Lists, progress: Progress) -> Probe:
     return core.probe(lm, what if isinstance(what, str) else dict(what), progress=progress)
 
 
-def with_lists(state: ViewState, subject: Subject, lists: Lists) -> Subject:
+def check_lists(state: ViewState, lists: Lists) -> None:
     from core.analysis.concepts.probes import cases_of_lists
 
     if len(dict(lists)) < len(lists) or not all(dict(lists)):
         raise TinySQLError("each list needs a name of its own")
     cases_of_lists(state.lm, dict(lists))  # it names any prompt that cannot be read
-    return subject.but(lists=lists, fact=None, value=None)
 
 
 def towards_value(state: ViewState, site: str, fact: str | None, value: str, lists: Lists) -> Push:

@@ -13,12 +13,12 @@ from tinysql_tui.inference.jobs import Jobs, Pending
 from tinysql_tui.inference.request import ModelRef
 from tinysql_tui.state import actions
 from tinysql_tui.state.followed_run import FollowedRun
+from tinysql_tui.state.intents import Action
 from tinysql_tui.state.predictor import Predictor
 from tinysql_tui.state.runs import Runs
 from tinysql_tui.state.subject import NEXT_TOKEN, TRAINING, Subject
 from tinysql_tui.state.view_state import Footer, Guide, ViewState
 
-Action = Callable[[ViewState], Subject]
 MOST_WAITING_ACTIONS = 128
 
 

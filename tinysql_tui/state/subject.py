@@ -1,21 +1,41 @@
 """The one thing that every pane is a view of. A key makes a new subject from the old."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from core.model.config import ModelConfig
 from core.model.parts import MODES, Knockout, Mode, Part
 from core.model.sampling_options import Sampling
-from tinysql_tui.inference.request import Lists, ModelRef, Push, Request
+from tinysql_tui.inference.request import ModelRef, Push, Request
 
 TRAINING, NEXT_TOKEN, ATTENTION, INSIDE = range(4)
-PHASES = ("batch", "loss", "error", "backward", "update", "result", "history")
 NOTCHES: dict[str, Sequence[Any]] = {
     "temperature": (0.0, 0.2, 0.4, 0.6, 0.8, 1.0, 1.2, 1.5, 2.0, 3.0, 5.0),
     "top_k": (1, 2, 3, 5, 10, 20, 50, 0),
     "top_p": (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99, 1.0),
 }
+
+
+@dataclass(frozen=True)
+class LocalState:
+    """What only one view needs. It defines a subclass, whose values the subject keeps."""
+
+    @classmethod
+    def of(cls, subject: "Subject") -> Self:
+        return next((one for one in subject.local if isinstance(one, cls)), cls())
+
+    @classmethod
+    def put(cls, subject: "Subject", **changes: Any) -> "Subject":
+        others = (one for one in subject.local if not isinstance(one, cls))
+        return subject.keeping([*others, replace(cls.of(subject), **changes)])
+
+    def after_showing(self, pane: int) -> "LocalState":
+        """What is left of it once a view is opened in that pane."""
+        return self
+
+    def on_another_model(self) -> "LocalState":
+        return self
 
 
 @dataclass(frozen=True)
@@ -39,21 +59,6 @@ class Subject:
     compared: tuple[str, ...] = ()  # run folders
     rival: int | None = None  # None is the other prompt's answer, or else the runner-up
     other: tuple[int, ...] | None = None  # a prompt to compare with; None has one suggested
-    # The walk through the forward pass, and through a training step.
-    stage: str = "id"
-    number: int | None = None  # of the stage's output; None is the largest
-    unfolded: bool = False  # whether a view shows the detail that enter opens
-    phase: str = PHASES[0]
-    in_batch: tuple[int, int] | None = None  # (example, position); None is a telling one
-    weight: int = 0
-    textbook: bool = False  # whether the step has one-hot targets and plain gradient descent
-    evidence: str = ""  # the page of `why` or of `neurons`; with none, its first
-    costs: bool = False  # whether `about` is on its page of costs
-    merge: int = 0  # how many of the tokenizer's merges have been made
-    # What it represents.
-    fact: str | None = None  # that is probed; None is the lists, or else the task's first
-    value: str | None = None  # of that fact, to push towards; None is the commonest
-    lists: Lists = ()
     search: str = ""  # among the names of neurons and features
     # How it is shown.
     pane: int = TRAINING
@@ -63,7 +68,8 @@ class Subject:
     zoomed: bool = False
     scroll: int = 0
     row: int | None = None  # chosen in a list; None is its answer
-    one_layer: bool = False  # whether neurons are listed only for the selected layer
+    unfolded: bool = False  # whether a view shows the detail that enter opens
+    local: frozenset[LocalState] = frozenset()
 
     @property
     def request(self) -> Request:
@@ -83,6 +89,10 @@ class Subject:
 
     def but(self, **changes: Any) -> "Subject":
         return replace(self, **changes)
+
+    def keeping(self, local: Iterable[LocalState]) -> "Subject":
+        """Defaults are left out, so that subjects which draw alike are equal."""
+        return replace(self, local=frozenset(one for one in local if one != type(one)()))
 
     def with_tokens(self, tokens: Sequence[int]) -> "Subject":
         """Another prompt altogether."""
@@ -136,8 +146,8 @@ class Subject:
 
     def on_model(self, checkpoint: str) -> "Subject":
         """Another model: its tokens and heads are not this one's."""
-        fresh = replace(self, model=ModelRef(checkpoint), knockouts=(), push=None)
-        fresh = replace(fresh, fact=None, value=None, lists=(), search="")
+        fresh = replace(self, model=ModelRef(checkpoint), knockouts=(), push=None, search="")
+        fresh = fresh.keeping(one.on_another_model() for one in self.local)
         return fresh.on_head(0, 0).with_tokens(())
 
     def focused(self, pane: int) -> "Subject":
@@ -145,8 +155,10 @@ class Subject:
         moved = replace(self, pane=pane, lower_pane=lower)
         return moved if pane == self.pane else replace(moved, scroll=0, row=None)
 
+    def with_other_fold(self) -> "Subject":
+        return replace(self, unfolded=not self.unfolded, scroll=0)
+
     def showing(self, pane: int, view: str) -> "Subject":
         views = (*self.views[:pane], view, *self.views[pane + 1 :])
         shown = replace(self.focused(pane), views=views, scroll=0, row=None, unfolded=False)
-        shown = replace(shown, costs=False) if pane == TRAINING else shown
-        return replace(shown, evidence="") if pane == INSIDE else shown
+        return shown.keeping(one.after_showing(pane) for one in self.local)

@@ -19,7 +19,7 @@ from tinysql_tui.drawing.comparison import draw_comparison, verdict
 from tinysql_tui.drawing.palette import DARK
 from tinysql_tui.drawing.plot import Curve, Level, Marker, plot, round_values
 from tinysql_tui.lessons import staging
-from tinysql_tui.state.subject import Subject
+from tinysql_tui.state.subject import LocalState, Subject
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,10 @@ def test_export_reaches_every_field_of_the_subject(cli, run, monkeypatch):
     monkeypatch.setattr("tinysql_tui.screen.export.export", keep)
     flags = "--view sweep --cursor 4 --layer 1 --head 1 --token qty --against price --top-k 3"
     flags += " --top-p 0.5 --off 0.0.mean --pin-step 0 --step 0"
-    keys = {key: "true" if kind is bool else 1 for key, kind in staging.PLAIN.items()}
+    keys = {key: 1 for key, kind in staging.KINDS.items() if kind is staging.Count}
+    keys |= {key: "true" for key, kind in staging.KINDS.items() if kind is bool and key != "finish"}
+    keys |= {"search": "qty", "value": "a"}
+    del keys["top_k"]  # its flag is tried instead
     keys |= {"stage": "scores", "phase": "loss", "in_batch": [1, 2], "rescaled": ["loss"]}
     keys |= {"fact": "table", "push": "{ site = 'L0.out', value = 'a' }"}
     keys["lists"] = "{ a = ['select', 'select qty'], b = ['select city', 'select age'] }"
@@ -121,6 +124,9 @@ def test_export_reaches_every_field_of_the_subject(cli, run, monkeypatch):
         "draws",
         "question",
     }  # they decide only what a key would write next, or are for `ask`
+    assert {type(one) for one in subject.local} == set(LocalState.__subclasses__())
+    for one in subject.local:
+        assert not vars(one).items() & vars(type(one)()).items()
     assert (subject.sampling.top_k, subject.sampling.top_p, subject.pinned.step) == (3, 0.5, 0)
 
 
@@ -129,6 +135,8 @@ def test_export_reaches_every_field_of_the_subject(cli, run, monkeypatch):
     [
         ("--set colour=red", "its keys are"),
         ("--set mean=perhaps", "mean takes"),
+        ("--set merge=-1", ">= 0"),
+        *((f"--view {name}", "view must be") for name in ("report", "gradients", "neighbours")),
         ("--set pick=any", "pick must be"),
         ("--view forward --stage any", "stage must be"),
         ("--stage scores", "forward and step"),

@@ -20,6 +20,8 @@ from tinysql_tui.lessons.sharing import share
 from tinysql_tui.panes import VIEWS
 from tinysql_tui.state.runs import Runs
 
+FORMER_VIEWS = Path(__file__).parents[2] / "fixtures" / "former-views.toml"
+
 
 def lesson(stop, runs=""):
     Path("mine.toml").write_text(f'{runs}\n[[stop]]\n[[stop]]\ntitle = "second"\n{stop}', "utf-8")
@@ -90,7 +92,12 @@ def test_the_twin_differs_only_by_its_copy_head_and_noise_is_not_narrated(few_qu
         ('claims = ["token > 3"]', "compares a word with a number"),
         ('veiw = "bars"', "Did you mean view?"),
         ('view = "bar"', "the view must be one of"),
-        ('layer = "1"', "layer must be of type int"),
+        ('layer = "1"', "layer cannot be 1. Expected `int`, got `str`"),
+        ("weight = -1", "weight cannot be -1. Expected `int` >= 0"),
+        ("in_batch = [1]", "in_batch cannot be [1]. Expected `array` of length 2"),
+        ('push = { site = "L0.out", feature = 1, size = 2 }', "unknown field `size`"),
+        ('beside = "report"', "beside cannot be report"),
+        ("pace = inf", "pace is steps a second"),
         ('run = "other"', "there is no [runs.other]"),
         ('goal = "p < 1"', "needs a solution"),
         ('claims = [""]', "is not a claim"),
@@ -101,6 +108,31 @@ def test_the_twin_differs_only_by_its_copy_head_and_noise_is_not_narrated(few_qu
 def test_a_mistake_names_its_stop(refused, stop, message):
     error = refused("lessons", "--check", lesson(stop))
     assert "stop 2 (second)" in error and message in error
+
+
+@pytest.mark.parametrize(
+    ("index", "view", "words"),
+    [
+        (0, "about", "validation loss"),
+        (1, "step", "on a log scale"),
+        (2, "forward", "Tokens used alike"),
+        (4, "forward", "logits →"),
+        (5, "step", "on a linear scale"),
+    ],
+)
+def test_a_stored_lesson_opens_a_view_by_its_former_name(run, index, view, words):
+    player = playing(controller := controller_on(run), str(FORMER_VIEWS), index)
+    controller.update(), player.solve()
+    assert words in inside(screen_of(controller, (120, 40))) and controller.subject.view == view
+
+
+def test_a_former_name_beside_the_view_keeps_its_place():
+    assert read_lesson(str(FORMER_VIEWS)).stops[3].state == {
+        "view": "bars",
+        "beside": ["step", "forward", "about"],
+        "phase": "history",
+        "stage": "embed",
+    }
 
 
 def test_checking_prints_the_answers_and_fails_on_a_false_claim(run, lm, cli):

@@ -13,14 +13,21 @@ from core.model.parts import parts_of
 from core.runs.folder import RunFolder
 from core.runs.metrics import MetricsReader
 from core.runs.next_step import next_step
-from tests.helpers import HOSTILE, PROMPT, controller_on, inside, screen_of, showing
+from tests.helpers import HOSTILE, PROMPT, controller_on, inside, screen_of
+from tests.tinysql_tui.staged import staged
 from tinysql_tui.panes import FOLDED, VIEWS
 from tinysql_tui.panes.inside.neurons import PAGES
 from tinysql_tui.state import actions
 from tinysql_tui.text.printable import token_label
 from tinysql_tui.text.wording import probability, weight
 
-PLACES = [*VIEWS, *(name for name in FOLDED if name not in ("query-key", "cost", *PAGES))]
+PLACES = {
+    name: {"view": name} for name in (*VIEWS, *FOLDED) if name not in ("query-key", "cost", *PAGES)
+} | {
+    "report": {"view": "about", "unfolded": True},
+    "neighbours": {"view": "forward", "stage": "embed"},
+    "gradients": {"view": "step", "phase": "history"},
+}
 SIZES = [(80, 24), (140, 42), (200, 55), (40, 12), (20, 5)]
 ONLY_FOR_RUNS = {
     "loss": "no training history",
@@ -158,11 +165,11 @@ class Expected:
 
 
 def check(controller, expected, sizes):
-    for name in PLACES:
+    for name, keys in PLACES.items():
         wanted = expected.of(name)
         assert wanted
         for width, height in sizes:
-            screen = screen_of(showing(controller, name), (width, height))
+            screen = screen_of(staged(controller, **keys), (width, height))
             assert max(map(cell_len, screen.split("\n"))) <= width
             assert not set(screen) & set("\x1b\x9b\u202e\t") and "went wrong" not in screen
             if width >= 80:
@@ -189,10 +196,12 @@ def test_every_view_follows_a_cursor_short_of_the_end(request, model, cursor):
 
 @pytest.mark.parametrize("view", PLACES)
 def test_every_view_exports_its_numbers_without_a_terminal(cli, run, lm, view):
-    cli("export", "--checkpoint", run, "--view", view, "--out", "a.b/picture.svg")
+    (_, name), *rest = PLACES[view].items()
+    sets = [f"--set={key}={json.dumps(value)}" for key, value in rest]
+    cli("export", "--checkpoint", run, "--view", name, *sets, "--out", "a.b/picture.svg")
     pieces = ElementTree.parse("a.b/picture.svg").getroot().itertext()
     picture = "".join("".join(pieces).replace("┃", "").split())
     for text in Expected(run, lm.encode(PROMPT), 11).of(view):
         assert "".join(text.split()) in picture
     exported = json.loads(Path("a.b/picture.json").read_text())
-    assert exported["view"] == view and exported["numbers"] and exported["token"] == "region"
+    assert exported["view"] == name and exported["numbers"] and exported["token"] == "region"

@@ -10,6 +10,7 @@ from core.errors import TinySQLError
 from core.model.parts import Part
 from core.progress import with_pauses
 from tests.helpers import HOSTILE, PROMPT, controller_on, inside, screen_of, showing, wait_for
+from tests.tinysql_tui.staged import staged
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.drawing.palette import DARK, NO_COLOR
 from tinysql_tui.inference import jobs as jobs_module
@@ -66,14 +67,12 @@ def test_a_long_sequence_scrolls_to_the_cursor(run):
 
 
 def test_a_view_that_cannot_apply_says_why(gpt2_folder):
-    for name, why in {
-        "timeline": "no earlier snapshots",
-        "gradients": "holds none",
-        "loss": "no training history",
+    for why, keys in {
+        "no earlier snapshots": {"view": "timeline"},
+        "holds none": {"view": "step", "phase": "history"},
+        "no training history": {"view": "loss"},
     }.items():
-        assert why in " ".join(
-            screen_of(showing(controller_on(gpt2_folder), name)).replace("┃", "").split()
-        )
+        assert why in inside(screen_of(staged(controller_on(gpt2_folder), **keys)))
 
 
 def test_text_has_visible_spaces_and_no_truth(text_run):

@@ -14,6 +14,7 @@ from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.panes.attention.weights import AttentionView
 from tinysql_tui.panes.view import Numbers
 from tinysql_tui.state import actions
+from tinysql_tui.state.intents import Intent, Show
 from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import ViewState
 from tinysql_tui.text.wording import SHORT_HABITS, fit, head_name, in_prose, weight
@@ -28,7 +29,9 @@ class Heads(AttentionView):
     name = "heads"
     summary = "What does each head do?"
     hint = "arrows pick a head · enter opens it · x switch off"
-    on_enter = "tokens"
+
+    def enter(self) -> Intent:
+        return Show(lambda subject: subject.showing(self.pane, "tokens"))
 
     def sentence(self, state: ViewState) -> str:
         at = state.prediction.at

@@ -5,8 +5,10 @@ from itertools import accumulate
 
 from tinysql_tui.drawing.canvas import Canvas, centred, width_of, window
 from tinysql_tui.panes.attention.weights import AttentionView, remarks
+from tinysql_tui.panes.inside.forward import showing_scores
 from tinysql_tui.panes.view import Numbers
 from tinysql_tui.state import actions
+from tinysql_tui.state.intents import Intent, Show
 from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import ViewState
 from tinysql_tui.text.wording import fit, weight
@@ -18,7 +20,9 @@ class Matrix(AttentionView):
     name = "matrix"
     summary = "Where does it look from every token?"
     hint = "↑↓ row · ←→ column · l layer · h head · enter its sum"
-    on_enter = "query-key"
+
+    def enter(self) -> Intent:
+        return Show(showing_scores)
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:
         palette, labels, cursor, key = canvas.palette, state.labels, state.prediction.at, state.key

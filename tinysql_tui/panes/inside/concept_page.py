@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from core.model.parts import Part
 from tinysql_tui.drawing.canvas import Canvas, width_of
+from tinysql_tui.inference.request import Push
 from tinysql_tui.panes.view import Paged
-from tinysql_tui.state.subject import INSIDE
+from tinysql_tui.state.intents import Act, Intent
+from tinysql_tui.state.subject import INSIDE, Subject
 from tinysql_tui.state.view_state import Unavailable, ViewState
 from tinysql_tui.text.printable import printable, token_label
 from tinysql_tui.text.wording import fit
@@ -28,6 +31,19 @@ class ConceptPage(Paged):
 
     def chosen_parts(self, state: ViewState) -> list[Part]:
         raise Unavailable("There is no part to switch off on this page.")
+
+
+class Pushing(ConceptPage):
+    """A page on which a direction is chosen, to push along."""
+
+    @abstractmethod
+    def direction(self, state: ViewState) -> Push: ...
+
+    def push(self, state: ViewState) -> Subject:
+        return self.turned(state.subject, "steering").but(push=self.direction(state))
+
+    def enter(self) -> Intent:
+        return Act(self.push)
 
 
 def verdict_on(name: Name | None, here: float | None = None) -> str:

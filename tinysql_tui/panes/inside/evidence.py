@@ -13,7 +13,8 @@ from tinysql_tui.drawing.bars import signed_bar
 from tinysql_tui.drawing.canvas import Canvas, centred, spread, width_of, window
 from tinysql_tui.drawing.heat import ink_on
 from tinysql_tui.panes.view import Listing, Numbers, Paged
-from tinysql_tui.state.subject import INSIDE
+from tinysql_tui.state.intents import Act, Intent, Show
+from tinysql_tui.state.subject import INSIDE, Subject
 from tinysql_tui.state.view_state import Unavailable, ViewState
 from tinysql_tui.text.circuit import swapped
 from tinysql_tui.text.wording import MODE_NAMES, layer_names
@@ -64,7 +65,9 @@ class Sweep(Page, Listing):
     scale_name = "sweep"
     hint = "[ ] page · ↑↓ part · enter switches off · u in what way · a against a rival"
     other_scale = "the probability, or the lead over a rival"
-    on_enter = "switch-off"
+
+    def enter(self) -> Intent:
+        return Act(self.switch_off)
 
     def sentence(self, state: ViewState) -> str:
         token, part = state.word(state.highlight), self.parts(state)[0].name(state.lm.config)
@@ -116,7 +119,9 @@ class Patching(Page):
     scale_name = "patching"
     hint = "[ ] page · enter by part or place · d other prompt · a measure · l layer"
     other_scale = "a share of the effect, or the probability"
-    on_enter = "unfold"
+
+    def enter(self) -> Intent:
+        return Show(Subject.with_other_fold)
 
     def sentence(self, state: ViewState) -> str:
         found = _patching(state)

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 from core.errors import TinySQLError
 from tinysql_tui.drawing.canvas import Canvas, window
 from tinysql_tui.inference.jobs import Pending
+from tinysql_tui.inference.request import Push
 from tinysql_tui.panes.inside.concept_page import (
     MARKS,
-    ConceptPage,
+    Pushing,
     draw_name,
     draw_profile,
     is_searched,
@@ -29,10 +30,13 @@ if TYPE_CHECKING:
 COLUMNS = "feature  here  "
 
 
-class FeaturesPage(ConceptPage):
+class FeaturesPage(Pushing):
     hint = "[ ] page · ↑↓ feature · > push · ←→ token · l layer · / search · a site"
     other_scale = "the stream after the layer, in its middle, or before it"
-    scales, scale_name, searches, on_enter = 3, "features", True, "push"
+    scales, scale_name, searches = 3, "features", True
+
+    def direction(self, state: ViewState) -> Push:
+        return concepts.towards_feature(state, self.site(state), self.chosen(state))
 
     def site(self, state: ViewState) -> str:
         places = ("out", "mid" if state.lm.config.has_mid else "out", "in")

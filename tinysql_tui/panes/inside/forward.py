@@ -12,7 +12,7 @@ from core.analysis.walk.stages import Stage, find_stage, stages_of, stream_after
 from core.model.parts import MLP, Part
 from tinysql_tui.drawing.canvas import Canvas, wrap
 from tinysql_tui.panes import diagram
-from tinysql_tui.panes.diagram import at_stage
+from tinysql_tui.panes.diagram import ForwardState, at_stage
 from tinysql_tui.panes.inside import adapter, stage_words
 from tinysql_tui.panes.inside.working import (
     Pick,
@@ -24,6 +24,7 @@ from tinysql_tui.panes.inside.working import (
 )
 from tinysql_tui.panes.view import Numbers, View
 from tinysql_tui.state import actions
+from tinysql_tui.state.intents import Intent, Show
 from tinysql_tui.state.subject import INSIDE, Subject
 from tinysql_tui.state.view_state import ViewState
 from tinysql_tui.text.wording import head_name, weight
@@ -48,7 +49,9 @@ class Forward(View):
     follows_highlight = fills = True
     summary = "How does a token become a guess?"
     hint = "↑↓ stage · [ ] number · ←→ token · enter all terms · l/h head"
-    on_enter = "unfold"
+
+    def enter(self) -> Intent:
+        return Show(Subject.with_other_fold)
 
     def sentence(self, state: ViewState) -> str:
         walk, stage, working, index = place = _place(state)
@@ -150,6 +153,10 @@ class Forward(View):
         return _picked(state.subject, working.output.axis, index)
 
 
+def showing_scores(subject: Subject) -> Subject:
+    return ForwardState.put(subject.showing(INSIDE, Forward.name), stage="scores").but(mean=False)
+
+
 def _head(state: ViewState, stage: Stage) -> tuple[int, int]:
     if stage.kind.startswith("copy"):
         return state.lm.config.layers, 0
@@ -161,7 +168,7 @@ def _layer(state: ViewState) -> int:
 
 
 def _stage(state: ViewState) -> Stage:
-    kind, layer = state.subject.stage, state.subject.layer
+    kind, layer = ForwardState.of(state.subject).stage, state.subject.layer
     if layer == state.lm.config.layers and kind in ("scores", "softmax"):
         kind = f"copy-{kind}"
     return find_stage(stages_of(state.lm.config), kind, layer)
@@ -179,13 +186,16 @@ def _place(state: ViewState) -> _Place:
     working = walk.working(stage, subject.head, key)
     values = working.output.values
     sizes = values if working.output.axis == "neuron" else values.abs()  # a neuron fires above 0
-    number = int(sizes.argmax()) if subject.number is None else subject.number % len(values)
+    chosen = ForwardState.of(subject).number
+    number = int(sizes.argmax()) if chosen is None else chosen % len(values)
     index = {"position": key, "token": state.highlight}.get(working.output.axis, number)
     return _Place(walk, stage, working, index)
 
 
 def _picked(subject: Subject, axis: str, index: int) -> Subject:
-    return subject.but(**{{"position": "key", "token": "highlight"}.get(axis, "number"): index})
+    if axis in ("position", "token"):
+        return subject.but(key=index) if axis == "position" else subject.but(highlight=index)
+    return ForwardState.put(subject, number=index)
 
 
 def _pick(state: ViewState, place: _Place) -> Pick:

@@ -23,6 +23,8 @@ from tinysql_tui.panes.inside.concept_page import (
 )
 from tinysql_tui.panes.view import Listing, Numbers
 from tinysql_tui.state import concepts
+from tinysql_tui.state.concepts import ConceptsState
+from tinysql_tui.state.intents import Intent, Show
 from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import Unavailable, ViewState
 
@@ -40,7 +42,10 @@ class Named(NamedTuple):
 
 class Names(Listing, ConceptPage):
     hint = "[ ] page · ↑↓ neuron · / search by fact · x off · enter one layer or all"
-    on_enter, searches = "one-layer", True
+    searches = True
+
+    def enter(self) -> Intent:
+        return Show(concepts.with_other_layers)
 
     def sentence(self, state: ViewState) -> str:
         part, name = _listed(state)[0][self.row(state)]
@@ -81,7 +86,7 @@ def _listed(state: ViewState) -> tuple[list[Named], str]:
     """Layers are shown as each is ready. Of a large model, only the selected one is named."""
     own, config, note = concepts.layer_of(state), state.lm.config, ""
     layers = {own: concepts.named_layer(state, own)}
-    alone = state.subject.one_layer or config.parameters > LARGE
+    alone = ConceptsState.of(state.subject).one_layer or config.parameters > LARGE
     try:
         for layer in () if alone else range(config.layers):
             layers[layer] = concepts.named_layer(state, layer)

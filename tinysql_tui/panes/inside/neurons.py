@@ -18,8 +18,10 @@ from tinysql_tui.panes.inside.features import FeaturesPage
 from tinysql_tui.panes.inside.names import Names
 from tinysql_tui.panes.inside.probes import Probes
 from tinysql_tui.panes.inside.steering import Steering
-from tinysql_tui.panes.view import Listing, Numbers, View
+from tinysql_tui.panes.view import Listing, Numbers, PagedState, View
 from tinysql_tui.state import concepts
+from tinysql_tui.state.concepts import ConceptsState
+from tinysql_tui.state.intents import Intent, Show
 from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import Unavailable, ViewState
 from tinysql_tui.text.printable import token_label
@@ -36,10 +38,12 @@ class Neurons(Listing, ConceptPage):
     follows_highlight = True
     hint = "] more pages · ↑↓ neuron · x off · a by firing · enter one layer or all"
     other_scale = "by effect or by firing"
-    on_enter = "one-layer"
+
+    def enter(self) -> Intent:
+        return Show(concepts.with_other_layers)
 
     def page(self, subject: Subject) -> View:
-        return PAGES.get(subject.evidence, self)
+        return PAGES.get(PagedState.of(subject).page, self)
 
     def sentence(self, state: ViewState) -> str:
         found = self._effects(state)[self.row(state)]
@@ -57,7 +61,7 @@ class Neurons(Listing, ConceptPage):
         palette, effects, chosen = canvas.palette, self._effects(state), self.row(state)
         width = 29 if canvas.width < 100 else 50
         order = "firings" if self.rescaled(state) else "effects"
-        among = f"in layer {concepts.layer_of(state)}" if state.subject.one_layer else "found"
+        among = "found" if (layer := _only_layer(state)) is None else f"in layer {layer}"
         note = f"Effect: the score lost with it off. The largest {order} {among} come first."
         canvas = canvas.above(note, palette.dim)
         table, parts = canvas.part(0, 0, width), self.parts(state)
@@ -99,11 +103,15 @@ class Neurons(Listing, ConceptPage):
             slow=True,
             intact=True,
             against=state.rival,
-            layer=concepts.layer_of(state) if state.subject.one_layer else None,
+            layer=_only_layer(state),
         )
         if self.rescaled(state):
             return sorted(found, key=lambda one: -abs(one.activation))
         return found
+
+
+def _only_layer(state: ViewState) -> int | None:
+    return concepts.layer_of(state) if ConceptsState.of(state.subject).one_layer else None
 
 
 def _profile(state: ViewState, part: Part) -> NeuronProfile:

@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING
 
 from tinysql_tui.drawing.bars import bar
 from tinysql_tui.drawing.canvas import Canvas, spread
-from tinysql_tui.panes.inside.concept_page import ConceptPage
+from tinysql_tui.inference.request import Push
+from tinysql_tui.panes.inside.concept_page import Pushing
 from tinysql_tui.panes.view import Numbers
 from tinysql_tui.state import concepts
+from tinysql_tui.state.concepts import ConceptsState
+from tinysql_tui.state.intents import DialogName, Intent
 from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import ViewState
 from tinysql_tui.text.wording import layer_names
@@ -20,16 +23,26 @@ SITE = 12  # columns
 FEW = 50  # cases
 
 
-class Probes(ConceptPage):
+class Probes(Pushing):
     hint = "[ ] page · ↑↓ fact · ←→ value · l layer · > push · enter your own lists"
-    on_enter = "lists"
+
+    def enter(self) -> Intent:
+        return DialogName.EDIT_LISTS
 
     def probe(self, state: ViewState) -> Probe:
-        return concepts.probe_of(state, concepts.chosen_fact(state), state.subject.lists)
+        return concepts.probe_of(
+            state, concepts.chosen_fact(state), ConceptsState.of(state.subject).lists
+        )
 
     def value(self, state: ViewState) -> str:
-        labels = self.probe(state).labels
-        return state.subject.value if state.subject.value in labels else labels[0]
+        labels, value = self.probe(state).labels, ConceptsState.of(state.subject).value
+        return value if value in labels else labels[0]
+
+    def direction(self, state: ViewState) -> Push:
+        site, fact = f"L{concepts.layer_of(state)}.out", concepts.chosen_fact(state)
+        return concepts.towards_value(
+            state, site, fact, self.value(state), ConceptsState.of(state.subject).lists
+        )
 
     def sentence(self, state: ViewState) -> str:
         found = self.probe(state)
@@ -89,12 +102,14 @@ class Probes(ConceptPage):
     def down(self, state: ViewState, places: int) -> Subject:
         offered = concepts.facts_of(state)
         at = offered.index(concepts.chosen_fact(state)) + places
-        return state.subject.but(fact=offered[max(0, min(at, len(offered) - 1))], value=None)
+        return ConceptsState.put(
+            state.subject, fact=offered[max(0, min(at, len(offered) - 1))], value=None
+        )
 
     def across(self, state: ViewState, places: int) -> Subject:
         labels = self.probe(state).labels
         at = labels.index(self.value(state)) + places
-        return state.subject.but(value=labels[at % len(labels)])
+        return ConceptsState.put(state.subject, value=labels[at % len(labels)])
 
 
 def _title(found: Probe) -> str:

@@ -8,9 +8,7 @@ from tinysql_tui.drawing.bars import bar
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.panes.inside.concept_page import ConceptPage
-from tinysql_tui.panes.inside.features import FeaturesPage
-from tinysql_tui.panes.inside.probes import Probes
-from tinysql_tui.panes.view import Numbers
+from tinysql_tui.panes.view import Numbers, PagedState
 from tinysql_tui.state import concepts
 from tinysql_tui.state.subject import INSIDE, Subject
 from tinysql_tui.state.view_state import Unavailable, ViewState
@@ -71,24 +69,12 @@ class Steering(ConceptPage):
 
 
 def pushed(state: ViewState, notches: int) -> Subject:
-    """On a page where a direction is chosen, along that. Anywhere else, harder or less."""
+    """Harder or less. With no push yet, to the page where one is chosen."""
     subject, push = state.subject, state.subject.push
-    page = subject.evidence if subject.view == ConceptPage.name else None
-    if notches > 0 and page in ("features", "probes"):
-        if page == "features":
-            push = concepts.towards_feature(
-                state, FeaturesPage().site(state), FeaturesPage().chosen(state)
-            )
-        else:
-            site, value = f"L{concepts.layer_of(state)}.out", Probes().value(state)
-            push = concepts.towards_value(
-                state, site, concepts.chosen_fact(state), value, subject.lists
-            )
-        return subject.but(push=push, evidence="steering", row=None)
     if not push and notches < 0:
         raise Unavailable("Nothing is being pushed.")
     if not push:
-        return subject.showing(INSIDE, ConceptPage.name).but(evidence="probes")
+        return PagedState.put(subject.showing(INSIDE, ConceptPage.name), page="probes")
     if notches > 0:
         strength = min((s for s in concepts.STRENGTHS if s > push.strength), default=push.strength)
     else:

@@ -13,8 +13,10 @@ from core.model.parts import MLP, Part, parts_of
 from tinysql_tui.drawing.canvas import Canvas, width_of, window, wrap
 from tinysql_tui.inference.jobs import Cancelled, Pending
 from tinysql_tui.panes.inside.evidence import Attribution, Page, Patching, Sweep
-from tinysql_tui.panes.view import Listing, Numbers, View
+from tinysql_tui.panes.view import Listing, Numbers, PagedState, View
 from tinysql_tui.state import actions
+from tinysql_tui.state.concepts import ConceptsState
+from tinysql_tui.state.intents import Act, Intent
 from tinysql_tui.state.subject import ATTENTION, INSIDE, Subject
 from tinysql_tui.state.view_state import Unavailable, ViewState
 from tinysql_tui.text import circuit as words
@@ -39,10 +41,12 @@ class Story(NamedTuple):
 
 class Why(Page, Listing):
     hint = "] evidence · ↑↓ part · enter opens · R rival · d other prompt · x off"
-    on_enter = "open-part"
+
+    def enter(self) -> Intent:
+        return Act(partial(open_part, view=self))
 
     def page(self, subject: Subject) -> View:
-        return EVIDENCE.get(subject.evidence, self)
+        return EVIDENCE.get(PagedState.of(subject).page, self)
 
     def sentence(self, state: ViewState) -> str:
         return _story(state).opening
@@ -153,7 +157,8 @@ def open_part(state: ViewState, view: View) -> Subject:
         return _elsewhere(state)[1]
     part, subject = view.chosen_parts(state)[0], state.subject.but(highlight=state.highlight)
     if part.head == MLP:
-        return subject.showing(INSIDE, "neurons").but(layer=part.layer, one_layer=True)
+        subject = subject.showing(INSIDE, "neurons").but(layer=part.layer)
+        return ConceptsState.put(subject, one_layer=True)
     gaze = story and story.found and story.found.gazes.get(part.name(state.lm.config))
     if gaze and gaze.at != state.prediction.at:
         subject = subject.at(state.prediction.start + gaze.at)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ from tinysql_tui.drawing.bars import bar
 from tinysql_tui.drawing.canvas import Canvas, flow, width_of, window
 from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.panes.view import Numbers, View
-from tinysql_tui.state.subject import NEXT_TOKEN, Subject
+from tinysql_tui.state.subject import NEXT_TOKEN, LocalState, Subject
 from tinysql_tui.state.view_state import ViewState
 from tinysql_tui.text.printable import token_label
 from tinysql_tui.text.wording import fit, in_prose
@@ -23,6 +24,11 @@ MOST_TOKENS = 200  # of the prompt, up to the cursor
 PAIR = 18  # columns
 BYTES = "A letter such as é is two or more bytes, each shown like \\xc3 until they are joined."
 NO_MERGES = "To watch tokens being learned from a text: tinysql-tui --data FILE --tokenizer bpe"
+
+
+@dataclass(frozen=True)
+class TokenizerState(LocalState):
+    merge: int = 0  # how many of the merges have been made
 
 
 class Tokenizer(View):
@@ -85,15 +91,17 @@ class Tokenizer(View):
 
     def down(self, state: ViewState, places: int) -> Subject:
         last = len(cutting_of(state).merges)
-        return state.subject.but(merge=max(0, min(merges_made(state) + places, last)))
+        return TokenizerState.put(
+            state.subject, merge=max(0, min(merges_made(state) + places, last))
+        )
 
     def across(self, state: ViewState, places: int) -> Subject:
         found, at = cutting_of(state), merges_made(state)
         if not found.merges:
             return super().across(state, places)
-        if places > 0:
-            return state.subject.but(merge=min((n for n in found.changes if n > at), default=at))
-        return state.subject.but(merge=max((n for n in found.changes if n < at), default=0))
+        later = min((n for n in found.changes if n > at), default=at)
+        earlier = max((n for n in found.changes if n < at), default=0)
+        return TokenizerState.put(state.subject, merge=later if places > 0 else earlier)
 
 
 def cutting_of(state: ViewState) -> Cutting:
@@ -105,7 +113,7 @@ def cutting_of(state: ViewState) -> Cutting:
 
 
 def merges_made(state: ViewState) -> int:
-    return min(state.subject.merge, len(cutting_of(state).merges))
+    return min(TokenizerState.of(state.subject).merge, len(cutting_of(state).merges))
 
 
 def _counts(state: ViewState) -> list[list[tuple[Pair, int]]]:
@@ -148,7 +156,7 @@ def _draw_changes(canvas: Canvas, found: Cutting, at: int) -> None:
         number = changes[index]
         ink = palette.page.marked if number == at else palette.page if number < at else palette.dim
         canvas.line(y, (f"{number:6,} {' + '.join(map(_label, found.merges[number - 1]))}", ink))
-        canvas.on_click(0, y, canvas.width, 1, partial(Subject.but, merge=number))
+        canvas.on_click(0, y, canvas.width, 1, partial(TokenizerState.put, merge=number))
 
 
 def _draw_counts(canvas: Canvas, top: list[tuple[Pair, int]], at: int) -> None:

@@ -11,9 +11,10 @@ from core.errors import TinySQLError
 from tinysql_tui.drawing.canvas import Canvas, Span, wrap
 from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.panes.training import moved
-from tinysql_tui.panes.training.cost import Costs
+from tinysql_tui.panes.training.cost import AboutState, Costs
 from tinysql_tui.panes.view import Numbers, View
 from tinysql_tui.state import actions
+from tinysql_tui.state.intents import Intent, Show
 from tinysql_tui.state.subject import TRAINING, Subject
 from tinysql_tui.state.view_state import ViewState
 from tinysql_tui.text.report import report_lines
@@ -27,13 +28,15 @@ class About(View):
     name, pane = "about", TRAINING
     summary = "What is this model, and how good is it?"
     hint = "enter its scores, or back · ] its costs · ↑↓ scroll"
-    on_enter = "unfold"
+
+    def enter(self) -> Intent:
+        return Show(Subject.with_other_fold)
 
     def page(self, subject: Subject) -> View:
-        return Costs() if subject.costs else self
+        return Costs() if AboutState.of(subject).costs else self
 
     def pick(self, state: ViewState, places: int) -> Subject:
-        return state.subject.but(costs=True, scroll=0)
+        return AboutState.put(state.subject, costs=True).but(scroll=0)
 
     def sentence(self, state: ViewState) -> str:
         lm, report = state.lm, self._report(state)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from core.errors import TinySQLError
@@ -9,7 +10,7 @@ from tinysql_tui.drawing.canvas import Canvas, Span, wrap
 from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.panes.view import Numbers, View
 from tinysql_tui.state import actions
-from tinysql_tui.state.subject import TRAINING, Subject
+from tinysql_tui.state.subject import TRAINING, LocalState, Subject
 from tinysql_tui.state.view_state import ViewState
 from tinysql_tui.text.wording import amount, in_bytes
 
@@ -21,6 +22,14 @@ NOTE = (
     "An operation is a multiplication or an addition. The last three are as a server would keep"
     " their caches, at two bytes a number; here it takes four."
 )
+
+
+@dataclass(frozen=True)
+class AboutState(LocalState):
+    costs: bool = False  # whether this page is the open one
+
+    def after_showing(self, pane: int) -> LocalState:
+        return AboutState() if pane == TRAINING else self
 
 
 class Costs(View):
@@ -63,7 +72,7 @@ class Costs(View):
         return actions.scroll(state, places)
 
     def pick(self, state: ViewState, places: int) -> Subject:
-        return state.subject.but(costs=False, scroll=0)
+        return AboutState.put(state.subject, costs=False).but(scroll=0)
 
 
 def cost_here(state: ViewState) -> Cost:

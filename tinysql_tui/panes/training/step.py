@@ -9,9 +9,15 @@ from core.runs.folder import RunFolder
 from core.tasks.reward_names import PYTHON
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.panes.training import step_batch, step_group, step_update
-from tinysql_tui.panes.training.step_history import History, Phase, beside_the_rail
+from tinysql_tui.panes.training.step_history import (
+    PHASES,
+    History,
+    Phase,
+    StepState,
+    beside_the_rail,
+)
 from tinysql_tui.panes.view import Numbers, View
-from tinysql_tui.state.subject import PHASES, Subject
+from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import Unavailable, ViewState
 
 if TYPE_CHECKING:
@@ -38,7 +44,11 @@ class Step(Phase):
     hint = "↑↓ phase · a textbook on/off · ←→ pick · S next step · [ ] example · ,/. snapshot"
 
     def page(self, subject: Subject) -> View:
-        return History() if subject.phase == "history" else self
+        return History() if StepState.of(subject).phase == "history" else self
+
+    def rescale(self, subject: Subject) -> Subject:
+        textbook = not StepState.of(subject).textbook
+        return StepState.put(subject.showing(self.pane, self.name), textbook=textbook)
 
     def hint_for(self, state: ViewState) -> str:
         if state.run.rewarded:
@@ -46,7 +56,7 @@ class Step(Phase):
         return self.hint
 
     def sentence(self, state: ViewState) -> str:
-        say, _ = (REWARD_PAGES if state.run.rewarded else PAGES)[state.subject.phase]
+        say, _ = (REWARD_PAGES if state.run.rewarded else PAGES)[StepState.of(state.subject).phase]
         return say(state, taken_step(state))
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:
@@ -54,7 +64,7 @@ class Step(Phase):
         if state.subject.request.altered:
             note = " Training uses the whole model, with nothing switched off or pushed."
         canvas = canvas.above(_difference(state, step) + note, canvas.palette.warning)
-        _, draw = (REWARD_PAGES if state.run.rewarded else PAGES)[state.subject.phase]
+        _, draw = (REWARD_PAGES if state.run.rewarded else PAGES)[StepState.of(state.subject).phase]
         draw(beside_the_rail(canvas, state), state, step)
 
     def numbers(self, state: ViewState) -> Numbers:
@@ -87,26 +97,31 @@ class Step(Phase):
 
     def across(self, state: ViewState, places: int) -> Subject:
         subject = state.subject
-        match subject.phase:
+        match StepState.of(subject).phase:
             case "backward":
                 return subject.moved_head(state.lm.config, places, 0)
             case "update":
                 count = len(taken_step(state).weights)
-                return subject.but(weight=(subject.weight + places) % count)
+                return StepState.put(
+                    subject, weight=(StepState.of(subject).weight + places) % count
+                )
             case _ if state.run.rewarded:
                 return step_group.moved(state, taken_step(state), 0, places)
             case "result":
                 return super().across(state, places)
         example, at, *_ = step_batch.picked(state, step := taken_step(state))
-        return subject.but(in_batch=(example, (at + places) % len(step.examples[example].places)))
+        return StepState.put(
+            subject, in_batch=(example, (at + places) % len(step.examples[example].places))
+        )
 
     def pick(self, state: ViewState, places: int) -> Subject:
-        if state.run.rewarded and state.subject.phase not in ("backward", "update"):
+        phase = StepState.of(state.subject).phase
+        if state.run.rewarded and phase not in ("backward", "update"):
             return step_group.moved(state, taken_step(state), places, 0)
-        if PHASES.index(state.subject.phase) > PHASES.index("error"):
+        if PHASES.index(phase) > PHASES.index("error"):
             return self.across(state, places)
         example, at, *_ = step_batch.picked(state, step := taken_step(state))
-        return state.subject.but(in_batch=((example + places) % len(step.examples), at))
+        return StepState.put(state.subject, in_batch=((example + places) % len(step.examples), at))
 
 
 def taken_step(state: ViewState) -> NextStep:
@@ -120,7 +135,7 @@ def taken_step(state: ViewState) -> NextStep:
             " marked again here."
         )
     remembered = state.run.resume_step == state.lm.step and not state.racing
-    arguments = state.run.checkpoint, state.subject.textbook, remembered
+    arguments = state.run.checkpoint, StepState.of(state.subject).textbook, remembered
     return state.ask("Taking the step", _take, *arguments, slow=True)
 
 
@@ -155,17 +170,18 @@ def _take(lm: LanguageModel, run: str, textbook: bool, _: bool, progress: Progre
 
 def _difference(state: ViewState, step: NextStep) -> str:
     """How the textbook's step and the trainer's differ, in the phase that is open."""
-    textbook = state.subject.textbook
-    if step.groups and state.subject.phase in ("batch", "loss", "error"):
+    own = StepState.of(state.subject)
+    before_backward = own.phase in ("batch", "loss", "error")
+    if step.groups and before_backward:
         return ""
-    if step.counted and state.subject.phase in ("batch", "loss", "error"):
-        if textbook:
+    if step.counted and before_backward:
+        if own.textbook:
             return "Textbook step. The real target draws on how often each token comes next."
         return (
             "Here a token's target draws on how often it comes next in all the data. Press a for"
             " the textbook's simpler one: 1 for the token that came."
         )
-    if textbook:
+    if own.textbook:
         return "Textbook step. The real one also averages in past gradients, and rescales."
     if step.exact:
         return "The trainer's own step. A textbook one would be just old − rate × gradient."

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tinysql_tui.drawing.bars import signed_bar
 from tinysql_tui.drawing.canvas import Canvas, width_of, window
-from tinysql_tui.state.subject import Subject
+from tinysql_tui.panes.training.step_history import StepState
 from tinysql_tui.state.view_state import ViewState
 from tinysql_tui.text.wording import fit
 
@@ -30,7 +30,7 @@ class Picked(NamedTuple):
 
 
 def picked(state: ViewState, step: NextStep) -> Picked:
-    example, at = state.subject.in_batch or _telling_place(state, step)
+    example, at = StepState.of(state.subject).in_batch or _telling_place(state, step)
     example %= len(step.examples)
     ids, places, *_ = step.examples[example]
     at = min(at, len(places) - 1)
@@ -116,9 +116,9 @@ def draw_table(
 
 def draw_examples(canvas: Canvas, state: ViewState, step: NextStep) -> None:
     text, tall, count = "The targets are just the inputs, shifted by one.", 3, len(step.examples)
-    if state.subject.phase == "loss":
+    if StepState.of(state.subject).phase == "loss":
         text, tall = "Loss = −ln(guess): a guess of 1 costs 0, and 0.01 costs 4.6.", 4
-        if step.counted and not state.subject.textbook:
+        if step.counted and not StepState.of(state.subject).textbook:
             text = "Loss = −ln(guess), averaged over all the tokens that can come next."
     elif any(example.given for example in step.examples):
         text = f"{UNTAUGHT} is no target: a question is read, but is not in the loss."
@@ -161,5 +161,5 @@ def _draw_example(canvas: Canvas, state: ViewState, step: NextStep, example: int
         canvas.put(
             x, 2, f"{nats[taught]:.1f}"[:width].ljust(width), palette.heat(nats[taught] / 12)
         )
-        canvas.on_click(x, 0, width, 3, partial(Subject.but, in_batch=(example, taught)))
+        canvas.on_click(x, 0, width, 3, partial(StepState.put, in_batch=(example, taught)))
         x += widths[index]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from core.tasks.reward_names import RIGHT_ROWS, earned_by
 from tinysql_tui.drawing.canvas import Canvas, width_of, window
+from tinysql_tui.panes.training.step_history import StepState
 from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import ViewState
 from tinysql_tui.text.wording import fit
@@ -25,7 +26,7 @@ OUTCOME = 17  # columns
 def picked(state: ViewState, step: NextStep) -> tuple[int, int]:
     """Which group and which try. By default, a group that has something to teach."""
     telling = next((at for at, group in enumerate(step.groups) if not group.alike), 0)
-    group, one = state.subject.in_batch or (telling, 0)
+    group, one = StepState.of(state.subject).in_batch or (telling, 0)
     group %= len(step.groups)
     return group, min(one, len(step.groups[group].tries) - 1)
 
@@ -33,7 +34,7 @@ def picked(state: ViewState, step: NextStep) -> tuple[int, int]:
 def moved(state: ViewState, step: NextStep, groups: int, tries: int) -> Subject:
     group, one = picked(state, step)
     one = 0 if groups else (one + tries) % len(step.groups[group].tries)
-    return state.subject.but(in_batch=((group + groups) % len(step.groups), one))
+    return StepState.put(state.subject, in_batch=((group + groups) % len(step.groups), one))
 
 
 def say_tries(state: ViewState, step: NextStep) -> str:
@@ -141,7 +142,7 @@ def _draw(
                 fit(outcome(one, by_rows), right - 1),
                 palette.bad if failed else palette.dim,
             )
-        canvas.on_click(0, y, canvas.width, 1, partial(Subject.but, in_batch=(number, at)))
+        canvas.on_click(0, y, canvas.width, 1, partial(StepState.put, in_batch=(number, at)))
     one, y = group.tries[chosen], 2 + len(shown)
     more = f" (+{len(answers) - len(shown)} more: ←→)" if len(shown) < len(answers) else ""
     y = canvas.paragraph(y, note + more, palette.dim) + (canvas.height - y > 4)

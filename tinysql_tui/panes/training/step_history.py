@@ -1,28 +1,41 @@
 """What the pages of `step` share, and the last of them, which is about every step so far."""
 
 import math
+from dataclasses import dataclass
 from functools import partial
 
 from tinysql_tui.drawing.bars import column_rows
 from tinysql_tui.drawing.canvas import Canvas, spread
 from tinysql_tui.panes.view import Numbers, View
-from tinysql_tui.state.subject import PHASES, TRAINING, Subject
+from tinysql_tui.state.intents import Act, Intent
+from tinysql_tui.state.subject import TRAINING, LocalState, Subject
 from tinysql_tui.state.view_state import Unavailable, ViewState
 
+PHASES = ("batch", "loss", "error", "backward", "update", "result", "history")
 RAIL, NAMES, VALUES = 12, 11, 9  # widths
 LOG_RANGE = 1000  # on a log scale, an empty bar is this many times smaller than a full one
+
+
+@dataclass(frozen=True)
+class StepState(LocalState):
+    phase: str = PHASES[0]
+    in_batch: tuple[int, int] | None = None  # (example, position); None is a telling one
+    weight: int = 0
+    textbook: bool = False  # whether the step has one-hot targets and plain gradient descent
 
 
 class Phase(View):
     name, pane = "step", TRAINING
     fills = True
     summary = "What happens in one step of training?"
-    on_enter = "down"
+
+    def enter(self) -> Intent:
+        return Act(partial(self.down, places=1))
 
     def down(self, state: ViewState, places: int) -> Subject:
         phases = list(phases_of(state))
         at = phases.index(_phase(state)) + places
-        return state.subject.but(phase=phases[max(0, min(at, len(phases) - 1))])
+        return StepState.put(state.subject, phase=phases[max(0, min(at, len(phases) - 1))])
 
 
 class History(Phase):
@@ -82,7 +95,8 @@ def phases_of(state: ViewState) -> dict[str, str]:
 
 
 def _phase(state: ViewState) -> str:
-    return state.subject.phase if state.subject.phase in phases_of(state) else "loss"
+    phase = StepState.of(state.subject).phase
+    return phase if phase in phases_of(state) else "loss"
 
 
 def beside_the_rail(canvas: Canvas, state: ViewState) -> Canvas:
@@ -95,7 +109,7 @@ def beside_the_rail(canvas: Canvas, state: ViewState) -> Canvas:
         y, chosen = index * pitch, phase == _phase(state)
         canvas.put(0, y, "●" if chosen else "○", palette.model)
         canvas.put(2, y, name, palette.warning.marked if chosen else palette.page)
-        canvas.on_click(0, y, RAIL - 1, pitch, partial(Subject.but, phase=phase))
+        canvas.on_click(0, y, RAIL - 1, pitch, partial(StepState.put, phase=phase))
     return canvas.part(RAIL, 0)
 
 

@@ -11,7 +11,7 @@ from tinysql_tui.drawing.bars import bar
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.panes import diagram
 from tinysql_tui.panes.training.step_batch import draw_table
-from tinysql_tui.state.subject import Subject
+from tinysql_tui.panes.training.step_history import StepState
 from tinysql_tui.state.view_state import ViewState
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def say_backward(state: ViewState, step: NextStep) -> str:
 
 
 def say_update(state: ViewState, step: NextStep) -> str:
-    change = step.weights[state.subject.weight % len(step.weights)]
+    change = step.weights[StepState.of(state.subject).weight % len(step.weights)]
     return (
         f"One weight's gradient is {change.gradient:+.2g}: raising that weight would"
         f" {'raise' if change.gradient > 0 else 'lower'} the loss. The step moves it"
@@ -79,7 +79,7 @@ def draw_backward(canvas: Canvas, state: ViewState, step: NextStep) -> None:
 
 
 def draw_update(canvas: Canvas, state: ViewState, step: NextStep) -> None:
-    chosen = state.subject.weight % len(step.weights)
+    chosen = StepState.of(state.subject).weight % len(step.weights)
     _, _, before, gradient, after, rule = step.weights[chosen]
     y = canvas.paragraph(0, RULES[rule].format(rate=step.rate))
     move = f"{after - before:+.6f}"
@@ -95,7 +95,7 @@ def draw_update(canvas: Canvas, state: ViewState, step: NextStep) -> None:
     ]
     shown = draw_table(table, ("←→ part", "old", "gradient", "move"), rows, chosen)
     for y, index in enumerate(shown, 1):
-        table.on_click(0, y, table.width, 1, partial(Subject.but, weight=index))
+        table.on_click(0, y, table.width, 1, partial(StepState.put, weight=index))
 
 
 def draw_result(canvas: Canvas, state: ViewState, step: NextStep) -> None:

@@ -43,7 +43,7 @@ class ListsDialog(Dialog):
         super().__init__(controller)
         state = controller.update()
         in_english = state.ready and state.lm.task.tokenizer.cuts_any_text
-        offered = controller.subject.lists or (
+        offered = concepts.ConceptsState.of(controller.subject).lists or (
             MOODS if in_english else (("one", ()), ("other", ()))
         )
         self._lines = [
@@ -64,7 +64,9 @@ class ListsDialog(Dialog):
         )
 
         def action(state: ViewState) -> Subject:
-            subject = concepts.with_lists(state, showing(state.subject, "probes"), lists)
+            concepts.check_lists(state, lists)
+            subject = showing(state.subject, "probes")
+            subject = concepts.ConceptsState.put(subject, lists=lists, fact=None, value=None)
             return asking.prompted(subject, state.lm, lists[-1][1][0])  # one to push away from
 
         if (state := self.controller.update()).ready:
