@@ -26,6 +26,7 @@ from tinysql_tui.lessons import lesson
 from tinysql_tui.lessons.answers import AnswerFile
 from tinysql_tui.lessons.results import results_of
 from tinysql_tui.panes import VIEWS
+from tinysql_tui.panes.training.step_history import StepState
 
 ROOT = Path(core.__file__).parents[1]
 TRIES = int(os.environ.get("TINYSQL_MONKEY", "300")) // 6
@@ -152,6 +153,7 @@ def test_a_reward_runs_small_files(name, run):
 
     def look():
         controller = controller_on("run")
+        controller.subject = StepState.put(controller.subject, phase="history")
         for view in ("loss", "compare", "about"):
             assert "went wrong" not in screen_of(showing(controller, view))
 
@@ -192,7 +194,8 @@ def test_a_runs_small_files(name, run):
 
     def look():
         controller = controller_on("run")
-        for view in ("loss", "compare", "about", "gradients"):
+        controller.subject = StepState.put(controller.subject, phase="history")
+        for view in ("loss", "compare", "about", "step"):
             assert "went wrong" not in screen_of(showing(controller, view))
 
     survives(f"run/{name}", look)

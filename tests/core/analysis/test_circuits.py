@@ -298,7 +298,7 @@ async def test_long_work_is_cancelled_by_escape(run, monkeypatch):
         assert "Cancelled" in app.text
 
 
-@pytest.mark.parametrize(("view", "helps"), [("sweep", True), ("report", False)])
+@pytest.mark.parametrize(("view", "helps"), [("sweep", True), ("about", False)])
 def test_a_shorter_prompt_is_suggested_only_where_it_helps(run, monkeypatch, view, helps):
     def halfway(lane, doing, *rest):
         if lane == "slow":
@@ -309,7 +309,8 @@ def test_a_shorter_prompt_is_suggested_only_where_it_helps(run, monkeypatch, vie
     ask = controller.jobs.ask
     monkeypatch.setattr(controller.jobs, "ask", halfway)
     monkeypatch.setattr("tinysql_tui.screen.pane.LONG_PROMPT", 1)
-    text = screen_of(showing(controller, view), (200, 50))
+    showing(controller, view).show(lambda subject: subject.but(unfolded=True))
+    text = screen_of(controller, (200, 50))
     assert "esc cancels" in text and ("shorter prompt" in text) == helps
 
 

@@ -23,7 +23,8 @@ from tinysql_tui.lessons import staging
 from tinysql_tui.lessons.lesson import read_lesson
 from tinysql_tui.lessons.player import Player
 from tinysql_tui.lessons.sharing import share
-from tinysql_tui.panes import view_of
+from tinysql_tui.panes import name_of, view_of
+from tinysql_tui.state.concepts import ConceptsState
 
 GROUPING = "SELECT {} , COUNT ( * ) FROM sales GROUP BY"
 
@@ -233,9 +234,9 @@ async def test_a_push_is_made_by_a_key_undone_and_shared(run):
     async with driving(run) as app:
         await app.press(":", *"probes", "enter")
         await app.until("shuffled labels")
-        app.controller.subject = app.controller.subject.but(
-            fact="grouped", value="segment", layer=1
-        )
+        app.controller.subject = ConceptsState.put(
+            app.controller.subject, fact="grouped", value="segment"
+        ).but(layer=1)
         await app.press("greater_than_sign", "greater_than_sign")
         await app.until("wins it over to segment on 100%")
         assert "ALTERED  pushed 2×" in app.text
@@ -252,7 +253,7 @@ async def test_a_push_is_made_by_a_key_undone_and_shared(run):
     again = controller_on(run)
     Player(read_lesson(str(path)), again).begin()
     again.update()
-    assert again.subject.push[:2] == push[:2] and again.subject.evidence == "steering"
+    assert again.subject.push[:2] == push[:2] and name_of(again.subject) == "steering"
     assert again.subject.push.direction == pytest.approx(push.direction, abs=1e-4)
 
 

@@ -17,7 +17,7 @@ from core.analysis.walk.stages import stages_of, stream_after
 from core.analysis.walk.working import Walk
 from tests.helpers import PROMPT, controller_on, driving, inside, screen_of, showing
 from tinysql_tui.drawing.palette import NO_COLOR
-from tinysql_tui.panes.diagram import at_stage
+from tinysql_tui.panes.diagram import ForwardState, at_stage
 from tinysql_tui.text.wording import signed
 
 MODELS = ["run", "copy_run", "text_run", "gpt2_folder"]
@@ -88,7 +88,9 @@ def test_every_stage_shows_its_purpose_its_sum_and_its_source(request, model):
     controller = showing(controller_on(request.getfixturevalue(model)), "forward")
     prediction = controller.update().prediction
     for stage in stages_of(prediction.lm.config):
-        controller.subject = at_stage(controller.subject, stage).but(number=0, key=0, highlight=0)
+        controller.subject = ForwardState.put(at_stage(controller.subject, stage), number=0).but(
+            key=0, highlight=0
+        )
         walk = Walk(prediction.lm, prediction.reading.ids, prediction.at, stage.layer or 0)
         number = signed(walk.working(stage, 0, 0).output.values[0].item())
         for size in ((80, 24), (140, 42), (40, 12)):
@@ -132,7 +134,7 @@ def test_each_sentence_says_what_the_stage_did_to_this_token(run, lm):
         "mlp-add": f"to {guesses[2]}.",
         "probs": f"“region”, with a probability of {lens[-1].max():.1%}",
     }.items():
-        controller.subject = controller.subject.but(stage=kind, layer=1)
+        controller.subject = ForwardState.put(controller.subject, stage=kind).but(layer=1)
         assert said in inside(screen_of(controller))
 
 

@@ -33,6 +33,7 @@ from tests.helpers import (
     showing,
     train,
 )
+from tinysql_tui.panes.next_token.tokenizer import TokenizerState
 
 PROSE = (Path(core.__file__).parents[1] / "tinysql_tui/lessons/glossary.toml").read_text("utf-8")
 
@@ -139,7 +140,7 @@ def test_it_resumes_and_can_be_fine_tuned(paired, verse):
 
 def at_merge(controller, merge):
     showing(controller, "tokenizer")
-    controller.subject = controller.subject.but(merge=merge)
+    controller.subject = TokenizerState.put(controller.subject, merge=merge)
     return controller
 
 

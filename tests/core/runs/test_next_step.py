@@ -13,8 +13,8 @@ from core.runs.folder import Control, RunFolder
 from core.runs.next_step import next_step
 from core.runs.settings import Settings
 from tests.helpers import PROMPT, controller_on, driving, inside, resume, screen_of, showing, train
+from tinysql_tui.panes.training.step_history import PHASES, StepState
 from tinysql_tui.screen.commands import COMMANDS
-from tinysql_tui.state.subject import PHASES
 
 
 def step_of(run, step=None):
@@ -98,7 +98,7 @@ def test_every_phase_shows_its_numbers(request, model):
         ],
     }
     for phase in PHASES:
-        controller.subject = controller.subject.but(phase=phase)
+        controller.subject = StepState.put(controller.subject, phase=phase)
         screen_of(controller, (40, 12))
         for size in ((80, 24), (140, 42)):
             shown = inside(screen_of(controller, size))
@@ -144,7 +144,9 @@ def test_the_textbook_step_follows_the_highlighted_token(run):
     controller = showing(controller_on(run, "SELECT region FROM"), "step")
     lm = core.load(run, 0)
     read, token = lm.token_id("FROM"), lm.token_id("sales")
-    controller.subject = controller.subject.at_snapshot(0).but(highlight=token, phase="error")
+    controller.subject = StepState.put(controller.subject.at_snapshot(0), phase="error").but(
+        highlight=token
+    )
     assert "draws on how often" in inside(screen_of(controller))
     COMMANDS["scale"].action(controller)
     shown = inside(screen_of(controller))
@@ -155,7 +157,7 @@ def test_the_textbook_step_follows_the_highlighted_token(run):
     examples = [one.ids for one in step_of(run, 0).examples]
     came = sum(ids[ids.index(read) + 1] == token for ids in examples)
     expected = sum(lm.next_probs(ids[: ids.index(read) + 1])[token] for ids in examples)
-    controller.subject = controller.subject.but(phase="result")
+    controller.subject = StepState.put(controller.subject, phase="result")
     shown = inside(screen_of(controller, (140, 42)))
     before = lm.next_probs("SELECT region FROM")[token]
     assert f"takes “sales” from {before:.5f} up to" in shown

@@ -45,6 +45,7 @@ from tests.helpers import (
     train,
 )
 from tinysql_tui.panes import view_of
+from tinysql_tui.panes.training.step_history import StepState
 from tinysql_tui.text.rewards import is_hacked
 
 STOP = 1
@@ -330,7 +331,7 @@ def test_the_step_on_screen_is_the_one_that_the_trainer_takes(asked):
     for _ in range(5):
         state = controller.update()
         controller.subject = view_of(state.subject).down(state, 1)
-        phases.append(controller.subject.phase)
+        phases.append(StepState.of(controller.subject).phase)
         assert "went wrong" not in screen_of(controller)
     assert phases == ["loss", "backward", "update", "result", "history"]
 
@@ -341,7 +342,7 @@ def test_a_group_that_scores_alike_has_nothing_to_learn(run):
     groups = view_of(controller.subject).numbers(controller.update())["groups"]
     said = set()
     for at, group in enumerate(groups):
-        controller.subject = controller.subject.but(in_batch=(at, 0))
+        controller.subject = StepState.put(controller.subject, in_batch=(at, 0))
         alike = len({one["reward"] for one in group["tries"]}) == 1
         said.add((alike, "nothing to learn" in inside(screen_of(controller))))
     assert said == {(True, True), (False, False)}

@@ -13,6 +13,7 @@ from core.errors import TinySQLError
 from core.runs.folder import RunFolder
 from core.tasks.source import Source
 from tests.helpers import controller_on, driving, inside, lines, screen_of, showing, train
+from tests.tinysql_tui.staged import staged
 from tinysql_tui.inference.request import ModelRef
 from tinysql_tui.lessons.lesson import read_lesson
 from tinysql_tui.lessons.player import Player
@@ -34,7 +35,7 @@ def tuned(first):
 
 
 def numbers(controller, view, **changes):
-    showing(controller, view).show(lambda subject: subject.but(**changes))
+    staged(controller, view=view, **changes)
     return VIEWS[view].numbers(controller.update())
 
 
