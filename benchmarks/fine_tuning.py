@@ -14,7 +14,7 @@ from benchmarks.measure import COMMAND, evaluation, p95, run, seconds, show
 from core.checkpoints.bases import locate
 from core.data.corpus import Example
 from core.evaluation.losses import loss_on
-from core.tasks.loading import load_dataset, reload_dataset
+from core.tasks.loading import load_dataset
 from core.tasks.source import Source
 from tests.terminal import Terminal
 
@@ -103,7 +103,7 @@ def _write_pairs() -> None:
 def _write_examples(folder: str) -> list[Example]:
     """In the run's own token ids. Returns those that validate."""
     lm = core.load(folder)
-    corpus = reload_dataset(lm.task, lm.config.context).corpus
+    corpus = lm.dataset().corpus
     train, val = (
         [Example(ids, lm.task.tokenizer.answer_at(ids)) for ids in split]
         for split in (corpus.train, corpus.val)

@@ -8,17 +8,13 @@ import time
 
 import torch
 
-from core.runs.settings import Settings
-from core.runs.start import new_trainer
-from core.tasks.loading import load_dataset
+from core.runs.start import begin
+from core.settings import Settings
 from core.tasks.source import Source
 
 steps, batch = map(int, sys.argv[1:3])
 settings = Settings(Source(tuple(sys.argv[3:])), recipe="classic", batch=batch)
-corpus = load_dataset(settings.source, 64).corpus
-trainer = new_trainer(
-    settings.plan(settings.model_config(corpus.vocab_size)), corpus, torch.device("cpu")
-)
+trainer = begin(settings).trainer(torch.device("cpu"))
 for _ in range(3):  # the first steps are slow, and should not be multiplied
     trainer.advance()
 started = time.perf_counter()

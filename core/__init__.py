@@ -16,13 +16,13 @@ if TYPE_CHECKING:
     from core.analysis.walk.lens import logit_lens
     from core.analysis.walk.vectors import neighbours, query_key
     from core.errors import TinySQLError
-    from core.evaluation.report import evaluate
     from core.language_model import LanguageModel
     from core.model.sampling_options import Sampling
     from core.model.sites import Edit
     from core.runs.concepts import features, probe
     from core.runs.loading import load, snapshots
     from core.runs.notebook import train
+    from core.runs.report import evaluate
     from core.runs.timeline import across_training, gradient_norms
     from core.trace import Trace
 
@@ -69,7 +69,7 @@ _HOMES = (
     "analysis.circuits.patching",
     "analysis.circuits.search",
     "analysis.concepts.neurons",
-    "evaluation.report",
+    "runs.report",
     "runs.concepts",
     "runs.notebook",
 )

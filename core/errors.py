@@ -3,6 +3,9 @@
 import difflib
 import re
 from collections.abc import Iterable
+from typing import Any
+
+import msgspec
 
 
 class TinySQLError(Exception):
@@ -27,6 +30,14 @@ def explained(error: BaseException) -> TinySQLError | None:
             " or a shorter prompt."
         )
     return None
+
+
+def converted(value: object, kind: Any, name: str) -> Any:
+    """A value from a file or a caller, as the type that an annotation names."""
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError:
+        raise TinySQLError(f"{name} cannot be {value!r:.60}") from None
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

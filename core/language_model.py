@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, repeat
 from pathlib import Path
@@ -12,19 +12,21 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
-from core import answering
 from core.data.batches import padded
 from core.data.corpus import Example, encode_records
+from core.data.tokenizers import Ids, Tokenizer
 from core.errors import Diverged, TinySQLError
-from core.model.config import LARGE, ModelConfig
+from core.model.config import ModelConfig
 from core.model.parts import MLP, MODES, Knockout, Mode, Part, parts_of
 from core.model.sampling import Step, collect, generate
 from core.model.sampling_options import Sampling
 from core.model.sites import Edit, Sites
 from core.model.transformer import Transformer
 from core.progress import Progress, reporting
-from core.tasks.questions.reply import Reply
+from core.tasks.dataset import Dataset
+from core.tasks.loading import drawn_again
 from core.tasks.task import Task
+from core.tasks.wording import Reply
 from core.trace import Trace
 
 Prompt = str | Sequence[int]
@@ -40,7 +42,7 @@ CACHE_BYTES = 400_000_000  # for the keys and values of those samples; if need b
 _MEMORY: WeakKeyDictionary[Transformer, dict[str, Any]] = WeakKeyDictionary()
 
 
-class Base(NamedTuple):
+class AdapterBase(NamedTuple):
     """The open model that an adapter sits on."""
 
     name: str  # hf:NAME@COMMIT, or a folder
@@ -48,20 +50,16 @@ class Base(NamedTuple):
 
 
 @dataclass(frozen=True)
-class FirstModel:
-    """The one that a model was trained on from, and enough of its data to see what is forgotten."""
+class BaseModel:
+    """The one that a model was trained on from."""
 
     name: str
     words: int  # in its vocabulary. Any after those are new
     own_writing: bool  # whether that stands in for its data, which could not be had
-    examples: Sequence[Example]
-    loss: float  # its own, on them
-    reward: str | None = None  # the name of the one that it was then trained for
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "FirstModel":
-        examples = [Example(tuple(ids), first) for ids, first in stored["examples"]]
-        return replace(cls(**stored), examples=examples)
+    loss: float  # its own, on the examples
+    stage: str  # that came next
+    reward: str | None = None  # the name of any that the stage had
+    examples: Sequence[Example] = ()  # of its data, to see what is forgotten. Only a run has them
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,10 +72,11 @@ class LanguageModel:
     edits: tuple[Edit, ...] = field(default=(), repr=False)
     window_losses: Sequence[Mapping[str, float]] = field(default=(), repr=False)  # from a `.pt`
     notes: tuple[str, ...] = ()  # where this may not be the model that its files describe
-    first: FirstModel | None = field(default=None, repr=False)
-    base: Base | None = None
+    base_model: BaseModel | None = field(default=None, repr=False)
+    adapter_base: AdapterBase | None = None
     origin: str | None = None  # where an open model, just as it is, can be had again
     run_folder: Path | None = field(default=None, repr=False)  # if it was loaded from one
+    read_data: Callable[[], Dataset] | None = field(default=None, repr=False)  # from its run
 
     @property
     def config(self) -> ModelConfig:
@@ -88,8 +87,21 @@ class LanguageModel:
         return 4 * self.config.parameters
 
     @property
+    def tokenizer(self) -> Tokenizer:
+        return self.task.tokenizer
+
+    @property
     def vocabulary(self) -> Sequence[str]:
         return self.task.tokenizer.vocabulary
+
+    @property
+    def old_words(self) -> int:
+        """How many of its tokens it had before it was trained further."""
+        return self.base_model.words if self.base_model else self.config.vocab_size
+
+    def dataset(self) -> Dataset:
+        """The very corpus that it was trained on."""
+        return self.read_data() if self.read_data else drawn_again(self.task)
 
     @property
     def heads(self) -> list[tuple[int, int]]:
@@ -159,13 +171,12 @@ class LanguageModel:
 
     def answer(self, question: str, context: str = "") -> str:
         """From a model trained on questions and answers. SQL comes ready to run."""
-        tokenizer = self.task.tokenizer
-        asked = tokenizer.question(question, context)
-        if not self.task.catalog:
-            return tokenizer.answer_in(answering.written(self, asked, 1, Sampling(0))[0])
+        asked = self.tokenizer.question(question, context)
+        if not self.task.wording:
+            return self.tokenizer.answer_in(self.answers(asked, 1, 0)[0])
         reply = self.reply(question)
         if not reply.sql:
-            raise TinySQLError(f"{reply.doubt} {self.task.catalog.can_be_asked()}")
+            raise TinySQLError(f"{reply.doubt} {self.task.wording.reach}")
         if reply.doubt:
             warnings.warn(reply.doubt, stacklevel=2)
         return reply.sql
@@ -175,9 +186,19 @@ class LanguageModel:
 
         `ids` are a prompt and an answer that is already written, to judge instead.
         """
-        if ids is None:
-            return answering.best_reply(self, question)
-        return answering.judged(self, question, ids)
+        if not self.task.wording:
+            raise TinySQLError("this model takes no free wording: train one with --task ask")
+        return self.task.wording.reply(self, question, ids)
+
+    def answers(self, asked: Sequence[int], count: int, temperature: float) -> list[Ids]:
+        """Each begins with the question."""
+        samples = self.sample(asked, count, None, Sampling(temperature), 0)
+        return [self.tokenizer.one_answer(ids, len(asked)) for ids in samples]
+
+    def token_probs(self, ids: Sequence[int], start: int) -> list[float]:
+        """Of each token from `start` on, given those before it."""
+        probs = self.run(torch.tensor([ids]), last=len(ids) - start + 1)[0, :-1].softmax(-1)
+        return probs[range(len(probs)), list(ids[start:])].tolist()
 
     def window(self, prompt: Prompt) -> list[int]:
         """The ids the model reads: the end of a text that outgrew the context."""
@@ -304,7 +325,7 @@ class LanguageModel:
         """Records of the task or, if it has none, the intact model's own writing."""
         memory, key = _MEMORY.setdefault(self.model, {}), f"inputs × {times}"
         if key not in memory and (records := self.task.records(times * ORDINARY_RECORDS, 1)):
-            records = records[: times * ORDINARY_TEXTS if self.config.parameters > LARGE else None]
+            records = records[: times * ORDINARY_TEXTS if self.config.is_large else None]
             memory[key] = [list(ids[:-1]) for ids in encode_records(self.task.tokenizer, records)]
         elif key not in memory:
             start, count = self.encode(""), times * ORDINARY_TEXTS
@@ -384,6 +405,6 @@ class LanguageModel:
         if self.task.tokenizer.is_finished(ids):
             return 0
         room = self.config.context - len(ids)  # a query cannot slide
-        if tokens is None and self.first:  # an open model has room for thousands
+        if tokens is None and self.base_model:  # an open model has room for thousands
             tokens = LONGEST_ANSWER
         return room if tokens is None else min(tokens, room)

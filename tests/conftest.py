@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, settings
 
 import core
 from core.runs import process
-from core.runs.settings import Settings
+from core.settings import Settings
 from core.tasks.loading import write_corpus
 from core.tasks.source import Source
 from tests.helpers import COLUMNS, VERSE, downloaded, lines, train

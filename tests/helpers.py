@@ -13,9 +13,10 @@ import pytest
 import torch
 
 import core
-from core.runs import runner, scorer
+from core.evaluation import budget
+from core.runs import runner
 from core.runs.folder import RunFolder
-from core.runs.settings import Settings
+from core.settings import Settings
 from tinysql_tui import panes
 from tinysql_tui.app import TinySQLApp
 from tinysql_tui.drawing.canvas import Canvas
@@ -33,10 +34,6 @@ PROMPT = "SELECT region , SUM ( qty ) FROM sales GROUP BY"
 HOSTILE = "[/] [bold]x \x1b[2J \x9b31m \u202eabc <b>&"
 VERSE = f"the café cat sat on the mat,\n\tand 日本 q\u0323 was that. {HOSTILE}\n" * 60
 PATIENCE = 60
-# Runs that a test starts from the command line or the app are scored in full.
-SMALL_SCORES = patch.multiple(
-    scorer, SAMPLES=48, QUICK_SAMPLES=16, KL_QUERIES=200, QUICK_KL_QUERIES=32
-)
 COLUMNS = ["name", "age", "café", "kind", "owner", "town", "size", "rank"]
 PAIRS = [
     {"question": f"{verb} {a}, {b}", "context": "pets", "answer": f"SELECT {a}, {b} FROM pets"}
@@ -44,6 +41,12 @@ PAIRS = [
     for a in COLUMNS
     for b in COLUMNS
 ]
+
+
+def small_scores():
+    """Runs that a test starts from the command line or the app are scored in full."""
+    few = budget.USUAL._replace(samples=(16, 48), kl_queries=(32, 200))
+    return patch.object(budget, "USUAL", few)
 
 
 def lines(path, pairs=PAIRS):
@@ -70,7 +73,7 @@ def train(path, stop_at=None, control=None, **settings):
 
     quick = {"size": "nano", "steps": 12, "threads": 1, "snapshots": 3, "sample_every": 10_000}
     settings = Settings(**quick | settings)
-    with SMALL_SCORES:
+    with small_scores():
         runner.train(RunFolder(Path(path)), settings, stop, listen, control)
     return Path(path)
 
@@ -85,7 +88,7 @@ def downloaded(repository):
 
 
 def resume(path):
-    with SMALL_SCORES:
+    with small_scores():
         return runner.train(RunFolder(Path(path)), None, threading.Event())
 
 

@@ -15,7 +15,7 @@ import torch
 import core
 from core.data.bpe_tokenizer import BPETokenizer
 from core.errors import TinySQLError
-from core.runs.settings import Settings
+from core.settings import Settings
 from core.tasks.dataset import Dataset
 from core.tasks.loading import load_dataset
 from core.tasks.source import Source

@@ -45,8 +45,8 @@ def test_a_run_on_each_kind_of_corpus_opens_evaluates_and_resumes(name, monkeypa
     monkeypatch.setattr(losses, "KL_RECORDS", 5)
     report = core.evaluate(lm, 5)
     assert report.model.val_loss == pytest.approx(stored["val_loss"], abs=1e-4)
-    assert report.old_loss == pytest.approx(stored.get("old_loss"), abs=1e-4)
-    assert report.model.scores.executes.total == (5 if kind in WITH_SAMPLES_RUN else 0)
+    assert report.to_json()["old_loss"] == pytest.approx(stored.get("old_loss"), abs=1e-4)
+    assert report.to_json()["counts"]["executes"]["total"] == (5 if kind in WITH_SAMPLES_RUN else 0)
     if "resumed" in stored:
         monkeypatch.setattr(recipes, "quickest_dtype", lambda _: torch.float32)
         assert resume(run) == "finished"

@@ -11,19 +11,19 @@ from core.model.layers import Linear
 from core.model.sharing import adapter_of
 from core.model.transformer import Transformer
 from core.progress import Progress
-from core.training.further import BY_WORD
+from core.training.new_words import BY_WORD
 
 
 @torch.no_grad()
 def movement(
-    lm: LanguageModel, first: LanguageModel, progress: Progress | None = None
+    lm: LanguageModel, base: LanguageModel, progress: Progress | None = None
 ) -> dict[str, float]:
     """For each part, the size of the change in its matrices over the size that they had.
 
     A size is the root of the sum of squares. New words have no earlier rows, so are left out.
     """
-    words = lm.first.words if lm.first else first.config.vocab_size
-    now, before, moved = _parts(lm.model, words), _parts(first.model, words), dict[str, float]()
+    words = lm.base_model.words if lm.base_model else base.config.vocab_size
+    now, before, moved = _parts(lm.model, words), _parts(base.model, words), dict[str, float]()
     for name in now:
         change = size = 0.0
         for new, old in zip(now[name], before[name], strict=True):
@@ -43,7 +43,7 @@ def trained_weights(lm: LanguageModel) -> tuple[int, int]:
     total = lm.config.parameters + adapter
     if not adapter:
         return total, total
-    words = lm.first.words if lm.first else lm.config.vocab_size
+    words = lm.old_words
     return adapter + sum(
         weights[name][words:].numel() for name in BY_WORD if name in weights
     ), total

@@ -11,9 +11,8 @@ from core.checkpoints import hub
 from core.checkpoints.header import HUB_PREFIX
 from core.checkpoints.hugging_face import CONFIG, read_hugging_face
 from core.errors import TinySQLError
-from core.language_model import Base, LanguageModel
+from core.language_model import AdapterBase, LanguageModel
 from core.progress import Progress
-from core.tasks.source import relocated
 
 
 class Place(NamedTuple):
@@ -38,22 +37,29 @@ def read_base(place: Place) -> LanguageModel:
     return replace(read_hugging_face(place.folder), notes=place.notes, origin=place.name)
 
 
-def base_of(lm: LanguageModel) -> Base | None:
+def base_of(lm: LanguageModel) -> AdapterBase | None:
     """None unless it can be fetched again, as an open model can."""
     if not lm.origin:
         return None
     crc = zlib.crc32(repr(lm.vocabulary).encode())
     for tensor in lm.model.state_dict().values():
         crc = zlib.crc32(tensor.numpy().data, crc)
-    return Base(lm.origin, f"{crc:08x}")
+    return AdapterBase(lm.origin, f"{crc:08x}")
 
 
-def open_base(base: Base, adapter: Path) -> LanguageModel:
+def open_base(
+    base: AdapterBase, adapter: Path, folder: str | None
+) -> tuple[AdapterBase, LanguageModel]:
+    """A snapshot has only the name of its base's folder. Its run knows where that was."""
     name, stamp = base.name, None
     if not name.startswith(HUB_PREFIX):
-        name = relocated(name, adapter.parent)
-        if not Path(name, CONFIG).is_file():
-            raise TinySQLError(f"{adapter} holds only an adapter, and its base, {name}, is gone")
+        near = [place / name for place in (Path.cwd(), *adapter.absolute().parents)]
+        found = [one for one in (Path(folder or near[0]), *near) if (one / CONFIG).is_file()]
+        if not found:
+            raise TinySQLError(
+                f"{adapter} holds only an adapter, and its base, {folder or name}, is gone"
+            )
+        name = str(found[0])  # the checksum will tell if it is another
         stamp = tuple(path.stat().st_mtime_ns for path in sorted(Path(name).iterdir()))
     try:
         lm, checksum = _checked(name, stamp)
@@ -63,7 +69,7 @@ def open_base(base: Base, adapter: Path) -> LanguageModel:
         ) from None
     if checksum != base.checksum:
         raise TinySQLError(f"{adapter} is an adapter for {name}, which has changed since")
-    return lm
+    return base._replace(name=name), lm
 
 
 @lru_cache(maxsize=1)

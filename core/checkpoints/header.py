@@ -5,19 +5,23 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from core.errors import TinySQLError
+from core.tasks.source import HUB_PREFIX as HUB_PREFIX
 
-FORMAT = 1  # of run.json and of snapshots alike
+FORMAT = 2  # of run.json and of snapshots alike
+DATA_FILE = "data.npz"
 DESCRIPTION, CHECKSUM = "tinysql_tui", "crc32"
-HUB_PREFIX = "hf:"
 MAX_HEADER_BYTES = 50_000_000
+GARBLED = KeyError, TypeError, ValueError, AttributeError  # from reading JSON of the wrong shape
 
 
-def check_format(path: Path, version: object) -> None:
-    if version != FORMAT:
+def is_older(path: Path, version: object) -> bool:
+    """Whether it needs `core.upgrade`. One from the future is refused."""
+    if version not in range(1, FORMAT + 1):
         raise TinySQLError(
-            f"{path} has format version {version}, and this tinysql-tui reads version {FORMAT}."
+            f"{path} has format version {version}, and this tinysql-tui reads up to {FORMAT}."
             " Upgrade tinysql-tui to open it."
         )
+    return version != FORMAT
 
 
 def damaged(path: Path, how: str) -> TinySQLError:
@@ -43,7 +47,7 @@ def read_metadata(file: BinaryIO, path: Path) -> dict[str, str]:
 def parse_description(metadata: dict[str, str], path: Path) -> dict[str, Any]:
     try:
         description: dict[str, Any] = json.loads(metadata[DESCRIPTION])
-        check_format(path, description["format"])
+        is_older(path, description["format"])
         description["step"] = int(description["step"])
     except (ValueError, TypeError, KeyError, RecursionError):
         raise damaged(path, "its description is garbled") from None

@@ -23,7 +23,6 @@ from core.errors import TinySQLError
 from core.language_model import LanguageModel
 from core.model.sharing import adapter_of
 from core.progress import Progress
-from core.tasks.source import relocated
 from core.tasks.task import Task
 
 WRITER = "tinysql-tui"
@@ -43,10 +42,10 @@ def read_adapter(place: Place, name: str, progress: Progress | None) -> Language
         raise TinySQLError(f"{name} is an adapter, and needs its base: {error}") from None
     adapter = from_peft(files[0], stored, lora, base.model, _family(base_place))
     model = with_adapter(files[0], base.model, adapter)
-    lm = replace(base, model=model, base=base_of(base), origin=None)
+    lm = replace(base, model=model, adapter_base=base_of(base), origin=None)
     if not beside and (own := _own_tokenizer(place.folder, base, base_place)):
         # A snapshot that names a base takes that base's tokenizer, so this one names none.
-        return replace(lm, task=Task(own, base.task.examples), base=None)
+        return replace(lm, task=Task(own, base.task.examples), adapter_base=None)
     return lm
 
 
@@ -54,19 +53,19 @@ def write_adapter(folder: Path, lm: LanguageModel, run: Path) -> list[Path]:
     """Returns the files that it wrote."""
     if not adapter_of(lm.model.state_dict()):
         raise TinySQLError(f"{run} has no adapter: all its weights were trained, without --lora")
-    if not lm.base:
+    if not lm.adapter_base:
         raise TinySQLError(
             f"{run} is not an adapter on an unchanged Hugging Face model, so PEFT could not load"
             " its base. Train one with --from hf:NAME --lora RANK."
         )
     if (folder / CONFIG).exists():
         raise TinySQLError(f"{folder} holds a model, which an adapter beside it would change")
-    if lm.base.name.startswith(HUB_PREFIX):
-        place = locate(lm.base.name)
-        name, _, revision = lm.base.name.removeprefix(HUB_PREFIX).partition("@")
+    if lm.adapter_base.name.startswith(HUB_PREFIX):
+        place = locate(lm.adapter_base.name)
+        name, _, revision = lm.adapter_base.name.removeprefix(HUB_PREFIX).partition("@")
     else:
-        place = locate(relocated(lm.base.name, run))
-        name, revision = str(place.folder), ""
+        place = locate(lm.adapter_base.name)
+        name, revision = _from_here(place.folder), ""
     family = _family(place)
     pairs = to_peft(lm.model, family)
     rank = max(len(pair.a) for pair in pairs.values())  # a run's are all alike
@@ -97,6 +96,14 @@ def write_adapter(folder: Path, lm: LanguageModel, run: Path) -> list[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     write_together({config_path: config, weights_path: weights})
     return [config_path, weights_path]
+
+
+def _from_here(folder: Path) -> str:
+    """An adapter is handed round, and a whole path may name its user. PEFT reads it from here."""
+    try:
+        return Path(os.path.relpath(folder)).as_posix()
+    except ValueError:  # on another drive
+        return folder.name
 
 
 def _signature(config: bytes) -> str:

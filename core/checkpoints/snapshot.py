@@ -1,83 +1,89 @@
-"""Our own format: one self-contained safetensors file, with a checksum."""
+"""Our own format: weights, config and vocabulary in one safetensors file, with a checksum.
+
+People hand snapshots round, so the user's data is in another file of the run.
+"""
 
 import io
 import json
 import zlib
 from collections.abc import Mapping
-from dataclasses import asdict
-from functools import lru_cache
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import safetensors.torch
 import torch
 from torch import Tensor
 
 from core.atomic import write_atomically
-from core.checkpoints import header
+from core.checkpoints import header, language
 from core.checkpoints.assemble import assemble, with_adapter
 from core.checkpoints.bases import open_base
-from core.checkpoints.subwords import SubwordTokenizer
-from core.data.bpe_tokenizer import BPETokenizer
-from core.data.framing import FramedTokenizer
-from core.data.spacing import SpacingTokenizer
-from core.data.tokenizers import ByteTokenizer, CharacterTokenizer, Tokenizer
-from core.data.words import WordTokenizer
-from core.language_model import Base, FirstModel, LanguageModel
+from core.checkpoints.data_file import private_to
+from core.language_model import AdapterBase, BaseModel, LanguageModel
 from core.model.config import ModelConfig
 from core.model.sharing import adapter_of
-from core.tasks.questions.tokenizer import QuestionTokenizer
-from core.tasks.source import Source
-from core.tasks.sql.tokenizer import SQLTokenizer
-from core.tasks.task import Task
-
-TOKENIZERS: dict[str, type[Tokenizer]] = {
-    kind.kind: kind
-    for kind in (
-        SQLTokenizer,
-        CharacterTokenizer,
-        WordTokenizer,
-        SpacingTokenizer,
-        QuestionTokenizer,
-    )
-}
-OF_THE_BASE = {"kind": "the base's"}  # stands for its tokenizer
+from core.settings import name_of_model
 
 
-def write_snapshot(path: Path, lm: LanguageModel) -> None:
-    """Of an open model with an adapter, only the adapter is stored."""
-    weights, language = lm.model.state_dict(), lm.task.to_json()
+def stored_weights(lm: LanguageModel) -> dict[str, Tensor]:
+    """Of an open model with an adapter, only the adapter."""
+    weights = lm.model.state_dict()
+    return adapter_of(weights) if lm.adapter_base else weights
+
+
+def write_snapshot(path: Path, lm: LanguageModel, halved: bool = False) -> None:
     description: dict[str, Any] = {
         "step": lm.step,
         "recipe": lm.recipe,
         "config": asdict(lm.config),
-        "language": language,
+        "language": language.shareable(lm.task, bool(lm.adapter_base)),
     }
-    if lm.first:
-        description["first"] = asdict(lm.first)
-    if lm.base:
-        weights, description["base"] = adapter_of(weights), lm.base._asdict()
-        framed = language["tokenizer"] if "inner" in language["tokenizer"] else None
-        language["tokenizer"] = framed | {"inner": OF_THE_BASE} if framed else OF_THE_BASE
+    if lm.base_model:
+        description["base_model"] = vars(lm.base_model) | {"examples": []}
+    if base := lm.adapter_base:
+        description["base"] = {"name": name_of_model(base.name), "checksum": base.checksum}
+    weights = stored_weights(lm)
+    if halved:  # but for a tensor that float16 cannot hold
+        halves = {name: weight.half() for name, weight in weights.items()}
+        weights |= {name: half for name, half in halves.items() if half.isfinite().all()}
     write_tensors(path, weights, description)
 
 
 def read_snapshot(path: Path) -> LanguageModel:
-    weights, description = read_tensors(path)
+    tensors, description = read_tensors(path)
+    weights = {name: tensor.float() for name, tensor in tensors.items()}
     try:
+        private = private_to(path, description["language"])
+        if header.is_older(path, description["format"]):
+            from core import upgrade
+
+            description, old = upgrade.snapshot(description, path)
+            private = private or old
         config = ModelConfig(**description["config"])
-        base = Base(**description["base"]) if "base" in description else None
-        whole = base and open_base(base, path)
-        language = json.dumps(_with_moved_files(description["language"], path.parent))
-        task = _task(language, whole and whole.task.tokenizer)
-        first = FirstModel.from_json(description["first"]) if "first" in description else None
-    except (KeyError, TypeError, ValueError, AttributeError):
+        base, whole = None, None
+        if "base" in description:
+            base = AdapterBase(**description["base"])
+            base, whole = open_base(base, path, private and private.adapter_base)
+        stored = private.language if private else description["language"]
+        task = language.task_of(stored, whole.tokenizer if whole else None)
+        before = msgspec.convert(description.get("base_model"), BaseModel | None)
+    except header.GARBLED:
         raise header.damaged(path, "it does not describe a model") from None
     model = whole.model if whole else assemble(path, config, weights, task)
     if adapter := adapter_of(weights):
         model = with_adapter(path, model, adapter, config)
-    step, recipe = description["step"], description.get("recipe")
-    return LanguageModel(model, task, step, recipe, first=first, base=base)
+    return LanguageModel(
+        model,
+        task,
+        description["step"],
+        description.get("recipe"),
+        base_model=before and replace(before, examples=private.old_examples if private else ()),
+        adapter_base=base,
+        read_data=partial(private.read, task) if private else None,
+    )
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], description: dict[str, Any]) -> None:
@@ -95,7 +101,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
         tensors = safetensors.torch.load(content)
     except (safetensors.SafetensorError, KeyError):
         raise header.damaged(path, "it is truncated, or its header is garbled") from None
-    if any(tensor.dtype != torch.float32 for tensor in tensors.values()) or (
+    if any(tensor.dtype not in (torch.float32, torch.float16) for tensor in tensors.values()) or (
         metadata.get(header.CHECKSUM) != _checksum(metadata[header.DESCRIPTION], tensors)
     ):
         raise header.damaged(path, "its checksum does not match")
@@ -107,33 +113,3 @@ def _checksum(description: str, tensors: Mapping[str, Tensor]) -> str:
     for name in sorted(tensors):
         crc = zlib.crc32(tensors[name].numpy().data, zlib.crc32(name.encode(), crc))
     return f"{crc:08x}"
-
-
-def _with_moved_files(task: dict[str, Any], place: Path) -> dict[str, Any]:
-    if not task["source"]:
-        return task
-    source = Source.from_json(task["source"]).near(place)
-    return task | {"source": asdict(source), "database": source.db or task["database"]}
-
-
-@lru_cache(maxsize=4)
-def _task(stored: str, of_the_base: Tokenizer | None) -> Task:
-    """Snapshots of one run share a language, and so all that it has worked out about the truth."""
-    language = json.loads(stored)
-    return Task.from_json(language, _tokenizer(language["tokenizer"], of_the_base))
-
-
-def _tokenizer(stored: dict[str, Any], of_the_base: Tokenizer | None) -> Any:
-    if stored == OF_THE_BASE and of_the_base:
-        return of_the_base
-    if stored["kind"] == FramedTokenizer.kind:
-        inner = _tokenizer(stored["inner"], of_the_base)
-        return FramedTokenizer(inner, stored["frame"], stored["stop"])
-    if stored["kind"] == SubwordTokenizer.kind:
-        return SubwordTokenizer.from_json(stored)
-    if stored["kind"] == BPETokenizer.kind:
-        return BPETokenizer.from_json(stored)
-    if stored["kind"] == ByteTokenizer.kind:
-        return ByteTokenizer(list(map(bytes.fromhex, stored["pieces"])))
-    kind, own = TOKENIZERS[stored["kind"]], {k: v for k, v in stored.items() if k != "kind"}
-    return kind(**own)

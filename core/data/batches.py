@@ -35,13 +35,17 @@ class Batch:
     records: Sequence[Ids] = ()  # those that were packed into it; windows have none
     last: int = 0  # if not 0, every target is in so many columns at the end
     first_taught: Sequence[int] = ()  # for each record, if not every token of it is a target
+    counted: "Batch | None" = None  # the same with steadier targets, to take the gradient against
 
     @property
     def tokens(self) -> int:
         return round(self.weights.sum().item())
 
     def cross_entropy(self, logits: Tensor) -> Tensor:
-        """The loss: how surprised the model is by the targets, in nats a token."""
+        """The loss: how surprised the model is by the targets, in nats a token.
+
+        It is `F.cross_entropy`, but for a place that has several targets, each with its weight.
+        """
         return -(self.log_probs(logits) * self.weights).sum() / self.weights.sum()
 
     def log_probs(self, logits: Tensor) -> Tensor:
@@ -139,6 +143,17 @@ def answers(records: Sequence[Ids], mark: Ids, next_tokens: NextTokens | None = 
     return Batch(
         ids, None, None, places, targets, weights.float(), records, last, [at + 1 for at in firsts]
     )
+
+
+def random_answers(
+    records: Sequence[Ids], mark: Ids, count: int, bands: int, rng: random.Random
+) -> Batch:
+    """From one of so many bands of lengths, so that little is padding."""
+    drawn = rng.choices(records, k=bands * count)
+    if bands > 1:
+        first = rng.randrange(bands) * count
+        drawn = sorted(drawn, key=len)[first : first + count]
+    return answers(drawn, mark)
 
 
 def random_windows(stream: Stream, count: int, length: int, rng: random.Random) -> Batch:

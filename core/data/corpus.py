@@ -41,6 +41,7 @@ class Corpus(ABC):
     vocab_size: int
     mark: Ids = ()  # if there is one, only what follows it in a record is taught
     longest = 0  # of its records, in tokens
+    train: Sequence[Ids] = ()  # its records. A text has none
 
     @property
     @abstractmethod
@@ -72,7 +73,7 @@ class RecordCorpus(Corpus):
     """Whole records, such as queries, each from a start token to a stop token."""
 
     def __init__(
-        self, records: list[Ids], vocab_size: int, val: Sequence[Ids] = (), mark: Ids = ()
+        self, records: Sequence[Ids], vocab_size: int, val: Sequence[Ids] = (), mark: Ids = ()
     ) -> None:
         cut, records = len(records) if val else training_share(len(records)), [*records, *val]
         self.mark = mark

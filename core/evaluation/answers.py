@@ -36,7 +36,7 @@ def score_model(
             count,
             seed,
             records.distinct if records else None,
-            quick=count < SAMPLES and written is not None,
+            quick=written is not None and written < count,
         )
     unseen = (
         records.val[:count]

@@ -105,9 +105,8 @@ class Validation:
         self.batches = query_batches(queries, corpus.mark, None, corpus.vocab_size)
         if truth := task.truth:
             vocabulary = task.tokenizer.vocabulary
-            self.floor = truth.floor(
-                (tuple(vocabulary[i] for i in ids[1:]) for ids in queries), task.mark
-            )
+            records = (tuple(vocabulary[i] for i in ids[1:]) for ids in queries)
+            self.floor = truth.floor(records, task.mark)
 
 
 class Divergence:

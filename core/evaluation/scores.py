@@ -13,7 +13,6 @@ from core.language_model import LanguageModel
 from core.model.sampling import collect, generate
 from core.model.sampling_options import Sampling
 from core.share import Share
-from core.tasks.sql.checks import CHECKS
 from core.tasks.task import Task
 
 SAMPLES = 500
@@ -23,7 +22,6 @@ SECONDS_A_QUERY = 0.005
 
 
 Verdicts = dict[str, bool | None]  # None where a check does not apply
-RELEASED = ("executes", *CHECKS, "novel")  # every score has these, if only with nothing counted
 
 
 @dataclass(frozen=True)
@@ -31,13 +29,8 @@ class Sample:
     text: str
     verdicts: Verdicts
 
-    def __getattr__(self, name: str) -> bool | None:
-        if name not in (*RELEASED, *vars(self).get("verdicts", ())):
-            raise AttributeError(name)
-        return self.verdicts.get(name)
-
     def to_json(self) -> dict[str, str | bool | None]:
-        return {"text": self.text, **dict.fromkeys(RELEASED), **self.verdicts}
+        return {"text": self.text, **self.verdicts}
 
 
 @dataclass(frozen=True)
@@ -48,15 +41,10 @@ class Scores:
 
     @property
     def shares(self) -> dict[str, Share]:
-        names = dict.fromkeys([*RELEASED, *(self.samples[0].verdicts if self.samples else ())])
+        names = self.samples[0].verdicts if self.samples else ()
         return {
             name: Share.of(s.verdicts.get(name) for s in self.samples) for name in names
         } | self.counted
-
-    def __getattr__(self, name: str) -> Share:
-        if name.startswith("_") or name in ("samples", "counted") or name not in self.shares:
-            raise AttributeError(name)
-        return self.shares[name]
 
 
 def score_samples(

@@ -1,10 +1,10 @@
 """The shape of a transformer, its choice of pieces, and the five named sizes."""
 
+import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, get_type_hints
 
-from core.errors import TinySQLError
-from core.kinds import misfit
+from core.errors import TinySQLError, converted
 
 COPY_HEAD_SIZE = 32
 LARGE = 10_000_000  # parameters: past this, a forward pass is worth sparing
@@ -72,14 +72,14 @@ class ModelConfig:
     qk_norm: bool = False  # each head's queries and keys pass through an RMSNorm
 
     def __post_init__(self) -> None:
-        for name in ("rotary_stretch", "biases"):  # JSON has only lists
-            object.__setattr__(self, name, tuple(getattr(self, name)))
         for name, limit in LIMITS.items():
             value = getattr(self, name)
             if type(value) is not int or not 1 <= value <= limit:
                 raise TinySQLError(f"{name} must be from 1 to {limit:,}, not {value!r}")
-        if wrong := misfit(self):
-            raise TinySQLError(f"{wrong} cannot be {getattr(self, wrong)!r}")
+        for name, kind in _KINDS.items():  # other people's files reach here
+            object.__setattr__(self, name, converted(getattr(self, name), kind, name))
+        if not math.isfinite(self.rotary_share + self.rotary_base + self.norm_eps):
+            raise TinySQLError("rotary_share, rotary_base and norm_eps must be finite")
         for name, options in CHOICES.items():
             if (choice := getattr(self, name)) not in options:
                 raise TinySQLError(f"{name} must be one of {', '.join(options)}, not {choice}")
@@ -112,6 +112,10 @@ class ModelConfig:
     @property
     def neurons(self) -> int:
         return 0 if self.mlp == "none" else self.hidden
+
+    @property
+    def is_large(self) -> bool:
+        return self.parameters > LARGE
 
     @property
     def spares_logits(self) -> bool:
@@ -151,3 +155,6 @@ class ModelConfig:
         if self.copy_head:
             count += (2 * COPY_HEAD_SIZE + 1) * (width + 1)
         return count
+
+
+_KINDS = get_type_hints(ModelConfig)

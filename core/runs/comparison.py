@@ -9,10 +9,12 @@ from statistics import fmean
 from typing import Any, NamedTuple, get_args
 
 from core.errors import TinySQLError
-from core.kinds import kinds_of
 from core.runs.folder import RUNS, Record, RunFolder
 from core.runs.metrics import History, Point
-from core.runs.settings import MODEL_FIELDS, SHAPE, Settings
+from core.runs.planning import check, folder_name, resolved
+from core.settings import KINDS, MODEL_FIELDS, SHAPE, Settings
+from core.stages import MEASURES, STAGE_SETTINGS
+from core.stages.words import BOOKKEEPING, value_of
 from core.tasks.source import BPE
 
 COMPARISONS = RUNS / "compare"
@@ -27,13 +29,12 @@ def _yes_or_no(text: str) -> bool:
 
 
 def _reader(name: str) -> Callable[[str], Any]:
-    kind, *_ = get_args(kinds_of(Settings)[name]) or [kinds_of(Settings)[name]]
+    kind, *_ = get_args(KINDS[name]) or [KINDS[name]]
     return _yes_or_no if kind is bool else kind
 
 
-_TRAINING = ("size", "recipe", "steps", "batch", "lr", "clip", "decay", "lora", "replay")
-_REWARD = ("reward", "beta", "group")
-VARIABLE = {name: _reader(name) for name in (*MODEL_FIELDS, *_TRAINING, *_REWARD)}
+_TRAINING = ("size", "recipe", "steps", "batch", "lr", "clip", "decay")
+VARIABLE = {n: _reader(n) for n in (*MODEL_FIELDS, *_TRAINING, *STAGE_SETTINGS) if n != "start"}
 _OF_THE_SOURCE: dict[str, Callable[[str], Any]] = {"tokenizer": str, "vocabulary": int}
 VARIABLE |= _OF_THE_SOURCE
 # None of these changes what is learned, apart from the seed, which is what a spread is over.
@@ -64,7 +65,7 @@ class Group:
 @dataclass(frozen=True)
 class Comparison:
     differing: list[str]
-    measure: str  # of the curves: `kl`, `val_loss`, `bits_per_byte` or `reward`
+    measure: str  # of the curves: `kl`, `val_loss`, `bits_per_byte`, or the goal of the runs' stage
     groups: list[Group]
 
 
@@ -91,8 +92,8 @@ def experiment(
     if seeds * len(values) > MOST_RUNS:
         raise TinySQLError(f"that is {seeds * len(values):,} runs, and the limit is {MOST_RUNS}")
     if name not in _OF_THE_SOURCE:
-        base.check()
-    held, content = base if base.start else base.resolved(), base.content()
+        check(base)
+    held, content = base if base.start else resolved(base), base.content()
     if name == "recipe":  # a rate means something only within its recipe
         held = replace(held, lr=base.lr)
     runs = {}
@@ -100,10 +101,10 @@ def experiment(
         for value in values:
             settings = _with(replace(held, seed=seed), name, value)
             settings = replace(settings, lora=settings.lora or None)  # as in lora=0,8
-            settings.check()
-            described = json.dumps([asdict(settings.resolved()) | {"chosen": ()}, content])
+            check(settings)
+            described = json.dumps([asdict(resolved(settings)) | {"chosen": ()}, content])
             digest = hashlib.sha256(described.encode()).hexdigest()
-            runs[parent / f"{settings.name}-seed-{seed}-{digest[:6]}"] = settings
+            runs[parent / f"{folder_name(settings)}-seed-{seed}-{digest[:6]}"] = settings
     return runs
 
 
@@ -135,9 +136,10 @@ def compare(runs: Sequence[Run]) -> Comparison:
         differing = [name for name in differing if name not in (("size",) if shaped else SHAPE)]
     if len(differing) > 1 and {"data", "db"} & set(differing):
         differing = [name for name in differing if name != "corpus"]
-    measure = "kl" if all(record.floor is not None for _, record, _ in runs) else "val_loss"
-    if all(record.settings.reward for _, record, _ in runs):
-        measure = "reward"
+    goals = {record.stage.goal(record.plan) for _, record, _ in runs}
+    measure = goals.pop() if len(goals) == 1 else "val_loss"
+    if measure == "val_loss" and all(record.floor is not None for _, record, _ in runs):
+        measure = "kl"
     if not all(record.cuts_text_as(runs[0][1]) for _, record, _ in runs):
         measure = "bits_per_byte"
     if "tokenizer" in differing and len({one["vocabulary"] for one in described}) == 2:
@@ -175,7 +177,7 @@ def _described(record: Record) -> dict[str, Any]:
         "data": " ".join(Path(name).name for name in source.files if name != source.db),
         "db": Path(source.db or "").name,
     }
-    fields["start"] = settings.start and Path(settings.start).name
+    fields["start"] = record.plan.base_model
     return (
         fields
         | {"embed": config.width, "records": source.records}
@@ -209,8 +211,8 @@ def _group(label: str, runs: Sequence[Run], differing: list[str], measure: str) 
     columns = {name: [final[name] for final in finals] for name in names}
     by_step: dict[int, list[float]] = {}
     for point in (point for scores in scored for point in scores):
-        if measure in point:
-            by_step.setdefault(point["step"], []).append(point[measure])
+        if (value := value_of(point, measure)) is not None:
+            by_step.setdefault(point["step"], []).append(value)
     return Group(
         label,
         {name: _described(record)[name] for name in differing},
@@ -225,22 +227,18 @@ def _group(label: str, runs: Sequence[Run], differing: list[str], measure: str) 
 
 
 def _by_the_byte(point: Point, record: Record) -> Point:
-    """In place of its loss. A run of version 1.2 or earlier did not record its tokens' length."""
+    """In place of its loss, if the run recorded its tokens' length."""
     rest = {name: value for name, value in point.items() if name != "val_loss"}
     scale = record.bits_per_byte
-    return rest | {"bits_per_byte": scale * point["val_loss"]} if scale else rest
+    return rest | {"bits_per_byte": scale * point["val_loss"]} if scale and rest != point else rest
 
 
 def _figures(scores: Sequence[Point]) -> dict[str, float]:
-    """Losses, and shares that had something to count."""
-    score = scores[-1]
-    losses: list[str] = ["kl", "val_loss", "old_loss", "reward", "distance", "bits_per_byte"]
-    figures = {name: score[name] for name in losses if name in score}
-    if "old_loss" in scores[0]:
-        figures["old_loss_before"] = scores[0]["old_loss"]
-    shares = {
-        name: value
-        for name, value in score.items()
-        if name != "samples" and isinstance(value, list)
+    """Every number of the last score, and the first's where a stage has a name for that."""
+    found = {name: value_of(scores[-1], name) for name in scores[-1] if name not in BOOKKEEPING}
+    found |= {
+        f"{name}_before": value_of(scores[0], name)
+        for name in found
+        if f"{name}_before" in MEASURES
     }
-    return figures | {name: passed / total for name, (passed, total) in shares.items() if total}
+    return {name: value for name, value in found.items() if value is not None}

@@ -78,11 +78,11 @@ def stream_sites(lm: LanguageModel) -> list[str]:
 
 def untrained_like(lm: LanguageModel) -> LanguageModel:
     """Its run's step 0 or, where that is no random start, random weights of the same shape."""
-    if lm.run_folder and not lm.first:
+    if lm.run_folder and not lm.base_model:
         with suppress(OSError, TinySQLError):
-            first = read_snapshot(RunFolder(lm.run_folder).snapshot(0))
-            if first.config == lm.config:
-                return replace(first, task=lm.task, run_folder=lm.run_folder)
+            start = read_snapshot(RunFolder(lm.run_folder).snapshot(0))
+            if start.config == lm.config:
+                return replace(start, task=lm.task, run_folder=lm.run_folder)
     generator, weights = torch.Generator().manual_seed(0), {}
     for name, weight in lm.model.state_dict().items():
         if weight.ndim == 2:

@@ -6,21 +6,27 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
+
+import msgspec
 
 from core.atomic import PARTIAL, check_ours, write_atomically
 from core.checkpoints import header
 from core.errors import TinySQLError
-from core.kinds import misfit
-from core.runs.settings import Settings
-from core.tasks.source import BPE, PAIRS_READER
+from core.runs.planning import resolved
+from core.settings import Settings
+from core.stages import STAGES
+from core.stages.stage import Stage
+from core.stages.words import Log, Point
+from core.tasks.source import BPE, absolute, after_move
 from core.tasks.sources import kind_of
+from core.training.plan import Plan
 
 RUNS = Path("checkpoints")
 DIVERGED = "the loss stopped being a number"
@@ -32,29 +38,29 @@ HEARTBEAT_SECONDS, SILENCE_SECONDS = 1.0, 6.0  # a trainer touches its status fi
 # or is still there and has fallen silent.
 State = Literal["running", "paused", "stopped", "finished", "failed", "dead", "suspended"]
 
-Stored = TypeVar("Stored")
-
 
 @dataclass(frozen=True)
 class Record:
     """run.json, written once."""
 
     settings: Settings  # with the steps, batch, rate and threads that were chosen
+    plan: Plan
     parameters: int
     sha256: str | None  # of the corpus
-    bigram_loss: float
+    bigram_loss: float | None
     floor: float | None
     notes: list[str] = field(default_factory=list)
     created: float = field(default_factory=time.time)
     content: str | None = None  # a digest of the files that it was trained from
     vocabulary: int = 0  # its size, on which the steps for pairs depend
-    optimum: float | None = None  # the best mean reward that there can be
+    optimum: float | None = None  # the best that its stage's goal can be
     token_bytes: float | None = None  # of a text: the mean length of a validation token
+    answers_english: bool = False
 
     def is_run_of(self, settings: Settings) -> bool:
         """Whether these settings, on their files as they are now, would train this run again."""
         ours, theirs = (
-            replace(one.resolved(self.vocabulary, self.parameters), threads=None, device="auto")
+            replace(resolved(one, self.vocabulary, self.parameters), threads=None, device="auto")
             for one in (self.settings, settings)
         )
         return ours == theirs and self.content == settings.content()
@@ -80,17 +86,22 @@ class Record:
     def as_chosen(self) -> Settings:
         """For a new run like it. A rate that is just its recipe's own is no choice."""
         settings = self.settings
-        usual = replace(settings, lr=None).resolved(self.vocabulary, self.parameters).lr
-        return replace(
-            settings,
-            source=replace(settings.source, pairs_reader=PAIRS_READER),
-            lr=settings.lr if "lr" in settings.chosen or settings.lr != usual else None,
-            threads=None,
-        )
+        usual = resolved(replace(settings, lr=None), self.vocabulary, self.parameters).lr
+        lr = settings.lr if "lr" in settings.chosen or settings.lr != usual else None
+        return replace(settings, lr=lr, threads=None)
 
     @property
     def steps(self) -> int:
-        return self.settings.steps or 0
+        return self.plan.steps
+
+    @property
+    def stage(self) -> type[Stage]:
+        return STAGES[self.plan.stage]
+
+    def log(self, scores: Sequence[Point]) -> Log:
+        """For the stage to speak of. A score that lacks what it needs is left out."""
+        whole = [score for score in scores if all(name in score for name in self.stage.needs)]
+        return Log(self.plan, whole, self.bigram_loss, self.floor, self.optimum)
 
 
 @dataclass(frozen=True)
@@ -126,7 +137,7 @@ class RunFolder:
         self.features = path / "features"
         self.live = path / "live.safetensors"
         self.resume = path / "resume.safetensors"
-        self.old_data = path / "old-data.json"
+        self.data = path / header.DATA_FILE
         self._control = path / "control.json"
         self._status = path / "status.json"
         self._lock = path / "trainer.lock"
@@ -180,7 +191,7 @@ class RunFolder:
         check_ours(self._status, partial(_has_fields_of, Status))
         check_ours(self._lock, lambda content: not content)
         snapshots = self.snapshots.glob("step-*") if self.snapshots.is_dir() else [self.snapshots]
-        for path in (self.metrics, self.live, self.resume, self.old_data, *snapshots):
+        for path in (self.metrics, self.live, self.resume, self.data, *snapshots):
             check_ours(path, lambda _: False)
 
     def check_idle(self) -> None:
@@ -189,15 +200,22 @@ class RunFolder:
 
     def write_record(self, record: Record) -> None:
         self.snapshots.mkdir(exist_ok=True)
-        _write_json(self.record_file, {"format": header.FORMAT, **asdict(record)})
+        home = absolute(str(self.path))  # so that its files can be found if they all move
+        _write_json(self.record_file, {"format": header.FORMAT, "home": home, **asdict(record)})
 
     def read_record(self) -> Record:
         try:
             stored = json.loads(self.record_file.read_bytes())
-            header.check_format(self.record_file, stored.pop("format"))
-            settings = Settings.from_json(stored["settings"])
-            settings = replace(settings, source=settings.source.near(self.path)).resolved()
-            return _made(Record, {**stored, "settings": settings})
+            if header.is_older(self.record_file, stored["format"]):
+                from core import upgrade
+
+                stored = upgrade.record(stored, self.path)
+            record = msgspec.convert(stored, Record)
+            if record.plan.stage not in STAGES or record.steps < 1:
+                raise ValueError
+            find = partial(after_move, was=stored["home"], now=self.path)
+            source = record.settings.source.with_each_file(find)
+            return replace(record, settings=replace(record.settings, source=source))
         except (FileNotFoundError, NotADirectoryError):
             raise TinySQLError(f"{self.path} is not a run folder: it has no run.json") from None
         except (ValueError, KeyError, TypeError, AttributeError):
@@ -220,8 +238,8 @@ class RunFolder:
 
     def read_control(self) -> Control:
         try:
-            return _made(Control, json.loads(self._control.read_bytes()))
-        except (OSError, ValueError, TypeError):
+            return msgspec.json.decode(self._control.read_bytes(), type=Control)
+        except (OSError, ValueError):
             return Control()
 
     def write_control(self, control: Control) -> None:
@@ -299,8 +317,8 @@ class RunFolder:
 
     def _reported_status(self) -> Status:
         try:
-            return _made(Status, json.loads(self._status.read_bytes()))
-        except (OSError, ValueError, TypeError):
+            return msgspec.convert(json.loads(self._status.read_bytes()), Status)
+        except (OSError, ValueError):
             return Status()
 
 
@@ -320,16 +338,10 @@ def list_runs(parent: Path = RUNS) -> list[RunFolder]:
     return [RunFolder(record.parent) for record in records]
 
 
-def _made(kind: type[Stored], stored: dict[str, Any]) -> Stored:
-    if wrong := misfit(made := kind(**stored)):
-        raise TypeError(wrong)
-    return made
-
-
 def _has_fields_of(kind: type[Control | Status], content: bytes) -> bool:
     try:
         stored = json.loads(content)
-        return vars(_made(kind, stored)).keys() == set(stored)
+        return vars(msgspec.convert(stored, kind)).keys() == set(stored)
     except (ValueError, TypeError):
         return False
 

@@ -1,57 +1,45 @@
-"""metrics.jsonl: a line for each step, and a line for each time the model is scored."""
+"""metrics.jsonl. A line is a step and named numbers: for each update, and for each score."""
 
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import Annotated
 
-from core.kinds import fits, kinds_of
+import msgspec
 
-Point = dict[str, Any]
+from core.stages.words import Point as Point
+
 MAX_POINTS = 2000  # of each kind, kept by a reader: more than any terminal can draw
 READ_SIZE = 1 << 22
-SCORE_MARK = b'"val_loss"'  # in no other line, however it is spaced or its fields are ordered
+SCORE_MARK = b'"score"'  # in no other line, however it is spaced or its fields are ordered
+Number = Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)]
+Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
-class _Step(TypedDict):
-    step: int
-    seconds: float
-    loss: float
-    lr: float
-    grad_norm: float
-    layer_grad_norms: list[float]
-    tokens: int
-    reward: NotRequired[float]
-    distance: NotRequired[float]
-
-
-class _Sample(TypedDict):
+class _Sample(msgspec.Struct):
     text: str
 
 
-class _Habit(TypedDict):
+class _Habit(msgspec.Struct):
     name: str
     head: str
-    score: float
+    score: Number
     formed: bool
 
 
-class _Score(TypedDict):
-    """Any other field is a share: [passed, total]."""
+class _Line(msgspec.Struct):
+    """What views rely on, where it is there. Any other name may hold a number or a share."""
 
-    kind: str
     step: int
-    seconds: float
-    val_loss: float
-    val_tokens: int
-    samples: list[_Sample]
-    train_loss: NotRequired[float]
-    old_loss: NotRequired[float]
-    reward: NotRequired[float]
-    distance: NotRequired[float]
-    kl: NotRequired[float]
-    kl_queries: NotRequired[int]
-    habit: NotRequired[_Habit]
+    seconds: Number = 0
+    loss: Number = 0
+    lr: Number = 0
+    grad_norm: Number = 0
+    tokens: Number = 0
+    val_loss: Number = 0
+    layer_grad_norms: Annotated[list[Number], msgspec.Meta(min_length=3)] = []
+    samples: list[_Sample] = []
+    habit: _Habit | None = None
 
 
 class MetricsWriter:
@@ -166,13 +154,20 @@ class _Thinned:
 
 
 def _parse(line: bytes) -> Point | None:
-    """None if it is damaged."""
+    """None if it is damaged. A field that is no kind of number is passed over."""
     try:
         point: Point = json.loads(line)
+        msgspec.convert(point, _Line)
     except (ValueError, RecursionError):
         return None
-    if SCORE_MARK not in line or not isinstance(point, dict):
-        return point if fits(point, _Step) and len(point["layer_grad_norms"]) > 2 else None
-    shares = (point[name] for name in point.keys() - kinds_of(_Score))
-    counted = all(fits(share, list[int]) and len(share) == 2 for share in shares)
-    return point if counted and fits(point, _Score) else None
+    return {"seconds": 0.0} | {name: value for name, value in point.items() if _holds(name, value)}
+
+
+def _holds(name: str, value: object) -> bool:
+    if name == "kind" or name in _Line.__struct_fields__:
+        return value is not None
+    try:
+        msgspec.convert(value, Number | tuple[Count, Count])
+    except msgspec.ValidationError:
+        return False
+    return True

@@ -1,6 +1,5 @@
 """The training step that follows a snapshot, taken again on a copy so that it can be looked at."""
 
-import random
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -16,17 +15,12 @@ from core.language_model import LanguageModel
 from core.model.sites import Sites
 from core.progress import Progress
 from core.runs.folder import RunFolder
-from core.runs.reward_step import Group, groups_of
-from core.runs.rewarding import dataset_again
-from core.runs.start import going_on
-from core.tasks.dataset import Dataset
-from core.tasks.task import Task
+from core.runs.start import again
+from core.stages.words import Group
 from core.training.loop import StepReport, Trainer
-from core.training.objectives import Drawn, NextInRecord, Objective
 from core.training.optimizers import GradientDescent, gradient_of
 
 PLAIN_RATE = 0.1  # a usual one for plain gradient descent; at AdamW's, hardly anything would move
-_DATASETS: dict[Task, Dataset] = {}  # only the latest
 
 
 class Example(NamedTuple):
@@ -36,7 +30,7 @@ class Example(NamedTuple):
     places: list[int]  # of its inputs, in the batch
     losses: list[float]  # in nats. Their mean over the whole batch is the loss that is logged
     given: tuple[int, ...] = ()  # read before those, and not in the loss
-    replayed: bool = False  # whether it is one of the first model's examples
+    replayed: bool = False  # whether it is one of the base model's examples
 
 
 class WeightChange(NamedTuple):
@@ -65,7 +59,7 @@ class NextStep:
     losses: tuple[float, float]  # on this batch, with no dropout: before and after
     before: LanguageModel
     after: LanguageModel
-    groups: list[Group]  # of a reward run: what it tried, for each prompt
+    groups: list[Group]  # if the stage weighs whole answers: those to each prompt
 
     @property
     def nbytes(self) -> int:
@@ -84,19 +78,6 @@ class NextStep:
         weights = taught.weights * (taught.ids.flatten()[taught.places] == last)
         came = weights[taught.targets == token].sum()
         return came.item(), (weights @ self.probs[taught.places, token]).item()
-
-
-class _Textbook(Objective):
-    """It reads the same examples, and each target is the one token that came next."""
-
-    def __init__(self, real: Objective) -> None:
-        self._real, self.spares_logits = real, real.spares_logits
-
-    def draw(self, step: int, rng: random.Random) -> Drawn:
-        batch = self._real.draw(step, rng).batch
-        if isinstance(self._real, NextInRecord):  # records that begin alike share their targets
-            batch = answers(batch.records, mark=())
-        return Drawn(batch, batch)
 
 
 class _Gradients(Sites):
@@ -121,28 +102,27 @@ def next_step(
 ) -> NextStep:
     """`lm` is one of the run's models. Nothing in the run's folder is changed."""
     lm = lm.intact
-    dataset = _dataset(lm)
+    stage = again(run)
     if progress:
         progress(0.5)
-    start = going_on(run, lm, dataset)
-    trainer = start.trainer(torch.device("cpu"))
-    steps = run.read_record().steps
+    trainer, steps = stage.trainer(torch.device("cpu")), stage.plan.steps
     exact = _restore(trainer, lm, run) and trainer.step < steps and not textbook
-    real = trainer.next_batch()
-    counted = isinstance(trainer.objective, NextInRecord) or real.targets is not real.batch
+    batch = trainer.next_batch()
+    # Records that begin alike share their targets, unless only their answers are taught.
+    shares_targets = bool(batch.records) and not batch.first_taught
+    counted = shares_targets or batch.counted is not None
     if textbook:
-        trainer.objective = trainer.objective if real.tries else _Textbook(trainer.objective)
-        trainer.schedule = replace(trainer.schedule, clip=0)
+        batch = answers(batch.records, mark=()) if shares_targets else replace(batch, counted=None)
+        trainer.plan = replace(trainer.plan, clip=0)
     if not exact:
         moving = [weight for weight in trainer.model.parameters() if weight.requires_grad]
         trainer.optimizers = [GradientDescent(moving, PLAIN_RATE)]
-    batch, taught, tries = drawn = real if real.tries else trainer.next_batch()
-    sites = _Gradients()
-    report = trainer.advance(sites, drawn)
+    taught, sites = batch.counted or batch, _Gradients()
+    report = trainer.advance(sites, batch)
     after = replace(lm, model=trainer.model.eval(), step=trainer.step)
     log_probs = taught.spread(sites.seen["logits"].float()).log_softmax(-1)
     losses = [batch.cross_entropy(model_logits(model)(batch)) for model in (lm, after)]
-    clip = trainer.schedule.clip
+    clip = trainer.plan.clip
     return NextStep(
         trainer.step,
         exact,
@@ -151,7 +131,9 @@ def next_step(
         report,
         report.lr if exact else PLAIN_RATE,
         min(1.0, clip / report.grad_norm) if clip and report.grad_norm else 1.0,
-        _examples(batch, log_probs, {example.ids for example in start.replayed}),
+        _examples(
+            batch, log_probs, {example.ids for example in stage.dataset.extras.get("replayed", ())}
+        ),
         taught,
         log_probs.exp(),
         sites.norms,
@@ -159,14 +141,8 @@ def next_step(
         (losses[0].item(), losses[1].item()),
         lm,
         after,
-        groups_of(tries, trainer, start.rewarding, lm) if tries and start.rewarding else [],
+        stage.groups(batch, lm, after),
     )
-
-
-def _dataset(lm: LanguageModel) -> Dataset:
-    dataset = _DATASETS.get(lm.task) or dataset_again(lm)
-    _DATASETS.clear()
-    return _DATASETS.setdefault(lm.task, dataset)
 
 
 @torch.no_grad()

@@ -6,18 +6,18 @@ import sys
 import threading
 from collections.abc import Callable
 from dataclasses import fields
-from typing import Any
+from typing import Any, get_type_hints
 
 from tqdm.auto import tqdm
 
-from core.errors import TinySQLError
-from core.kinds import misfit
+from core.errors import TinySQLError, converted
 from core.language_model import LanguageModel
 from core.runs import runner
 from core.runs.folder import Control, Record, RunFolder, Status
 from core.runs.loading import load
 from core.runs.metrics import Point
-from core.runs.settings import Settings, choices_in
+from core.settings import KINDS, Settings, choices_in
+from core.stages import MEASURES
 from core.tasks.reward_names import PYTHON
 from core.tasks.source import Source
 
@@ -35,7 +35,7 @@ def train(
         _check_arguments(function := settings["reward"])
         settings["reward"] = PYTHON + getattr(function, "__name__", "reward")[:100]
     chosen = _settings(settings)
-    if resume and function and not (run.read_record().settings.reward or "").startswith(PYTHON):
+    if resume and function and not (run.read_record().plan.reward or "").startswith(PYTHON):
         raise TinySQLError("this run's reward was not a Python function, so it cannot take one")
     repeated = settings.keys() - ({"reward"} if function else set())
     if resume and repeated and not run.read_record().is_run_of(chosen):
@@ -48,8 +48,8 @@ def train(
                 for note in news.notes:
                     bar.write(f"note: {note if note.isprintable() else repr(note)}", sys.stderr)
             elif isinstance(news, dict) and news["kind"] == "step":
-                name = "reward" if "reward" in news else "loss"
-                bar.set_postfix({name: f"{news[name]:.3f}"}, refresh=False)
+                shown = {name: f"{news[name]:.3f}" for name in news.keys() & {"loss", *MEASURES}}
+                bar.set_postfix(dict(sorted(shown.items())), refresh=False)
                 bar.update(news["step"] - bar.n)
 
         runner.train(run, None if resume else chosen, threading.Event(), show, Control(), function)
@@ -71,8 +71,10 @@ def _settings(given: dict[str, Any]) -> Settings:
     data = own.get("data", ())
     own["data"] = tuple(map(_as_text, data)) if isinstance(data, list | tuple) else (data,)
     unchecked = {name: given.pop(name) for name in ("start", "device", "threads") if name in given}
-    if wrong := misfit(source := Source(**own)) or misfit(Settings(**unchecked)):
-        raise TinySQLError(f"the setting {wrong} cannot be {(own | unchecked)[wrong]!r:.60}")
+    kinds = get_type_hints(Source) | KINDS
+    for name, value in (own | unchecked).items():
+        converted(value, kinds[name], f"the setting {name}")
+    source = Source(**own)
     return Settings.suited_to(source, **choices_in(given), **unchecked).absolute()
 
 

@@ -14,9 +14,11 @@ from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
+import msgspec
+
 from core.errors import TinySQLError, explained
 from core.runs.folder import Control, RunFolder
-from core.runs.settings import Settings
+from core.settings import Settings
 from core.startup import import_torch
 
 STOP_SECONDS = 10
@@ -114,7 +116,7 @@ def _main(path: str) -> None:
     from core.runs.runner import train
 
     try:
-        train(folder, stored and Settings.from_json(stored), stop, lambda _: begun.set())
+        train(folder, stored and msgspec.convert(stored, Settings), stop, lambda _: begun.set())
     except Exception as error:
         if not (problem := explained(error)):
             raise

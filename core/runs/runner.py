@@ -1,5 +1,6 @@
 """A whole run: the loop, and around it the pace, the scores and the files."""
 
+import math
 import threading
 import time
 import warnings
@@ -9,28 +10,26 @@ from dataclasses import asdict, replace
 
 import torch
 
+from core.checkpoints.data_file import write_data
 from core.checkpoints.header import damaged
 from core.checkpoints.snapshot import read_tensors, write_snapshot, write_tensors
 from core.errors import Diverged, TinySQLError, explained
 from core.language_model import LanguageModel
-from core.model.config import LARGE
 from core.runs.folder import DIVERGED, Control, Record, RunFolder, State, Status
 from core.runs.metrics import MetricsWriter, Point
-from core.runs.scorer import Scorer
-from core.runs.settings import Settings
-from core.runs.start import Start, again, begin
+from core.runs.planning import check, resolved
+from core.runs.start import again, begin
+from core.settings import Settings
+from core.stages.stage import Stage
 from core.tasks.rewards import Function
 from core.tasks.sources import kind_of
 
 Listener = Callable[[Record | Status | Point], None]
 
-SNAPSHOTS = 14
-SNAPSHOT_BYTES = 70_000_000  # with the live and resume files, a default run stays under 100 MB
 LIVE_SECONDS, RESUME_SECONDS, POLL_SECONDS = 0.3, 2.0, 0.02
 SAVING_SHARE = 0.05  # of the time, at most, goes to each of those two files
 SLOW_MOTION = 5  # at this many steps a second or fewer, there is time to score every step
 SINGLE_STEPS = 5  # on the way to a pause further off than this, training goes at full speed
-SCORES_WHEN_LARGE, SCORES_OF_A_REWARD = 5, 9
 MOST_THREADS = 8  # more only slow a model this small
 
 
@@ -45,74 +44,64 @@ def train(
     """Train a new run, or with no settings resume one, until it finishes or `stop` is set."""
     try:
         if settings is None:
-            settings = folder.read_record().settings
+            record = folder.read_record()
             folder.check_idle()
             if folder.read_status().state == "finished":
                 raise TinySQLError(f"{folder.path} has already finished")
-            _use_threads(settings)
-            start, content = again(folder, reward), None
+            _use_threads(record.plan.threads)
+            stage = again(folder, reward)
         else:
-            settings = settings.absolute()
-            settings.check()
+            check(settings := settings.absolute())
             folder.check_vacant()
             content = settings.content()  # first, so that a later edit can never match
-            _use_threads(settings)
-            start = begin(settings, reward)
-            if database := start.dataset.task.database:
+            settings = replace(settings, threads=_use_threads(settings.threads))
+            stage = begin(settings, reward)
+            if database := stage.dataset.task.database:
                 database.check()
-        resuming = folder.exists
-        run = _Run(folder, start, stop, listener)
-        del start
+            record = _record_of(stage, settings, content)
+        resuming, run = folder.exists, _Run(folder, stage, stop, listener)
         with folder.locked():
             if folder.exists and not resuming:  # another trainer was quicker
                 raise TinySQLError(f"{folder.path} already holds a run")
             if control:
                 folder.write_control(control)
-            return run.run(content)
+            return run.run(record)
     except OSError as error:
         raise _cannot_write(folder, error) from None
 
 
-def milestones(steps: int, count: int) -> set[int]:
-    """`count` steps from first to last, closer together early, where the model changes most."""
-    return {steps} | {round(steps * (i / (count - 1)) ** 1.7) for i in range(count - 1)} | {0}
+def _record_of(stage: Stage, settings: Settings, content: str | None) -> Record:
+    config, task, scorer = stage.lm.config, stage.lm.task, stage.scorer
+    return Record(
+        resolved(settings, config.vocab_size, config.parameters),
+        stage.plan,
+        config.parameters,
+        task.sha256,
+        scorer.bigram_loss(),
+        scorer.validation.floor,
+        stage.dataset.notes,
+        content=content,
+        vocabulary=config.vocab_size,
+        optimum=stage.survey(),
+        token_bytes=scorer.validation.token_bytes,
+        answers_english=bool(task.mark and task.source and kind_of(task.source).answers_english),
+    )
 
 
 class _Run:
     def __init__(
-        self, folder: RunFolder, start: Start, stop: threading.Event, listener: Listener
+        self, folder: RunFolder, stage: Stage, stop: threading.Event, listener: Listener
     ) -> None:
-        self.folder, self.dataset, self.stop, self.listener = folder, start.dataset, stop, listener
-        self.trainer = start.trainer(_device(start.settings.device))
-        config = self.trainer.model.config
-        settings = start.settings.resolved(config.vocab_size, config.parameters)
-        self.settings = replace(settings, threads=torch.get_num_threads())
-        self.steps = steps = settings.steps or 0
-        # The first model's own weights are let go, where the trainer has copied them.
-        further = start.further and replace(start.further, model=self.trainer.model)
-        self.start = replace(start, further=further)
-        self.scorer = Scorer(settings, start.dataset, config, start.rewarding)
-        stored = config.parameters
-        if further and further.base:
-            stored = sum(w.numel() for w in self.trainer.model.parameters() if w.requires_grad)
-        affordable = max(3, min(SNAPSHOTS, SNAPSHOT_BYTES // (4 * stored)))
-        scores = max(SNAPSHOTS, min(60, steps // 50))
-        if kind_of(settings.source).slow_to_score:
-            scores = SNAPSHOTS
-        if settings.reward:
-            scores = affordable = min(affordable, SCORES_OF_A_REWARD)
-        if further and config.parameters > LARGE:  # each snapshot is scored, which takes seconds
-            affordable = min(affordable, SCORES_WHEN_LARGE)
-            scores = settings.snapshots or SCORES_WHEN_LARGE
-        self.snapshot_steps = milestones(steps, settings.snapshots or affordable)
-        self.score_steps = self.snapshot_steps | milestones(steps, scores)
+        self.folder, self.stage, self.stop, self.listener = folder, stage, stop, listener
+        self.trainer = stage.trainer(_device(stage.plan.device))
+        self.steps, self.watching = stage.plan.steps, stage.plan.watching
         self.status = Status("dead")
         self.live_step = -1
         self.live_due = self.resume_due = self.last_step_at = self.seconds = 0.0
 
-    def run(self, content: str | None) -> State:
+    def run(self, record: Record) -> State:
         try:
-            self._begin(content)
+            self._begin(record)
             while self.trainer.step < self.steps and (control := self._wait_for_turn()):
                 self._step(control)
             if self.trainer.step < self.steps:
@@ -141,32 +130,19 @@ class _Run:
 
     def _tidy(self) -> None:
         spare = [self.folder.live, self.folder.resume]
-        # Until now, step 0 gave a viewer something to show. A first model is kept, to compare with.
-        if self.settings.snapshots == 1 and not self.settings.start:
+        if not self.watching.keeps_start:  # until now, it gave a viewer something to show
             spare.append(self.folder.snapshot(0))
         for path in spare:
             with suppress(OSError):  # on Windows, a viewer that has it open keeps it
                 path.unlink()
 
-    def _begin(self, content: str | None) -> None:
-        folder, config = self.folder, self.trainer.model.config
+    def _begin(self, record: Record) -> None:
+        folder = self.folder
         self._report("running")
         if not folder.exists:
-            record = Record(
-                self.settings,
-                config.parameters,
-                self.dataset.task.sha256,
-                self.scorer.bigram_loss(),
-                self.scorer.validation.floor,
-                self.dataset.notes,
-                content=content,
-                vocabulary=config.vocab_size,
-                optimum=self.start.optimum,
-                token_bytes=self.scorer.validation.token_bytes,
-            )
             folder.write_record(record)
-        if not folder.snapshot_steps():
-            self.start.store_old_data(folder)
+        if not folder.data.exists():
+            write_data(folder.data, self.stage.lm, self.stage.dataset)
         if folder.resume.exists():
             state, description = read_tensors(folder.resume)
             try:
@@ -206,16 +182,14 @@ class _Run:
         self.seconds += time.monotonic() - observing
 
     def _observe(self, closely: bool) -> None:
-        step, every = self.trainer.step, self.settings.sample_every
-        due = (
-            step % every == 0 or step in self.snapshot_steps if every else step in self.score_steps
-        )
-        if due or closely:
-            lm = self._language_model()
+        step, watching = self.trainer.step, self.watching
+        if closely or step in watching.scores or step % (watching.score_every or math.inf) == 0:
+            lm, final = self._language_model(), step == self.steps
             # Scoring comes first: it fails on a model that has blown up, which is then not kept.
-            point = self.scorer.score(lm, step, final=step == self.steps)
-            if step in self.snapshot_steps:
-                write_snapshot(self.folder.snapshot(step), lm)
+            point = {"kind": "score", "step": step} | self.stage.score(lm, final)
+            if step in watching.snapshots:
+                halved = watching.halved and 0 < step < self.steps
+                write_snapshot(self.folder.snapshot(step), lm, halved)
                 self.live_step, self.live_due = step, time.monotonic() + LIVE_SECONDS
             self._log(point)
         now = time.monotonic()
@@ -244,12 +218,12 @@ class _Run:
         position = {
             "step": self.trainer.step,
             "seconds": self.seconds,
-            "threads": self.settings.threads,
+            "threads": self.stage.plan.threads,
         }
         write_tensors(self.folder.resume, self.trainer.state(), position)
 
     def _language_model(self) -> LanguageModel:
-        return self.start.as_trained(self.trainer)
+        return replace(self.stage.lm, model=self.trainer.model.eval(), step=self.trainer.step)
 
     def _report(self, state: State) -> None:
         if state != self.status.state:
@@ -264,8 +238,9 @@ def _next_due(save: Callable[[], None], seconds: float) -> float:
     return time.monotonic() + max(seconds, (time.monotonic() - started) / SAVING_SHARE)
 
 
-def _use_threads(settings: Settings) -> None:
-    torch.set_num_threads(settings.threads or min(torch.get_num_threads(), MOST_THREADS))
+def _use_threads(wanted: int | None) -> int:
+    torch.set_num_threads(wanted or min(torch.get_num_threads(), MOST_THREADS))
+    return torch.get_num_threads()
 
 
 def _device(name: str) -> torch.device:

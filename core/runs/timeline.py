@@ -34,7 +34,7 @@ def gradient_norms(run: str | os.PathLike[str]) -> list[GradientNorms]:
     history = MetricsReader(folder.metrics).read()
     if history.problem:
         warnings.warn(f"in {folder.path}, {history.problem}", stacklevel=2)
-    steps = history.steps
+    steps = [point for point in history.steps if "layer_grad_norms" in point]
     return [GradientNorms(point["step"], point["layer_grad_norms"]) for point in steps]
 
 

@@ -26,17 +26,17 @@ _MESSAGE = "\ue000"  # stands for the question while a chat template is filled i
 History = tuple[tuple[str, str], ...]
 
 
-def adapted(kind: DataKind, first: Tokenizer, context: int) -> Dataset:
+def adapted(kind: DataKind, base: Tokenizer, context: int) -> Dataset:
     """Given the tokenizer that this made, it makes the same again."""
-    if isinstance(first, FramedTokenizer):
-        first = first.inner
+    if isinstance(base, FramedTokenizer):
+        base = base.inner
     if kind.in_windows:
-        dataset = _text(kind.text(), first)
-    elif isinstance(first, CharacterTokenizer):
-        dataset = _framed(kind.written(), first, min(context, LONGEST_EXAMPLE))
+        dataset = _text(kind.text(), base)
+    elif isinstance(base, CharacterTokenizer):
+        dataset = _framed(kind.written(), base, min(context, LONGEST_EXAMPLE))
     else:
-        dataset = _in_words(kind.dataset(context, lambda *_: False), first)
-    if new := dataset.task.tokenizer.vocabulary[len(first.vocabulary) :]:
+        dataset = _in_words(kind.dataset(context, lambda *_: False), base)
+    if new := dataset.task.tokenizer.vocabulary[len(base.vocabulary) :]:
         dataset.notes.append(
             f"{len(new):,} tokens are new to the model, such as {' '.join(new[-3:])}"
         )
@@ -48,10 +48,10 @@ def window_for(task: Task, context: int) -> int:
     return min(context, LONGEST_WINDOW) if task.adapted else context
 
 
-def _in_words(dataset: Dataset, first: Tokenizer) -> Dataset:
+def _in_words(dataset: Dataset, base: Tokenizer) -> Dataset:
     own, corpus = dataset.task.tokenizer, dataset.corpus
     assert isinstance(corpus, RecordCorpus)
-    vocabulary = [*first.vocabulary, *(word for word in own.vocabulary if word not in first.ids)]
+    vocabulary = [*base.vocabulary, *(word for word in own.vocabulary if word not in base.ids)]
     check_vocabulary("the model with its new words", len(vocabulary))
     tokenizer = own.with_vocabulary(vocabulary)
     new_id = [tokenizer.ids[word] for word in own.vocabulary]
@@ -65,13 +65,11 @@ def _in_words(dataset: Dataset, first: Tokenizer) -> Dataset:
     )
 
 
-def _text(text: str, first: Tokenizer) -> Dataset:
+def _text(text: str, base: Tokenizer) -> Dataset:
     """A model of words is given a token for each character."""
     if len(text) > MOST_TEXT:
         raise TinySQLError(f"a text to train further on may have {MOST_TEXT:,} characters")
-    by_text = (
-        first if isinstance(first, CharacterTokenizer) else CharacterTokenizer(first.vocabulary)
-    )
+    by_text = base if isinstance(base, CharacterTokenizer) else CharacterTokenizer(base.vocabulary)
     tokenizer = by_text.knowing(set(text))
     pieces = (tokenizer.cut(text[at : at + PIECE]) for at in range(0, len(text), PIECE))
     size = len(tokenizer.vocabulary)
@@ -83,14 +81,14 @@ def _text(text: str, first: Tokenizer) -> Dataset:
     return Dataset(TextCorpus(ids, size), task, [])
 
 
-def _framed(written: Written, first: CharacterTokenizer, longest: int) -> Dataset:
+def _framed(written: Written, base: CharacterTokenizer, longest: int) -> Dataset:
     pairs, notes = [*written.seen, *written.unseen], written.notes
-    frames = _frames(pairs, first)
+    frames = _frames(pairs, base)
     # Where every chat opens alike, as with one system prompt, a typed question opens so too.
     usual = frames[pairs[0].turns if len({pair.turns for pair in pairs}) == 1 else ()]
     texts = "".join({text for pair in pairs for text in pair[1:4]} | {*usual, "\n"})
-    inner = first.knowing(set(texts), [STOP])
-    tokenizer = FramedTokenizer(inner, usual, _stop_token(inner))
+    inner = base.knowing(set(texts), [STOP])
+    tokenizer = FramedTokenizer(inner, usual, stop_token(inner))
     left_out: dict[str, list[int]] = {}
     cut: dict[tuple[object, ...], tuple[Ids, str | None]] = {}
 
@@ -113,7 +111,7 @@ def _framed(written: Written, first: CharacterTokenizer, longest: int) -> Datase
     if not seen or not unseen:
         raise TinySQLError(f"too little is left to train on and to test with ({'; '.join(notes)})")
     if tokenizer.mark:
-        how = "in the model's own chat template" if first.chat else "between Question: and Answer:"
+        how = "in the model's own chat template" if base.chat else "between Question: and Answer:"
         stop = tokenizer.vocabulary[tokenizer.ends[0]]
         notes.append(f"a question goes {how}, and its answer ends in {stop}")
     words = [
@@ -128,7 +126,7 @@ def _framed(written: Written, first: CharacterTokenizer, longest: int) -> Datase
         examples,
         database=written.database,
         specimens=words[1][:SPECIMENS],
-        catalog=written.catalog,
+        wording=written.wording,
     )
     dataset = Dataset.of_records(task, words[0], notes, words[1])
     return replace(dataset, answers={ids: pair.answer for ids, pair in unseen})
@@ -167,7 +165,7 @@ def _frames(pairs: Sequence[Pair], tokenizer: Tokenizer) -> dict[History, Frame]
     }
 
 
-def _stop_token(tokenizer: CharacterTokenizer) -> int:
+def stop_token(tokenizer: CharacterTokenizer) -> int:
     """Of those that end the model's writing, the one with which its template ends an answer."""
     if tokenizer.chat:
         chat = [Turn("user", "a"), Turn("assistant", _MESSAGE), Turn("user", "a")]

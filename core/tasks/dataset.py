@@ -4,7 +4,9 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from core.data.corpus import Corpus, RecordCorpus, encode_records
+import numpy as np
+
+from core.data.corpus import Corpus, Example, RecordCorpus, TextCorpus, compact_type, encode_records
 from core.data.tokenizers import Ids, Record
 from core.errors import TinySQLError
 from core.tasks.source import STANDARD_SEED
@@ -17,6 +19,8 @@ class Dataset:
     task: Task
     notes: list[str]  # what was left out, and why
     answers: Mapping[Ids, str] = field(default_factory=dict)  # unseen ones, as a file wrote them
+    extras: Mapping[str, Sequence[Example]] = field(default_factory=dict)  # a stage's own
+    whole: Corpus | None = None  # if `corpus` has only some of its records
 
     @classmethod
     def of_records(
@@ -31,6 +35,12 @@ class Dataset:
         train, val = (encode_records(tokenizer, some) for some in (records, unseen))
         corpus = RecordCorpus(train, len(tokenizer.vocabulary), val, tokenizer.mark)
         return cls(corpus, replace(task, sha256=fingerprint([*records, *unseen])), list(notes))
+
+    @classmethod
+    def of_writing(cls, task: Task, examples: Sequence[Example]) -> "Dataset":
+        size = len(task.tokenizer.vocabulary)
+        ids = np.array([index for example in examples for index in example.ids], compact_type(size))
+        return cls(TextCorpus(ids, size), task, [])
 
     @classmethod
     def drawn(cls, task: Task, notes: Sequence[str] = ()) -> "Dataset":

@@ -24,42 +24,38 @@ from core.tasks.task import Task
 
 
 def load_dataset(
-    source: Source, context: int, fits: Fits = lambda *_: True, first: Tokenizer | None = None
+    source: Source, context: int, fits: Fits = lambda *_: True, base: Tokenizer | None = None
 ) -> Dataset:
-    """`first` is the tokenizer of a model that is to be trained further on it."""
+    """`base` is the tokenizer of a model that is to be trained further on it."""
     source.check_data()
     kind = kind_of(source)
     if source.records and kind.in_windows:
         raise TinySQLError("--records counts queries or pairs, and a text has none")
-    dataset = adapted(kind, first, context) if first else kind.dataset(context, fits)
+    dataset = adapted(kind, base, context) if base else kind.dataset(context, fits)
     return limited(replace(dataset, task=replace(dataset.task, source=source)), source.records)
 
 
-def reload_dataset(task: Task, context: int) -> Dataset:
-    """The very corpus that a model was trained on."""
-    source = task.source
-    if source is None:
-        raise TinySQLError("this checkpoint does not say what it was trained on")
-    # A database may have moved or grown since, but the grammar made from it is in the checkpoint.
-    if task.grammar and not source.data:
-        dataset = limited(Dataset.drawn(task), source.records)
-    else:
-        dataset = load_dataset(source, context, first=task.tokenizer if task.adapted else None)
-    if task.sha256 not in (None, dataset.task.sha256):
-        raise source.changed()
-    return dataset
+def drawn_again(task: Task) -> Dataset:
+    """For a model with no run around it. Only a grammar's corpus can be had so."""
+    if task.grammar and task.source and not task.source.data:
+        dataset = limited(Dataset.drawn(task), task.source.records)
+        if task.sha256 in (None, dataset.task.sha256):
+            return dataset
+    raise TinySQLError("this checkpoint does not hold what it was trained on; only a run does")
 
 
 def limited(dataset: Dataset, count: int | None) -> Dataset:
     """Those kept are spread evenly over the data. What validates stays the same."""
-    corpus = dataset.corpus
+    corpus, task = dataset.corpus, dataset.task
+    if task.source and task.source.records != count:
+        dataset = replace(dataset, task=replace(task, source=replace(task.source, records=count)))
     if not count or not isinstance(corpus, RecordCorpus):
         return dataset
     total, count = len(corpus.train), min(count, len(corpus.train))
     kept = [corpus.train[at * total // count] for at in range(count)]
     fewer = RecordCorpus(kept, corpus.vocab_size, corpus.val, corpus.mark)
     note = f"training on {count:,} of its {total:,} examples"
-    return replace(dataset, corpus=fewer, notes=[*dataset.notes, note])
+    return replace(dataset, corpus=fewer, notes=[*dataset.notes, note], whole=corpus)
 
 
 def write_corpus(folder: Path, count: int, seed: int) -> dict[str, object]:

@@ -8,7 +8,6 @@ from core.errors import TinySQLError
 from core.tasks.dataset import Dataset
 from core.tasks.source import MIN_QUERIES, Source
 from core.tasks.sql.database import Database
-from core.tasks.sql.dialects import word_of
 from core.tasks.sql.lexer import START, STOP, Query, is_name
 from core.tasks.sql.script import split_queries
 from core.tasks.sql.tokenizer import SQLTokenizer
@@ -25,7 +24,7 @@ def read_queries(source: Source) -> Iterator[Query]:
             for query in split_queries(text, source.dialect):
                 for token in query:
                     if token not in spelled:
-                        key = token.lower() if is_name(token, word_of(source.dialect)) else token
+                        key = token.lower() if is_name(token) else token
                         spelled[token] = first_spelling.setdefault(key, token)
                 yield tuple(spelled[token] for token in query if token != START)
         except TinySQLError as error:

@@ -8,14 +8,14 @@ PYTHON = "python:"  # and a function's name, which is only ever shown
 LONGEST = 200
 
 
-def check_reward(name: str) -> None:
+def check_reward(name: str, flag: str) -> None:
     if name == CONTAINS:
-        raise TinySQLError(f"--reward {CONTAINS} needs some text after it, as in {CONTAINS}GROUP")
+        raise TinySQLError(f"{flag} {CONTAINS} needs some text after it, as in {CONTAINS}GROUP")
     if len(name) > LONGEST:
-        raise TinySQLError(f"--reward may have at most {LONGEST} characters")
+        raise TinySQLError(f"{flag} may have at most {LONGEST} characters")
     if name not in (RIGHT_ROWS, RUNS, EXACT) and not name.startswith((CONTAINS, PYTHON)):
         near = did_you_mean(name, [RIGHT_ROWS, RUNS, EXACT])
-        raise TinySQLError(f"--reward must be {NAMES}, not {name}.{near}")
+        raise TinySQLError(f"{flag} must be {NAMES}, not {name}.{near}")
 
 
 def earned_by(name: str) -> str:

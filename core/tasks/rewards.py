@@ -9,14 +9,13 @@ from core.data.corpus import Example, RecordCorpus
 from core.data.tokenizers import Ids
 from core.errors import TinySQLError
 from core.tasks.dataset import Dataset
-from core.tasks.questions.drafts import REFUSALS
 from core.tasks.reward_names import CONTAINS, EXACT, PYTHON, RIGHT_ROWS, RUNS
 from core.tasks.sql.checks import Fetched, rows_match
 from core.tasks.task import Task
 
 Function = Callable[[str, str], Any]  # (prompt, answer) -> a number
 SECONDS_AN_ANSWER, ROWS_COMPARED = 0.2, 1000
-TEXT_TOKENS = 32  # in a try by a model that has no stop token
+TEXT_TOKENS = 32  # in a sample by a model that has no stop token
 LARGEST_REWARD = 1e6
 
 
@@ -28,47 +27,47 @@ class Marker:
         self.text = lru_cache(maxsize=50_000)(self._text)
         blank = [tuple(self.task.tokenizer.blank_prompt())]
         self.seen, self.unseen = blank, blank  # prompts
-        self.longest = corpus.longest or TEXT_TOKENS  # of a try
+        self.longest = corpus.longest or TEXT_TOKENS  # of a sample
         if isinstance(corpus, RecordCorpus) and corpus.mark:
             self.seen, self.unseen = self._prompts_in(corpus.train), self._prompts_in(corpus.val)
             lengths = sorted(len(ids) - len(p) for p in self.seen for ids in self._right[p])
-            self.longest = lengths[len(lengths) * 99 // 100] + 2  # a step waits for its last try
+            self.longest = lengths[len(lengths) * 99 // 100] + 2  # a step waits for its last sample
 
     def rewards(
-        self, name: str, tries: Sequence[Example], function: Function | None = None
+        self, name: str, samples: Sequence[Example], function: Function | None = None
     ) -> list[float]:
         if name.startswith(PYTHON):
             assert function
             decode = self.task.tokenizer.decode
-            prompts = (decode(ids[:first]) if self.task.mark else "" for ids, first in tries)
-            return [_number(mark) for mark in map(function, prompts, map(self.text, tries))]
+            prompts = (decode(ids[:first]) if self.task.mark else "" for ids, first in samples)
+            return [_number(reward) for reward in map(function, prompts, map(self.text, samples))]
         if name.startswith(CONTAINS):
-            return [float(name.removeprefix(CONTAINS) in self.text(one)) for one in tries]
+            return [float(name.removeprefix(CONTAINS) in self.text(one)) for one in samples]
         if name == EXACT:
-            return [float(self._is_exact(one)) for one in tries]
-        rights = self.right(tries) if name == RIGHT_ROWS else []
-        useful = [found.error is None and not found.nothing for found in self.fetched(tries)]
+            return [float(self._is_exact(one)) for one in samples]
+        rights = self.right(samples) if name == RIGHT_ROWS else []
+        useful = [found.error is None and not found.nothing for found in self.fetched(samples)]
         if name == RUNS:
             return list(map(float, useful))
         return [
             float(bool(useful and right) or self._rightly_declines(one))
-            for one, useful, right in zip(tries, useful, rights, strict=True)
+            for one, useful, right in zip(samples, useful, rights, strict=True)
         ]
 
-    def right(self, tries: Sequence[Example]) -> list[bool | None]:
+    def right(self, samples: Sequence[Example]) -> list[bool | None]:
         """By their rows, if there is a database. None where no right answer runs on it."""
         if self.task.cannot_execute:
-            return [self._is_exact(one) for one in tries]
-        self._run(sql for one in tries for sql in (self.text(one), *self._wanted(one)))
+            return [self._is_exact(one) for one in samples]
+        self._run(sql for one in samples for sql in (self.text(one), *self._wanted(one)))
         verdicts = (
             {rows_match(sql, self.text(one), self._fetched) for sql in self._wanted(one)}
-            for one in tries
+            for one in samples
         )
         return [None if found == {None} else True in found for found in verdicts]
 
-    def fetched(self, tries: Sequence[Example]) -> list[Fetched]:
-        self._run(map(self.text, tries))
-        return [self._fetched[self.text(one)] for one in tries]
+    def fetched(self, samples: Sequence[Example]) -> list[Fetched]:
+        self._run(map(self.text, samples))
+        return [self._fetched[self.text(one)] for one in samples]
 
     def _run(self, queries: Iterable[str]) -> None:
         """Each different query runs once."""
@@ -92,8 +91,8 @@ class Marker:
 
     def _rightly_declines(self, one: Example) -> bool:
         """Or else a model would lose the habit of saying that a question has no answer."""
-        first_word = self.text(one).partition(" ")[0]
-        return bool(self.task.catalog) and first_word in REFUSALS and self._is_exact(one)
+        wording = self.task.wording
+        return bool(wording and wording.is_refusal(self.text(one))) and self._is_exact(one)
 
     def _prompts_in(self, records: Sequence[Ids]) -> list[Ids]:
         prompts = {ids: ids[: self.task.tokenizer.answer_at(ids)] for ids in records}
@@ -121,14 +120,14 @@ def check_suits(name: str, task: Task, function: Function | None) -> None:
         )
 
 
-def _number(mark: Any) -> float:
+def _number(reward: Any) -> float:
     try:
-        number = math.nan if isinstance(mark, str | bytes) else float(mark)
+        number = math.nan if isinstance(reward, str | bytes) else float(reward)
     except (TypeError, ValueError, OverflowError):
         number = math.nan
     if not abs(number) <= LARGEST_REWARD:
         raise TinySQLError(
             f"a reward must be a number, no larger than {LARGEST_REWARD:,.0f}, and the function"
-            f" returned {mark!r:.60}"
+            f" returned {reward!r:.60}"
         )
     return number

@@ -1,4 +1,4 @@
-"""Where a corpus comes from: enough to build it again."""
+"""Where a corpus comes from."""
 
 # `Path`'s own methods raise on a name that is too long or on `~nobody`, and find hidden files.
 # ruff: noqa: PTH110, PTH111, PTH113, PTH207
@@ -7,16 +7,15 @@ import codecs
 import glob
 import hashlib
 import os
+import posixpath
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from core.data.files import MAX_PAIRS_BYTES, MAX_SQL_BYTES, MAX_TEXT_BYTES, check_files
 from core.errors import TinySQLError
-from core.tasks.sql.dialects import AUTO, DIALECTS, FIRST_RELEASE
+from core.tasks.sql.dialects import AUTO, DIALECTS
 
 STANDARD_COUNT = 100_000
 STANDARD_SEED = 1337
@@ -25,7 +24,7 @@ CHARACTERS, BPE = TOKENIZERS = "characters", "bpe"
 VOCABULARY, VOCABULARIES = 512, range(257, 16_385)  # of byte pairs: the usual size, and any
 MOST_FOR_BPE = 32_000_000  # bytes of text
 PAIRS_SUFFIXES = ".jsonl", ".ndjson", ".json", ".csv", ".tsv"
-PAIRS_READER = 2  # which version of the reader, and of its tokens, a new run on pairs takes
+HUB_PREFIX = "hf:"
 LARGEST_HASHED = 300_000_000  # bytes: more than any file to train on, but not than any database
 MIN_QUERIES = 2  # one to train on, one to validate
 MAX_COUNT = 10_000_000
@@ -43,7 +42,6 @@ class Source:
     question_field: str | None = None
     answer_field: str | None = None
     context_field: str | None = None
-    pairs_reader: int = PAIRS_READER
     records: int | None = None  # if given, only so many are trained on
     tables: str | None = None  # those of the database to ask about, with commas between
     tokenizer: str = CHARACTERS  # for a text
@@ -56,6 +54,11 @@ class Source:
     @property
     def files(self) -> list[str]:
         return [name for name in (*self.data, self.task, self.pairs, self.db) if name]
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether it reads none of the user's files."""
+        return not (self.data or self.task_file or self.pairs or self.db)
 
     @cached_property
     def paths(self) -> list[Path]:
@@ -82,13 +85,9 @@ class Source:
 
     def absolute(self) -> "Source":
         data = tuple(absolute(match) for name in self.data for match in _matching(name))
-        return replace(self._with_each_file(absolute), data=data)
+        return replace(self.with_each_file(absolute), data=data)
 
-    def near(self, place: Path) -> "Source":
-        """With each file that is gone looked for again, from where its run is now."""
-        return self._with_each_file(lambda name: relocated(name, place))
-
-    def _with_each_file(self, find: Callable[[str], str]) -> "Source":
+    def with_each_file(self, find: Callable[[str], str]) -> "Source":
         return replace(
             self,
             data=tuple(map(find, self.data)),
@@ -114,7 +113,7 @@ class Source:
             "".encode(codecs.lookup(self.encoding).name)
         except (LookupError, ValueError):
             raise TinySQLError(f"--encoding {self.encoding} is not a known text encoding") from None
-        if self.dialect not in (*DIALECTS, AUTO, FIRST_RELEASE):
+        if self.dialect not in (*DIALECTS, AUTO):
             raise TinySQLError(
                 f"--dialect must be one of {', '.join(DIALECTS)}, not {self.dialect}"
             )
@@ -187,25 +186,18 @@ class Source:
         what = ", ".join(self.data) or self.pairs or self.task or self.db or "the corpus"
         return TinySQLError(f"{what} has changed since this run began")
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Source":
-        data = tuple(stored["data"])
-        unnamed = FIRST_RELEASE if any(_is_sql(Path(name)) for name in data) else AUTO
-        reader = 1 if stored.get("pairs") else PAIRS_READER
-        if stored.get("task") == "ask" and "tables" not in stored:  # its name up to version 1.2
-            stored = stored | {"task": "ask-narrow"}
-        return cls(**{"dialect": unnamed, "pairs_reader": reader, **stored, "data": data})
 
+def after_move(name: str, was: str, now: Path) -> str:
+    """Where a file is, if the run folder that names it `was` elsewhere.
 
-def relocated(name: str, place: Path) -> str:
-    """Where a file is now, if the project that holds both it and `place` has moved.
-
-    The end of its old path is tried under each folder around `place`, the longest end first.
+    If they were moved or copied together, it lies where it did from the run. If the run alone has
+    moved, the file is where it was.
     """
-    parts = name.replace("\\", "/").split("/")  # it may have been stored on another system
-    around = Path(absolute(str(place)), "run").parents
-    ends = (str(Path(folder, *parts[cut:])) for cut in range(1, len(parts)) for folder in around)
-    return next((path for path in chain([name], ends) if os.path.exists(path)), name)
+    if os.path.exists(name) and not os.path.exists(was):
+        return name
+    way = posixpath.relpath(*(path.replace("\\", "/") for path in (name, was)))
+    along = os.path.normpath(Path(absolute(str(now)), way))
+    return along if os.path.exists(along) else name
 
 
 def _digest(path: Path) -> str:

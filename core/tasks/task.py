@@ -2,21 +2,19 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
 
 from core.data.tokenizers import Record, Tokenizer
 from core.tasks.grammar import Grammar, Truth
-from core.tasks.questions.catalog import Catalog
-from core.tasks.questions.grammar import QuestionGrammar
-from core.tasks.questions.tokenizer import QuestionTokenizer, split_prompt
 from core.tasks.rule_grammar import RuleGrammar
 from core.tasks.source import Source
+from core.tasks.sql.catalog import Catalog
 from core.tasks.sql.database import BUILTIN, Database
 from core.tasks.sql.grammar import SQLGrammar
 from core.tasks.sql.schema import Schema, builtin_schema
 from core.tasks.sql.tokenizer import SQLTokenizer
+from core.tasks.wording import Wording
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,24 +28,19 @@ class Task:
     source: Source | None = None  # the corpus, where it is known
     sha256: str | None = None
     specimens: Sequence[Record] = ()  # where there is no grammar to draw fresh records from
-    adapted: bool = False  # whether its tokens are a first model's, and then any new ones
-    catalog: Catalog | None = None  # the tables, if it takes questions on them in free wording
+    adapted: bool = False  # whether its tokens are a base model's, and then any new ones
+    wording: Wording | None = None  # if it takes questions in free wording
+    detached: bool = False  # whether its database is known only to a run that is not here
 
-    def __post_init__(self) -> None:
-        if isinstance(self.tokenizer, QuestionTokenizer):
-            self.tokenizer.database = self.database
-
-    def question_part(self, prompt: str) -> str:
-        """Without the mark that ends it, or any answer after that."""
-        return split_prompt(prompt)[0]
+    @property
+    def catalog(self) -> Catalog | None:
+        return self.wording.catalog if self.wording else None
 
     def runnable(self, ids: Sequence[int]) -> str:
-        """A record's answer, for a database. Typical values stand in for any placeholders."""
-        tokenizer = self.tokenizer
-        if not isinstance(self.grammar, QuestionGrammar):
-            return tokenizer.answer_in(ids)
-        answer = ids[tokenizer.answer_at(ids) :]
-        return self.grammar.typical_sql([tokenizer.vocabulary[index] for index in answer])
+        """A record's answer, for a database."""
+        if self.wording:
+            return self.wording.runnable(self.tokenizer, ids)
+        return self.tokenizer.answer_in(ids)
 
     @property
     def truth(self) -> Truth | None:
@@ -115,6 +108,8 @@ class Task:
     def cannot_execute(self) -> str | None:
         if self.database:
             return self.database.unavailable
+        if self.detached:
+            return "this snapshot is away from its run, and only the run names its database"
         if self.tokenizer.stop is None:
             return "this model writes text, so there is nothing to run"
         if isinstance(self.grammar, RuleGrammar):
@@ -134,47 +129,11 @@ class Task:
                 groups.setdefault(tokenizer.kind_of(token), []).append(index)
         return groups
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "tokenizer": self.tokenizer.to_json(),
-            "examples": self.examples,
-            "schema": None,
-            **(self.grammar.to_json() if self.grammar else {}),
-            **({"specimens": self.specimens} if self.specimens else {}),
-            **({"adapted": True} if self.adapted else {}),
-            **({"catalog": asdict(self.catalog)} if self.catalog else {}),
-            "database": self.database and self.database.location,
-            "source": self.source and asdict(self.source),
-            "sha256": self.sha256,
-        }
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any], tokenizer: Tokenizer) -> "Task":
-        return cls(
-            tokenizer,
-            stored["examples"],
-            _grammar_in(stored, tokenizer),
-            stored["database"] and Database(stored["database"]),
-            stored["source"] and Source.from_json(stored["source"]),
-            stored["sha256"],
-            [tuple(record) for record in stored.get("specimens", ())],
-            stored.get("adapted", False),
-            Catalog.from_json(stored["catalog"]) if "catalog" in stored else None,
-        )
-
     @classmethod
     def of_grammar(cls, schema: Schema, database: Database, source: Source) -> "Task":
         grammar = SQLGrammar(schema)
         tokenizer = SQLTokenizer(sorted(grammar.kinds))
         return cls(tokenizer, grammar.examples(), grammar, database, source)
-
-
-def _grammar_in(stored: dict[str, Any], tokenizer: Tokenizer) -> Grammar | None:
-    if isinstance(tokenizer, QuestionTokenizer):
-        return QuestionGrammar(tokenizer, **stored["questions"])
-    if stored.get("grammar"):
-        return RuleGrammar(**stored["grammar"])
-    return SQLGrammar(Schema.from_json(stored["schema"])) if stored["schema"] else None
 
 
 def hashed_fraction(question: str) -> float:

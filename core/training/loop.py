@@ -2,25 +2,28 @@
 
 import math
 import random
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
 
+from core.data.batches import Batch
 from core.errors import Diverged
 from core.model.sites import UNTOUCHED, Sites
 from core.model.transformer import Transformer
-from core.training.objectives import Drawn, Measures, Objective
 from core.training.optimizers import Optimizer, gradient_of
+from core.training.plan import Plan
+from core.training.recipes import schedule
+
+Measures = dict[str, float]  # what a step reports. One of them is `loss`
 
 
-@dataclass(frozen=True)
-class Schedule:
-    rate: float  # at its peak
-    share: Callable[[int], float]  # of that, at step 1, 2, 3...
-    clip: float  # the gradient's largest size; 0 is no limit
-    seed: int
+class Objective(Protocol):
+    """The part of a stage that the loop sees."""
+
+    def batch(self, model: Transformer, step: int, rng: random.Random) -> Batch: ...
+    def loss(self, model: Transformer, batch: Batch, sites: Sites) -> tuple[Tensor, Measures]: ...
 
 
 @dataclass(frozen=True)
@@ -45,18 +48,18 @@ class Trainer:
         model: Transformer,
         objective: Objective,
         optimizers: list[Optimizer],
-        schedule: Schedule,
+        plan: Plan,
     ) -> None:
         self.model, self.objective = model, objective
-        self.optimizers, self.schedule = optimizers, schedule
+        self.optimizers, self.plan = optimizers, plan
         self.step = 0
         self._layers = _trained_by_layer(model)
 
-    def advance(self, sites: Sites = UNTOUCHED, drawn: Drawn | None = None) -> StepReport:
-        step, drawn = self.step + 1, drawn or self.next_batch()
+    def advance(self, sites: Sites = UNTOUCHED, batch: Batch | None = None) -> StepReport:
+        step, batch = self.step + 1, batch or self.next_batch()
         self.model.train()
         self.model.zero_grad()
-        loss, measures = self.objective.loss(self.model, drawn, sites)
+        loss, measures = self.objective.loss(self.model, batch, sites)
         reported = measures.pop("loss")
         loss.backward()  # type: ignore[no-untyped-call]
 
@@ -64,24 +67,24 @@ class Trainer:
         norm = math.hypot(*norms)
         if not math.isfinite(reported + norm):
             raise Diverged("the loss is not finite")
-        if 0 < self.schedule.clip < norm:
+        if 0 < self.plan.clip < norm:
             for weights in self._layers:
                 for weight in weights:
-                    gradient_of(weight).mul_(self.schedule.clip / norm)
+                    gradient_of(weight).mul_(self.plan.clip / norm)
 
-        share = self.schedule.share(step)
+        share = schedule(self.plan, step)
         for optimizer in self.optimizers:
             optimizer.step(step, share)
         self.step = step
-        rate = self.schedule.rate * share
-        return StepReport(reported, rate, norm, norms, drawn.batch.tokens, measures)
+        rate = self.plan.rate * share
+        return StepReport(reported, rate, norm, norms, batch.tokens, measures)
 
-    def next_batch(self) -> Drawn:
-        rng = random.Random(f"{self.schedule.seed}/{self.step + 1}")
-        drawn = self.objective.draw(self.step + 1, rng)
+    def next_batch(self) -> Batch:
+        rng = random.Random(f"{self.plan.seed}/{self.step + 1}")
+        batch = self.objective.batch(self.model, self.step + 1, rng)
         if self.model.config.dropout:
             torch.manual_seed(rng.getrandbits(63))
-        return drawn
+        return batch
 
     def state(self) -> dict[str, Tensor]:
         """The live tensors that change. With `step`, they are the whole of training's memory."""
@@ -104,3 +107,17 @@ def _trained_by_layer(model: Transformer) -> list[list[nn.Parameter]]:
 
 def _gradient_norm(weights: list[nn.Parameter]) -> float:
     return nn.utils.get_total_norm([gradient_of(weight) for weight in weights]).item()
+
+
+def next_token_loss(
+    model: Transformer, batch: Batch, sites: Sites, spare_logits: bool = False
+) -> tuple[Tensor, Measures]:
+    """Cross-entropy. What is reported is always the surprise at the tokens that really came."""
+    taught = (batch.counted or batch).to(model.token_embedding.device)
+    only = taught.wanted if spare_logits and model.config.spares_logits else None
+    logits = model(
+        taught.ids, taught.positions, taught.visible, site=sites, last=taught.last, only=only
+    )
+    loss = taught.cross_entropy(logits)
+    reported = batch.to(logits.device).cross_entropy(logits.detach()) if batch.counted else loss
+    return loss, {"loss": reported.item()}

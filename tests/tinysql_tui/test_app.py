@@ -6,7 +6,7 @@ from textual import events
 
 import core
 from core.runs.folder import Control, RunFolder
-from core.runs.settings import Settings
+from core.settings import Settings
 from tests.helpers import PROMPT, controller_on, driving, same_weights, train
 from tinysql_tui.panes import name_of
 from tinysql_tui.screen import main

@@ -11,7 +11,7 @@ from textual.geometry import Size
 from textual.keys import _character_to_key
 
 from core.runs.folder import Control
-from core.runs.settings import Settings
+from core.settings import Settings
 from tests.helpers import HOSTILE, PROMPT, controller_on, driving, train
 from tinysql_tui.lessons.answers import ANSWERS
 from tinysql_tui.lessons.player import Player

@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from core.checkpoints.header import read_description
 from core.errors import TinySQLError
 from core.runs.folder import RunFolder, list_runs
-from core.runs.settings import Settings
+from core.runs.planning import folder_name
+from core.settings import Settings
 from core.tasks.source import Source
-from core.tasks.sources import kind_of
 from tinysql_tui.cli.generate import show_rows
 from tinysql_tui.cli.options import Checkpoint, Off, Step, open_model
 from tinysql_tui.cli.output import say, warn
@@ -49,10 +48,10 @@ def ask(
 
 def _reply(lm: "LanguageModel", question: str) -> None:
     """The SQL comes first on stdout, and any doubt goes to stderr before it."""
-    catalog, reply = lm.task.catalog, lm.reply(question)
-    assert catalog
+    wording, reply = lm.task.wording, lm.reply(question)
+    assert wording
     if reply.doubt:
-        for line in (catalog.can_be_asked(), *(f"  {table}" for table in catalog.listing())):
+        for line in (wording.reach, *(f"  {table}" for table in wording.catalog.listing())):
             warn(line)
     if not reply.sql:
         ignored = f" It ignored: {', '.join(reply.ignored)}." if reply.ignored else ""
@@ -68,21 +67,12 @@ def _reply(lm: "LanguageModel", question: str) -> None:
         show_rows(lm.task.database.run(reply.sql))
 
 
-def _answers_english(run: RunFolder) -> bool:
-    """A reward run that names no data has its first model's, and so is asked what that was."""
-    settings = run.read_record().settings
-    if settings.reward and not settings.source.files and run.snapshot_steps():
-        stored = read_description(run.snapshot(0))["language"]["source"]
-        return bool(stored) and kind_of(Source.from_json(stored)).answers_english
-    return kind_of(settings.source).answers_english
-
-
 def _newest_that_answers() -> str:
     """A finished one, if there is any."""
     for run in sorted(list_runs(), key=lambda run: run.read_status().state != "finished"):
-        with suppress(TinySQLError, OSError, KeyError, TypeError):
+        with suppress(TinySQLError, OSError):
             if (
-                _answers_english(run)
+                run.read_record().answers_english
                 and run.read_status().state != "failed"
                 and run.snapshot_steps()
             ):
@@ -90,5 +80,5 @@ def _newest_that_answers() -> str:
                 return str(run.path)
     settings = Settings.suited_to(Source(task="ask"))
     warn("There is no run that answers questions yet, so this trains one: train --task ask")
-    run_to_the_end(folder := RunFolder.reserve(settings.name), settings)
+    run_to_the_end(folder := RunFolder.reserve(folder_name(settings)), settings)
     return str(folder.path)

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,10 +12,11 @@ from core.errors import TinySQLError
 from core.runs import comparison
 from core.runs.folder import RunFolder, check_checkpoint
 from core.runs.metrics import MetricsReader
-from core.runs.settings import Settings
+from core.settings import Settings
 from tinysql_tui.cli import options
 from tinysql_tui.cli.output import say, say_json, warn
 from tinysql_tui.cli.train import run_to_the_end
+from tinysql_tui.text.wording import shown_path
 
 if TYPE_CHECKING:
     from tinysql_tui.drawing.canvas import Canvas
@@ -63,7 +64,8 @@ def compare(
     else:
         say(str(drawn(found)))
     if picture:
-        numbers = {"view": "compare", "numbers": asdict(found)}
+        groups = [replace(one, runs=[*map(shown_path, one.runs)]) for one in found.groups]
+        numbers = {"view": "compare", "numbers": asdict(replace(found, groups=groups))}
         picture, data = save(drawn(found, PICTURE_WIDTH, light), numbers, picture)
         warn(f"Saved {picture} and {data}.")
 

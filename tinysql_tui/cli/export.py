@@ -115,10 +115,14 @@ def export(
     controller = Controller(subject, Jobs(background=False))
     if controller.run.is_run and not controller.run.snapshots:
         raise TinySQLError(f"{checkpoint} has no snapshot yet")
-    controller.subject = subject = subject.but(pinned=subject.pinned or controller.run.first_model)
+    controller.subject = subject = subject.but(pinned=subject.pinned or controller.run.base_model)
     controller.poll()
     lm = controller.update().lm
-    wanted.setdefault("prompt", lm.task.examples[wanted.pop("example") % len(lm.task.examples)])
+    source = lm.task.source
+    examples = [""] if source and source.pairs else lm.task.examples  # those would be pairs
+    wanted.setdefault("prompt", examples[wanted.pop("example") % len(examples)])
+    if source and not source.is_built_in:
+        warn("note: a model's tokens can be values from your data, and an export may list them.")
     if chat:
         texts = (key for key in ("prompt", "other") if isinstance(wanted.get(key), str))
         wanted |= {key: lm.chat(wanted[key]) for key in texts}

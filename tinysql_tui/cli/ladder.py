@@ -9,14 +9,15 @@ import core
 from core.model.config import SIZES
 from core.runs.comparison import Group, Spread
 from core.runs.folder import RUNS
-from core.runs.settings import Settings
+from core.runs.planning import check
+from core.settings import Settings
 from core.startup import import_torch
 from tinysql_tui.cli import options
 from tinysql_tui.cli.compare import drawn, read_runs, train_what_is_missing
 from tinysql_tui.cli.output import say, say_json
 
 if TYPE_CHECKING:
-    from core.evaluation.report import Measures
+    from core.runs.report import Measures
 
 
 def ladder(
@@ -34,7 +35,7 @@ def ladder(
         for size in sizes.split(",")
     ]
     for settings in plans:
-        settings.check()
+        check(settings)
     import_torch()
     suffix = f"-{steps}-steps" if steps else ""
     runs = {out / f"{plan.size}-{recipe}-seed-{seed}{suffix}": plan for plan in plans}

@@ -16,7 +16,8 @@ from core.model.config import SIZES
 from core.model.parts import Knockout
 from core.model.sampling_options import MAX_SEED
 from core.runs.folder import RunFolder, check_checkpoint, list_runs
-from core.runs.settings import BETA, GROUP, Settings
+from core.settings import Settings
+from core.stages.reward import BETA, GROUP
 from core.startup import import_torch
 from core.tasks.reward_names import NAMES
 from core.tasks.source import TASKS, VOCABULARY, Source
@@ -137,7 +138,7 @@ _RECIPE = {
     "threads": _option(int | None, "[default: one a core, up to 8]"),
     "sample_every": _option(int | None, "Steps between scores and samples. [default: dense early]"),
     "eval_batches": _option(int, "Validation batches in each score."),
-    "snapshots": _option(int | None, "How many to keep. [default: up to 14]"),
+    "snapshots": _option(int | None, "How many to keep. [default: up to 14, within 14 MB]"),
 }
 _FURTHER = {
     "start": _option(
@@ -148,17 +149,17 @@ _FURTHER = {
     ),
     "lora": _option(int | None, "Train only a thin adapter on each matrix. Try 8.", metavar="RANK"),
     "replay": _option(
-        float, "This share of each batch is the first model's own data. Try 0.25.", metavar="SHARE"
+        float, "This share of each batch is the base model's own data. Try 0.25.", metavar="SHARE"
     ),
     "reward": _option(
         str | None, f"Show it no answers, and reward its own: {NAMES}.", metavar="NAME"
     ),
     "beta": _option(
         float | None,
-        f"How firmly a reward run is held to the first model. [default: {BETA}]",
+        f"How firmly a reward run is held to the base model. [default: {BETA}]",
         metavar="B",
     ),
-    "group": _option(int | None, f"Its tries at each prompt. [default: {GROUP}]", metavar="N"),
+    "group": _option(int | None, f"Its answers to each prompt. [default: {GROUP}]", metavar="N"),
 }
 # Each is a field of `Settings` or of `Source`. They are listed in --help under these headings.
 TRAINING_GROUPS = {

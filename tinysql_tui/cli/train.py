@@ -12,7 +12,8 @@ from typer import Option
 
 from core.errors import TinySQLError
 from core.runs.folder import Control, RunFolder
-from core.runs.settings import Settings
+from core.runs.planning import check, folder_name
+from core.settings import Settings
 from core.startup import import_torch
 from tinysql_tui.cli import options
 from tinysql_tui.cli.output import progress_bar, say, warn
@@ -38,8 +39,10 @@ def train(
             options.training_options_typed(ctx), settings.absolute(), folder.read_record().settings
         )
     else:
-        settings.absolute().check()
-        folder = RunFolder.named(checkpoint) if checkpoint else RunFolder.reserve(settings.name)
+        check(settings.absolute())
+        folder = (
+            RunFolder.named(checkpoint) if checkpoint else RunFolder.reserve(folder_name(settings))
+        )
     say(run_to_the_end(folder, None if resume else settings, print_every))
 
 

@@ -5,9 +5,10 @@ from contextlib import suppress
 
 from core.runs.folder import Record, RunFolder, Status
 from core.runs.metrics import MetricsReader, Point
+from core.stages import measure
+from core.stages.words import BOOKKEEPING, value_of
 from tinysql_tui.cli.output import Bar, warn
-from tinysql_tui.text.rewards import reward_summary
-from tinysql_tui.text.wording import SCORE_NAMES, counted
+from tinysql_tui.text.wording import counted, figure, percent
 
 LINES = 10  # in a run, unless told
 
@@ -29,41 +30,39 @@ class TrainingLog:
                     warn("paused from the app: press s there to go on")
             elif news["kind"] == "score":
                 self._score = news
-                if self._record.settings.sample_every and news["samples"]:
+                if self._record.plan.watching.score_every and news.get("samples"):
                     warn(f"step {news['step']} writes: {news['samples'][0]['text']}")
             else:
                 self._stepped(news)
 
     def summary(self) -> str:
-        score, record = self._score, self._record
-        floor = "" if record.floor is None else f", floor {record.floor:.4f}"
-        parts = [f"{self._folder.path}: {record.steps:,} steps"]
-        if score:
-            parts[0] += f" in {score['seconds']:.1f} s"
-            parts.append(
-                f"val loss {score['val_loss']:.4f} on {score['val_tokens']:,} tokens"
-                f" (bigram {record.bigram_loss:.4f}{floor})"
+        record = self._record
+        log = record.log(MetricsReader(self._folder.metrics).read().scores)
+        lines = [f"{self._folder.path}: {record.steps:,} steps"]
+        if not log.scores:
+            return lines[0]
+        first, last, plotted = log.scores[0], log.scores[-1], record.stage.curves(log)
+        lines[0] += f" in {last['seconds']:.1f} s"
+        if "val_loss" in plotted:
+            floor = "" if record.floor is None else f", floor {record.floor:.4f}"
+            lines.append(
+                f"val loss {last['val_loss']:.4f} on {last.get('val_tokens', 0):,} tokens"
+                f" (bigram {figure(record.bigram_loss, 4)}{floor})"
             )
-        if "reward" in score:
-            parts[1:] = reward_summary(record, MetricsReader(self._folder.metrics).read().scores)
-            return "\n".join(parts)
-        if score and record.bits_per_byte:
-            parts.append(f"{record.bits_per_byte * score['val_loss']:.3f} bits per byte")
-        if "old_loss" in score:
-            parts.append(f"loss on the first model's data {score['old_loss']:.4f}")
-        if "kl" in score:
-            parts.append(f"KL {score['kl']:.4f}")
-        parts += [
-            f"{title} {counted(score[name])}"
-            for name, title in SCORE_NAMES.items()
-            if score.get(name, (0, 0))[1]
-        ]
-        if habit := score.get("habit"):
-            verdict = "formed" if habit["formed"] else "not formed"
-            parts.append(
-                f"{habit['name']} head {verdict}: {habit['head']} scores {habit['score']:.2f}"
-            )
-        return "\n".join(parts)
+        if "val_loss" in plotted and record.bits_per_byte:
+            lines.append(f"{record.bits_per_byte * last['val_loss']:.3f} bits per byte")
+        for name, value in last.items():
+            if name in BOOKKEEPING or name == "val_loss" or value_of(last, name) is None:
+                continue
+            was = first.get(name) if record.plan.base_model else None  # random weights say nothing
+            if isinstance(value, list):
+                text = f"{percent(was)} → {counted(value)}" if was and was[1] else counted(value)
+            else:
+                text = f"{value:.4f}" if was is None else f"{was:.4f} → {value:.4f}"
+            if name == record.stage.goal(record.plan) and record.optimum is not None:
+                text += f" (the best is {record.optimum:.3f})"
+            lines.append(f"{measure(name).title} {text}")
+        return "\n".join([*lines, *(remark.text for remark in record.stage.remarks(log))])
 
     def _start(self, record: Record) -> None:
         self._record = record
@@ -76,11 +75,11 @@ class TrainingLog:
 
     def _stepped(self, point: Point) -> None:
         self.step = point["step"]
-        name = "reward" if "reward" in point else "loss"
+        goal = self._record.stage.goal(self._record.plan)
+        name, title = (goal, "overall") if goal in point else ("loss", goal.removesuffix("_loss"))
         text = f"step {self.step}/{self._record.steps}  {name} {point[name]:.4f}"
-        if self._score:  # one step's figure swings with its batch, and this one does not
-            title, key = ("val", "val_loss") if name == "loss" else ("overall", "reward")
-            text += f"  {title} {self._score[key]:.4f} at step {self._score['step']}"
+        if (steady := value_of(self._score, goal)) is not None:  # a step's swings with its batch
+            text += f"  {title} {steady:.4f} at step {self._score['step']}"
         if self._bar:
             self._bar(self.step / self._record.steps, text)
         if self._every and self.step % self._every == 0:

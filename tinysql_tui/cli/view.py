@@ -12,7 +12,8 @@ from typer import Option
 
 from core.errors import TinySQLError
 from core.runs.folder import RUNS, Control, RunFolder, check_checkpoint
-from core.runs.settings import Settings
+from core.runs.planning import check
+from core.settings import Settings
 from core.startup import importing
 from tinysql_tui import __version__
 from tinysql_tui.cli import options
@@ -81,7 +82,7 @@ def view(
             )
         return
     settings = settings.absolute()
-    settings.check()
+    check(settings)
     wanted = {"view": view, "off": off, "layer": layer, "head": head}
     if wanted := {key: value for key, value in wanted.items() if value is not None}:
         from tinysql_tui.lessons import staging

@@ -5,17 +5,14 @@ import re
 from itertools import cycle
 
 from core.runs.comparison import Comparison, Group, Spread
+from core.stages import MEASURES, measure
+from core.stages.words import COMMON, SHARES
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.drawing.plot import Curve, plot
-from tinysql_tui.text.wording import SCORE_NAMES, aligned, figure, in_prose
+from tinysql_tui.text.wording import aligned, figure, in_prose
 
 GLYPHS = "●▲■◆○△□◇"
 LOWEST = 1e-5  # a log scale has no zero
-LOSSES = {"kl": "gap to perfect (KL)", "val_loss": "validation loss", "window_loss": "window loss"}
-LOSSES |= {"old_loss": "old loss", "reward": "reward", "distance": "from first (KL)"}
-LOSSES["bits_per_byte"] = "bits per byte"
-BEST = {"reward": "most reward", "bits_per_byte": "fewest bits per byte"}
-TITLES = LOSSES | SCORE_NAMES | {"held_out": "held out, right", "different": "different"}
 
 
 def verdict(found: Comparison) -> str:
@@ -35,10 +32,7 @@ def verdict(found: Comparison) -> str:
         )
     if len(ended) < 2:
         return "Too few of these runs have finished to say which is best."
-    rewarded = found.measure == "reward"
-    best, second, *_ = sorted(
-        ended, key=lambda group: group.results[found.measure].mean, reverse=rewarded
-    )
+    best, second, *_ = _ranked(ended, found.measure)
     ours, theirs = best.results[found.measure], second.results[found.measure]
     if min(len(group.runs) - group.unfinished for group in (best, second)) < 2:
         how = "but one seed cannot rule out luck"
@@ -46,26 +40,33 @@ def verdict(found: Comparison) -> str:
         how = "by more than seeds differ"
     else:
         how = "but by no more than seeds differ"
-    text = f"{in_prose(_name(best))} has the {BEST.get(found.measure, 'lowest loss')}, {how}."
-    right = {_name(g): g.results["first_try"].mean for g in ended if "first_try" in g.results}
-    if len(right) > 1:
-        return f"{text} {in_prose(max(right, key=right.__getitem__))} is right most often."
-    old = {_name(g): g.results["old_loss"].mean for g in ended if "old_loss" in g.results}
-    if len(old) > 1:
-        return f"{text} On the old data, {in_prose(min(old, key=old.__getitem__))} has."
-    held = {_name(g): g.results["held_out"].mean for g in ended if "held_out" in g.results}
-    if held and held[top := max(held, key=held.__getitem__)] > min(held.values()):
-        text += f" {in_prose(top)} gets {held[top]:.0%} of what was held out."
+    text = f"{in_prose(_name(best))} {measure(found.measure).winner}, {how}."
+    for name in _checks(found):
+        ranked = _ranked([group for group in ended if name in group.results], name)
+        if len({group.results[name].mean for group in ranked}) > 1:
+            return f"{text} {in_prose(_name(ranked[0]))} {measure(name).winner}."
     return text
+
+
+def _ranked(groups: list[Group], name: str) -> list[Group]:
+    higher = measure(name).higher_is_better
+    return sorted(groups, key=lambda group: group.results[name].mean, reverse=higher)
+
+
+def _checks(found: Comparison) -> list[str]:
+    """What could make the best run look bad: its stage's other measures first."""
+    losses = "kl", "val_loss", "bits_per_byte"
+    names = [name for name, one in MEASURES.items() if one.winner and name not in losses]
+    return [name for name in reversed(names) if name != found.measure]
 
 
 def draw_comparison(canvas: Canvas, found: Comparison, log: bool = True) -> None:
     palette, (heading, *rows) = canvas.palette, _table(found, canvas.width - 2)
     top = max(min(6, canvas.height // 2), canvas.height - len(rows) - 1)
-    if found.measure == "reward":  # it may be 0 or less
+    if measure(found.measure).higher_is_better:  # it may be 0 or less
         log = False
     lowest = LOWEST if log else -math.inf
-    caption = f"{LOSSES[found.measure]}, {'log' if log else 'linear'} scale"
+    caption = f"{measure(found.measure).title}, {'log' if log else 'linear'} scale"
     if any(group.ranges for group in found.groups):
         caption += " · whiskers and brackets span the seeds"
     canvas.line(0, (caption, palette.dim))
@@ -85,10 +86,11 @@ def _table(found: Comparison, width: int) -> list[str]:
     """As many columns as fit, the most telling first."""
     groups = found.groups
     columns = {"": [_name(group) for group in groups], "seeds": [_seeds(group) for group in groups]}
-    first = found.measure, "first_try", "distance", "old_loss", "held_out", "exact", "rows_match"
-    for name in (*first, *SCORE_NAMES, *LOSSES):
-        if any(name in group.results for group in groups):
-            columns[TITLES[name]] = [_cell(name, group) for group in groups]
+    present = dict.fromkeys(name for group in groups for name in group.results)
+    own = [name for name in MEASURES if name not in COMMON]
+    for name in (found.measure, *own, "held_out", "exact", "rows_match", *SHARES, *present):
+        if name in present and not name.endswith("_before"):
+            columns[measure(name).title] = [_cell(name, group) for group in groups]
     scores = list(columns)[4:]
     if len({group.steps for group in groups}) > 1:
         columns["steps"] = [f"{group.steps:,}" if group.steps else "–" for group in groups]
@@ -111,7 +113,7 @@ def _seeds(group: Group) -> str:
 
 def _cell(name: str, group: Group) -> str:
     text = _spread(name, group.results.get(name))
-    if name == "old_loss" and (before := group.results.get("old_loss_before")):
+    if before := group.results.get(f"{name}_before"):
         return f"{figure(before.mean)} → {text}"
     return text
 
@@ -120,5 +122,5 @@ def _spread(name: str, spread: Spread | None) -> str:
     if spread is None:
         return "–"
     digits = 4 if spread.mean < 0.1 else 3
-    mean, low, high = (figure(v, digits) if name in LOSSES else f"{v:.0%}" for v in spread)
+    mean, low, high = (f"{v:.0%}" if measure(name).is_share else figure(v, digits) for v in spread)
     return mean if low == high else f"{mean} ({low.removesuffix('%')}–{high.removesuffix('%')})"

@@ -20,7 +20,6 @@ from core.errors import TinySQLError
 from core.evaluation.answers import score_model
 from core.evaluation.scores import Scores
 from core.language_model import LanguageModel
-from core.model.config import LARGE
 from core.model.parts import Knockout
 from core.model.sampling import distribution
 from core.progress import Progress
@@ -131,7 +130,7 @@ def _shape(lm: LanguageModel) -> tuple[object, ...]:
 
 def use_threads_for(lm: LanguageModel) -> None:
     """For a small model one thread is as quick, and spares the trainer a core."""
-    torch.set_num_threads(ALL_THREADS if lm.config.parameters > LARGE else 1)
+    torch.set_num_threads(ALL_THREADS if lm.config.is_large else 1)
 
 
 def before_and_after(lm: LanguageModel, progress: Progress) -> tuple[Scores, Scores]:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from core.errors import TinySQLError
-from core.runs.settings import Settings
+from core.settings import Settings
 from tinysql_tui.inference.jobs import Jobs
 from tinysql_tui.inference.request import ModelRef
 from tinysql_tui.lessons import figures

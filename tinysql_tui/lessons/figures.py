@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 import core
 from core.errors import TinySQLError
 from core.runs.folder import Record
+from core.stages import measure
+from core.stages.words import SHARES, value_of
 from tinysql_tui.panes.inside.evidence import Sweep
 from tinysql_tui.panes.inside.features import FeaturesPage
 from tinysql_tui.panes.inside.probes import Probes
@@ -18,16 +20,15 @@ from tinysql_tui.panes.inside.steering import trial_on_screen
 from tinysql_tui.panes.inside.why import found_circuit
 from tinysql_tui.panes.next_token.tokenizer import cutting_of, merges_made
 from tinysql_tui.panes.training.cost import cost_here, timing_of
+from tinysql_tui.panes.training.loss import log_so_far
 from tinysql_tui.panes.training.step import taken_step
 from tinysql_tui.state import asking
 from tinysql_tui.state.view_state import Unavailable, ViewState
-from tinysql_tui.text.rewards import fraction, is_hacked
-from tinysql_tui.text.wording import SCORE_NAMES, head_name
+from tinysql_tui.text.wording import head_name
 
 if TYPE_CHECKING:
     from core.analysis.circuits.patching import HeadEffect
     from core.evaluation.free_wording import Tally
-    from core.evaluation.tries import Passes
 
 COMPARISONS = {
     "<=": operator.le,
@@ -62,7 +63,7 @@ def logged(state: ViewState, name: str, kind: str = "scores") -> Any:
 
 def _share(state: ViewState, name: str) -> float:
     altered = state.rescored()
-    passed, total = _known(altered[1].shares.get(name), name) if altered else logged(state, name)
+    passed, total = altered[1].shares.get(name, (0, 0)) if altered else logged(state, name)
     return float(passed / total) if total else 0.0
 
 
@@ -75,17 +76,17 @@ def _pinned(state: ViewState) -> float:
 
 
 def _old_loss_before(state: ViewState) -> float:
-    return float(_known(state.lm.first, "first model").loss)
+    return float(_known(state.lm.base_model, "base model").loss)
 
 
 def _at_first(state: ViewState, name: str) -> float:
     scores = state.run.history.scores
-    found = _known(scores[0].get(name) if scores else None, f"{name} on record")
-    return fraction(scores[0], name) if isinstance(found, list) else float(found)
+    return float(_known(value_of(scores[0], name) if scores else None, f"{name} on record"))
 
 
-def _is_hacked(state: ViewState) -> bool:
-    return is_hacked([p for p in state.run.history.scores if p["step"] <= (state.lm.step or 0)])
+def _is_warned(state: ViewState) -> bool:
+    log = log_so_far(state)
+    return bool(log and log.scores and any(one.is_warning for one in state.run.stage.remarks(log)))
 
 
 def _free_wording(state: ViewState) -> "Tally":
@@ -94,8 +95,9 @@ def _free_wording(state: ViewState) -> "Tally":
     return state.ask("Asking in other wordings", on_shipped_questions, slow=True)
 
 
-def _passes(state: ViewState) -> "Passes":
-    return state.ask("Trying each question 16 times", core.evaluate, slow=True).passes
+def _pass_at_16(state: ViewState) -> float:
+    report = state.ask("Trying each question 16 times", core.evaluate, slow=True)
+    return float(_known(report.more.get("pass_at_16"), "questions"))
 
 
 def _probed(state: ViewState, name: str) -> float:
@@ -159,33 +161,33 @@ NUMBERS: dict[str, tuple[str, Callable[[ViewState], float]]] = {
     "even_weight": ("what an even share would be", lambda s: 1 / len(s.weights)),
     "parts_off": ("how many are switched off", lambda s: len(s.prediction.request.knockouts)),
     "val_loss": ("in nats", partial(logged, name="val_loss")),
-    "old_loss": ("on the first model's data", partial(logged, name="old_loss")),
-    "old_loss_before": ("the first model's own", _old_loss_before),
+    "old_loss": ("on the base model's data", partial(logged, name="old_loss")),
+    "old_loss_before": ("the base model's own", _old_loss_before),
     "forgotten": ("how far it has risen", lambda s: logged(s, "old_loss") - _old_loss_before(s)),
     "replay": ("the share of a batch that is old data", lambda s: _record(s).settings.replay),
     "lora_rank": ("of its adapter", lambda s: _known(_record(s).settings.lora, "adapter")),
     "reward": ("its mean, on unseen prompts", partial(logged, name="reward")),
-    "reward_before": ("the first model's", partial(_at_first, name="reward")),
+    "reward_before": ("the base model's", partial(_at_first, name="reward")),
     "best_reward": ("that there can be at this β", lambda s: _known(_record(s).optimum, "optimum")),
-    "first_try_before": ("the first model's `first_try`", partial(_at_first, name="first_try")),
+    "first_try_before": ("the base model's `first_try`", partial(_at_first, name="first_try")),
     "beta": ("the weight of the KL penalty", lambda s: _known(_record(s).settings.beta, "reward")),
-    "distance": ("from the first model, in nats an answer", partial(logged, name="distance")),
+    "distance": ("from the base model, in nats an answer", partial(logged, name="distance")),
     "different": ("answers, among its tries", lambda s: logged(s, "different")[0]),
-    "hacked": ("1 if the reward rose while what is wanted fell", _is_hacked),
-    "pass_at_16": ("right within 16 tries", lambda s: _known(_passes(s).pass_at_16, "questions")),
+    "hacked": ("1 if the reward rose while what is wanted fell", _is_warned),
+    "pass_at_16": ("right within 16 tries", _pass_at_16),
     "val_bits": ("the same, in bits", lambda s: logged(s, "val_loss") / math.log(2)),
     "train_loss": ("of the last step", partial(logged, name="loss", kind="steps")),
     "gradient_norm": ("of the last step", partial(logged, name="grad_norm", kind="steps")),
     "rate": ("of the last step", partial(logged, name="lr", kind="steps")),
     "kl": ("from the truth, in nats", partial(logged, name="kl")),
     "floor": ("the truth's own loss", lambda s: _known(_record(s).floor, "floor")),
-    "bigram_loss": ("in nats", lambda s: _record(s).bigram_loss),
+    "bigram_loss": ("in nats", lambda s: _known(_record(s).bigram_loss, "bigram")),
     "blind_loss": ("of guessing evenly", lambda s: math.log(len(s.lm.vocabulary))),
     "loss_before": ("on the next step's batch", lambda s: taken_step(s).losses[0]),
     "loss_after": ("on that batch, after the step", lambda s: taken_step(s).losses[1]),
     **{
         name: (f"the share “{title}”", partial(_share, name=name))
-        for name, title in SCORE_NAMES.items()
+        for name, title in (SHARES | {"first_try": measure("first_try").title}).items()
     },
     "habit_score": ("of the head that the task watches for", lambda s: logged(s, "habit")["score"]),
     "p_without_top_head": ("`p`, with `top_head` off", lambda s: top_effect(s).after),
@@ -229,7 +231,9 @@ NUMBERS: dict[str, tuple[str, Callable[[ViewState], float]]] = {
     "has_copy_head": ("1 or 0", lambda s: s.lm.config.copy_head),
     "has_learned": (
         "0 until it beats the bigram",
-        lambda s: not s.run.record or logged(s, "val_loss") < s.run.record.bigram_loss,
+        lambda s: (
+            not s.run.record or logged(s, "val_loss") < (s.run.record.bigram_loss or math.inf)
+        ),
     ),
 }
 WORDS: dict[str, tuple[str, Callable[[ViewState], str]]] = {
@@ -239,7 +243,7 @@ WORDS: dict[str, tuple[str, Callable[[ViewState], str]]] = {
     "likeliest": ("next token", lambda s: s.label(int(s.prediction.choices.order[0]))),
     "rival": ("that `why` measures against", lambda s: s.label(s.rival)),
     "verdict": ("on a typed question: sure, unsure or declined", _verdict),
-    "reward_name": ("as --reward gave it", lambda s: _record(s).settings.reward or "none"),
+    "reward_name": ("as --reward gave it", lambda s: _record(s).plan.reward or "none"),
     "head": ("the selected head", lambda s: s.head_name),
     "key": ("the token it attends to most", lambda s: s.labels[s.key]),
     "top_head": (

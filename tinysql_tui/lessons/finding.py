@@ -1,7 +1,8 @@
 """The run that a lesson asks for: one that is here already, or else a new one."""
 
 from core.runs.folder import RUNS, Control, RunFolder, list_runs
-from core.runs.settings import Settings
+from core.runs.planning import folder_name
+from core.settings import Settings
 from tinysql_tui.state.followed_run import FollowedRun
 from tinysql_tui.state.runs import Runs
 
@@ -37,4 +38,6 @@ def run_for(runs: Runs, settings: Settings, step: int | None) -> str:
 
 
 def new_run_for(runs: Runs, settings: Settings, step: int | None) -> str:
-    return runs.train(settings, control_for(step), RunFolder.reserve(settings.name, LESSON_RUNS))
+    return runs.train(
+        settings, control_for(step), RunFolder.reserve(folder_name(settings), LESSON_RUNS)
+    )

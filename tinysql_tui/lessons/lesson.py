@@ -8,12 +8,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_type_hints
 
+from core import upgrade
 from core.checkpoints.header import HUB_PREFIX
 from core.errors import TinySQLError
-from core.runs.settings import Settings, choices_in
+from core.runs.planning import check, resolved
+from core.settings import Settings, choices_in
+from core.stages import STAGE_SETTINGS
 from core.tasks.catalogue import read_toml
 from core.tasks.source import TASKS, Source
-from core.upgrade_lessons import upgraded_stop
 from tinysql_tui.lessons import figures, staging
 
 SHIPPED = (
@@ -44,7 +46,7 @@ class Stop:
     run: str | None = None
     step: int | str | None = None
     pace: float | None = None
-    pin: str | None = None  # None pins the first model, if there is one; "" pins nothing
+    pin: str | None = None  # None pins the base model, if there is one; "" pins nothing
     pin_step: int | None = None
     compare: list[str] = field(default_factory=list)
     pick: str | None = None
@@ -112,7 +114,7 @@ def read_lesson(name: str, seed: int | None = None) -> Lesson:
             lineage(runs, run)
         for number, keys in enumerate(written["stop"], 1):
             with naming(stop_name(number, str(keys.get("title", "")))):
-                stops.append(_stop(upgraded_stop(keys), runs))
+                stops.append(_stop(upgrade.stop(keys), runs))
     texts = {"title": path.stem, "about": ""} | {
         k: written[k] for k in _LESSON_KEYS if k in written
     }
@@ -163,14 +165,13 @@ def _model(keys: dict[str, Any], folder: Path, seed: int | None, runs: Collectio
     keys = choices_in(keys)
     if start:
         keys["start"] = _located(start, folder)
-    elif keys.get("lora") or keys.get("replay") or keys.get("reward"):
-        raise TinySQLError(
-            'reward, lora and replay are for training a model further: add from = "NAME"'
-        )
+    elif named := sorted(key for key in STAGE_SETTINGS if keys.get(key)):
+        raise TinySQLError(f'{named[0]} is for training a model further: add from = "NAME"')
+    keys |= {key: str(folder / keys[key]) for key in Settings(**keys).own_files}
     settings = Settings.suited_to(
         Source(**own), **keys | ({} if seed is None else {"seed": seed})
     ).absolute()
-    settings.check()
+    check(settings)
     return Model(settings, fresh=fresh, first=start if start in runs else "")
 
 
@@ -226,7 +227,7 @@ def _stop(keys: dict[str, Any], runs: dict[str, Model]) -> Stop:
         if (
             settings
             and isinstance(step, int)
-            and not 0 <= step <= (last := settings.resolved().steps or 0)
+            and not 0 <= step <= (last := resolved(settings).steps or 0)
         ):
             raise TinySQLError(f"run {name} has only {last:,} steps")
     return stop

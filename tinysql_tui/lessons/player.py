@@ -7,7 +7,7 @@ from pathlib import Path
 from core.checkpoints.header import HUB_PREFIX
 from core.errors import TinySQLError
 from core.runs.folder import check_checkpoint
-from core.runs.settings import Settings
+from core.settings import Settings
 from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.inference.request import ModelRef
 from tinysql_tui.lessons import figures, staging
@@ -41,7 +41,7 @@ class Player:
         self._task = ""  # what was said last, while the claims still held
         self._before = controller.subject, controller.earlier
         self._found: dict[str, str] = {}  # a run's name in the lesson -> its checkpoint
-        self._awaited: FollowedRun | None = None  # a first model that is still in training
+        self._awaited: FollowedRun | None = None  # a base model that is still in training
 
     @property
     def stop(self) -> Stop:
@@ -266,7 +266,7 @@ class Player:
         if self._awaited and self._awaited.status.state == "failed":
             raise TinySQLError(f"the model to start from failed: {self._awaited.status.message}")
         if self._awaited:
-            raise Pending("Training the first model to the end, to start from it")
+            raise Pending("Training the base model to the end, to start from it")
         state.require_model()
         if not self.arrived:
             goal = "the end" if stop.step == END else f"step {stop.step}"
@@ -347,7 +347,7 @@ class Player:
             twin = replace(settings, copy_head=not state.lm.config.copy_head)
             return ModelRef(run_for(self._controller.runs, twin, stop.pin_step))
         if not stop.pin:
-            return state.run.first_model if stop.run and stop.pin is None else None
+            return state.run.base_model if stop.run and stop.pin is None else None
         if stop.pin == stop.run:
             return ModelRef(state.run.checkpoint)
         return ModelRef(self._checkpoint(stop.pin, stop.pin_step))

@@ -11,7 +11,7 @@ from typing import Any
 from core.checkpoints.header import HUB_PREFIX
 from core.errors import TinySQLError
 from core.runs.folder import Record
-from core.runs.settings import NOT_FOR_A_FILE, Settings
+from core.settings import NOT_FOR_A_FILE, Settings
 from core.tasks.reward_names import PYTHON
 from core.tasks.source import TASKS, Source
 from core.tasks.sources import kind_of
@@ -29,7 +29,7 @@ def share(state: ViewState, folder: Path) -> Path:
         stop["pin"] = name
         if state.pinned.record and state.prediction.pinned:
             stop["pin_step"] = state.prediction.pinned.step
-    elif state.run.first_model:
+    elif state.run.base_model:
         stop["pin"] = ""
     if compared := {f"run{at}": run for at, run in enumerate(state.compared, 1) if run.record}:
         runs, stop["compare"] = runs | compared, list(compared)
@@ -87,7 +87,7 @@ def _described(run: FollowedRun, folder: Path) -> dict[str, Any]:
             name = os.path.relpath(name, folder)
         return Path(name).as_posix()
 
-    in_python = run.record and (run.record.settings.reward or "").startswith(PYTHON)
+    in_python = run.record and (run.record.plan.reward or "").startswith(PYTHON)
     if not run.record or in_python or _first_has_changed(run.record):
         return {"checkpoint": near(run.checkpoint)}
     settings = run.record.settings
@@ -108,7 +108,7 @@ def _described(run: FollowedRun, folder: Path) -> dict[str, Any]:
         for k, v in vars(settings).items()
         if k not in NOT_FOR_A_FILE and v is not None and v != usual.get(k)
     }
-    return source | chosen
+    return source | chosen | {key: near(path) for key, path in settings.own_files.items()}
 
 
 def as_toml(value: Any) -> str:

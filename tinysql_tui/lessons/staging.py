@@ -264,11 +264,11 @@ KEYS: dict[str, Key] = {
     **_fields(
         lambda subject: subject,
         Subject.but,
-        *("layer", "head", "mean", "row", "scroll", "unfolded", "zoomed", "rescaled", "search"),
+        *("layer", "head", "mean", "row", "scroll", "unfolded", "zoomed", "rescaled"),
     ),
     **_fields(lambda subject: subject.sampling, _put_sampling, "temperature", "top_k", "top_p"),
     **_local(AboutState, ForwardState, StepState, TokenizerState),
-    **_fields(ConceptsState.of, ConceptsState.put, "value", "one_layer"),
+    **_fields(ConceptsState.of, ConceptsState.put, "value", "search", "one_layer"),
     "token": _token("highlight"),
     "rival": _token("rival"),
     "other": Key(Prompt, _put_other, _get_other),

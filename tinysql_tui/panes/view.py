@@ -27,6 +27,7 @@ class View(ABC):
     needs_model = True
     follows_highlight = False  # whether finding a token changes what it shows
     searches = False  # whether finding looks among its own names, rather than for a token
+    quotes_data = False  # whether it shows examples from the corpus
     fills = False  # whether it takes the whole screen when it has the focus
     scales = 2
     other_scale: str | None = None  # what the scale key does here

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from core.errors import TinySQLError
 from core.model.parts import MLP
+from core.stages.words import SHARES
 from tinysql_tui.drawing.canvas import Canvas, width_of
 from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.state.view_state import ViewState
-from tinysql_tui.text.wording import MODE_NAMES, SCORE_NAMES, percent, telling
+from tinysql_tui.text.wording import MODE_NAMES, percent, telling
 
 LABEL, KEYS = " ALTERED ", "U undoes · Z resets"
 PARTS_NAMED = 3
@@ -21,9 +22,9 @@ def draw_banners(canvas: Canvas, state: ViewState) -> int:
     for note in state.lm.notes if state.ready else ():
         y = canvas.paragraph(y, note, palette.warning)
     if not (changes := " · ".join(_alterations(state))):
-        return _draw_first_model(canvas, state, y) if state.first_is_pinned else y
-    if state.first_is_pinned:
-        changes += " · first model pinned"
+        return _draw_first_model(canvas, state, y) if state.base_is_pinned else y
+    if state.base_is_pinned:
+        changes += " · base model pinned"
     canvas.put(
         0, y, LABEL, (palette.bad if state.subject.request.altered else palette.warning).marked
     )
@@ -37,8 +38,9 @@ def draw_banners(canvas: Canvas, state: ViewState) -> int:
 
 def _draw_first_model(canvas: Canvas, state: ViewState, y: int) -> int:
     """It is pinned unasked, so it is no alteration."""
-    palette, stage = canvas.palette, "any reward" if state.run.rewarded else "fine-tuning"
-    text = f" marks the model before {stage}: {state.run.first_name}"
+    palette, run = canvas.palette, state.run
+    name = run.settings.base_name if run.settings else ""
+    text = f" marks the model before {run.stage.noun}: {name}"
     if state.ready and state.prediction.pin_problem:
         text += f": {state.prediction.pin_problem}"
     end = canvas.line(y, (" BEFORE ", palette.other.marked), text)
@@ -54,9 +56,9 @@ def _alterations(state: ViewState) -> Iterator[str]:
     if push := subject.push:
         yield f"pushed {push.strength:g}× {push.site}: {push.phrase}"
     if (step := subject.model.step) is not None:
-        at_first = "the first model" if state.run.first_model else "the untrained model"
+        at_first = "the base model" if state.run.base_model else "the untrained model"
         yield f"the model at step {step:,}" if step else f"{at_first}, at step 0"
-    if subject.pinned and state.pinned and not state.first_is_pinned:
+    if subject.pinned and state.pinned and not state.base_is_pinned:
         text = f"pinned beside it: {state.pinned.name}"
         if subject.pinned.step is not None:
             text += f" at step {subject.pinned.step:,}"
@@ -90,4 +92,4 @@ def _parts_off(state: ViewState) -> str:
     drops = {n: (was[n].fraction or 0) - (now[n].fraction or 0) for n in telling([was, now])[::-1]}
     if not (name := max(drops, key=drops.__getitem__, default=None)):
         return text
-    return f"{text}: {SCORE_NAMES[name]} {percent(was[name])} → {percent(now[name])}"
+    return f"{text}: {SHARES[name]} {percent(was[name])} → {percent(now[name])}"

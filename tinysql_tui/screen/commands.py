@@ -74,8 +74,6 @@ def _pick(places: int) -> Handler:
 
 
 def _enter(controller: Controller) -> DialogName | None:
-    if controller.subject.view == "compare":
-        return DialogName.CHOOSE_RUNS
     intent = view_of(controller.subject).enter()
     return intent if isinstance(intent, DialogName) else intent(controller)
 

@@ -3,6 +3,7 @@
 import json
 import re
 import zlib
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +17,7 @@ from tinysql_tui.panes import name_of, view_of
 from tinysql_tui.panes.view import Numbers
 from tinysql_tui.screen.layout import draw_figure, draw_subject
 from tinysql_tui.state.view_state import ViewState
+from tinysql_tui.text.wording import shown_path
 
 if TYPE_CHECKING:
     from tinysql_tui.lessons.lesson import Lesson
@@ -29,11 +31,14 @@ def export(
     state: ViewState, canvas: Canvas, stem: Path | None = None, name: str | None = None
 ) -> tuple[Path, Path]:
     """Writes STEM.svg and STEM.json; by default under a new name in `exports`."""
+    state = replace(state, exporting=True)
     subject, prediction, view = state.subject, state.prediction, view_of(state.subject)
     name = name or name_of(subject)
+    if _would_quote_pairs(state):
+        raise TinySQLError(f"{name} shows your own pairs, and an export holds none of them")
     numbers = {
         "view": name,
-        "checkpoint": subject.model.checkpoint,
+        "checkpoint": shown_path(subject.model.checkpoint),
         "step": state.lm.step,
         "tokens": prediction.tokens,
         "cursor": prediction.at,
@@ -57,6 +62,9 @@ def export_lesson(lesson: "Lesson", out: Path | None, may_download: bool) -> Pat
     from tinysql_tui.lessons.handout import figure_of, handout
 
     def draw(state: ViewState) -> str:
+        state = replace(state, exporting=True)
+        if _would_quote_pairs(state):
+            return ""
         view, canvas = view_of(state.subject), Canvas(*IN_A_PAGE, plainer(LIGHT, True, False))
         draw_figure(canvas, state, captioned=False)
         rows = str(canvas).rstrip().count("\n") + 1
@@ -72,6 +80,12 @@ def export_lesson(lesson: "Lesson", out: Path | None, may_download: bool) -> Pat
     path.parent.mkdir(parents=True, exist_ok=True)
     write_together({path: _signed(f'{page}<!-- "export_crc32": "00000000" -->\n'.encode())})
     return path
+
+
+def _would_quote_pairs(state: ViewState) -> bool:
+    task = state.lm.task
+    has_pairs = bool(task.specimens or (task.source and task.source.pairs))
+    return state.withholding and has_pairs and view_of(state.subject).quotes_data
 
 
 def check_stem(out: Path) -> Path:

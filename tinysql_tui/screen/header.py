@@ -17,7 +17,7 @@ def draw_header(canvas: Canvas, state: ViewState) -> None:
         x = canvas.put(x, 0, f" · {parameters:,} parameters", palette.dim)
     if record:
         x = canvas.put(x, 0, f" · step {run.history.step:,}/{record.steps:,} ")
-        if run.history.step == 0 and not run.first_model:
+        if run.history.step == 0 and not run.base_model:
             x = canvas.put(x, 0, "(untrained) ", palette.dim)
         left = run.seconds_left if run.status.state == "running" else None
         remaining = "" if left is None else f" {duration(left)} left"

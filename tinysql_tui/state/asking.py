@@ -12,15 +12,15 @@ from tinysql_tui.state.view_state import Unavailable, ViewState
 
 if TYPE_CHECKING:
     from core.language_model import LanguageModel
-    from core.tasks.questions.reply import Reply
+    from core.tasks.wording import Reply
 
 
 def prompted(subject: Subject, lm: LanguageModel, prompt: str | Sequence[int]) -> Subject:
     """On this prompt and, if the model takes free wording, on the question in it."""
     subject = subject.with_tokens(lm.encode(prompt))
-    if not (lm.task.catalog and isinstance(prompt, str)):
+    if not (lm.task.wording and isinstance(prompt, str)):
         return subject
-    return subject.but(question=lm.task.question_part(prompt).strip() or None)
+    return subject.but(question=lm.task.wording.question_in(prompt).strip() or None)
 
 
 def ask(state: ViewState, text: str) -> Subject:

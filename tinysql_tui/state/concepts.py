@@ -29,6 +29,7 @@ class ConceptsState(LocalState):
     fact: str | None = None  # that is probed; None is the lists, or else the task's first
     value: str | None = None  # of that fact, to push towards; None is the commonest
     lists: Lists = ()
+    search: str = ""  # among the names of neurons and features
     one_layer: bool = False  # whether neurons are listed only for the selected layer
 
     def on_another_model(self) -> LocalState:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from core.errors import TinySQLError
 from core.runs.folder import Control
-from core.runs.settings import Settings
+from core.settings import Settings
 from tinysql_tui.inference.jobs import Jobs, Pending
 from tinysql_tui.inference.request import ModelRef
 from tinysql_tui.state import actions
@@ -74,13 +74,13 @@ class Controller:
         last, self._predictor.last = self._predictor.last, None
         carried = {last.lm.vocabulary: self.subject} if last else {}
         pinned = self.subject.pinned
-        if pinned and pinned == self.run.first_model:  # it belongs to the run that is being left
+        if pinned and pinned == self.run.base_model:  # it belongs to the run that is being left
             pinned = None
         self.subject = self.subject.on_model(checkpoint)
         self.playing = self.guide = None
         self._actions.clear()
         self.run.poll()
-        self.subject = self.subject.but(pinned=self.run.first_model or pinned)
+        self.subject = self.subject.but(pinned=self.run.base_model or pinned)
         self._focus_what_there_is()
         self.act(partial(actions.opening_prompt, carried=carried))
         if prompt is not None:
@@ -127,7 +127,7 @@ class Controller:
         if self.guide:
             self.guide.leave()
         model = ModelRef(self.subject.model.checkpoint)
-        self.go_back_to(Subject(model, seed=self.subject.seed, pinned=self.run.first_model))
+        self.go_back_to(Subject(model, seed=self.subject.seed, pinned=self.run.base_model))
 
     def go_back_to(self, subject: Subject) -> None:
         self._actions.clear()

@@ -1,6 +1,5 @@
 """Following a run folder, whoever is training it."""
 
-import re
 import time
 from collections.abc import Hashable
 from pathlib import Path
@@ -9,10 +8,11 @@ from typing import Protocol
 from core.checkpoints.header import HUB_PREFIX
 from core.errors import TinySQLError
 from core.runs.folder import Control, Record, RunFolder, Status
-from core.runs.metrics import History, MetricsReader
-from core.runs.settings import Settings
+from core.runs.metrics import History, MetricsReader, Point
+from core.settings import Settings
+from core.stages import stage_of
+from core.stages.stage import Stage
 from tinysql_tui.inference.request import ModelRef
-from tinysql_tui.text.rewards import fraction
 
 
 class OwnTrainer(Protocol):
@@ -70,25 +70,13 @@ class FollowedRun:
         return self.record.settings if self.record else self.starting
 
     @property
-    def first_model(self) -> ModelRef | None:
+    def base_model(self) -> ModelRef | None:
         """Of a run that trains a model further: its own step 0 predicts as that model does."""
         return ModelRef(self.checkpoint, 0) if self.settings and self.settings.start else None
 
     @property
-    def rewarded(self) -> bool:
-        """Whether it is a reward run, with the scores of one."""
-        scored = all("reward" in point and "distance" in point for point in self.history.scores)
-        return bool(self.settings and self.settings.reward) and scored
-
-    @property
-    def first_name(self) -> str:
-        start = (self.settings and self.settings.start) or ""
-        if start.startswith(HUB_PREFIX):
-            return start
-        path = Path(start)
-        if path.parent.name == "snapshots" and (step := re.fullmatch(r"step-(\d+)", path.stem)):
-            return f"{path.parents[1].name} at step {int(step[1]):,}"
-        return path.name
+    def stage(self) -> type[Stage]:
+        return self.record.stage if self.record else stage_of(self.starting or Settings())
 
     @property
     def seconds_left(self) -> float | None:
@@ -107,7 +95,7 @@ class FollowedRun:
         recent = self.history.steps[-40:]
         if len(recent) < 2 or (seconds := recent[-1]["seconds"] - recent[0]["seconds"]) <= 0:
             return None
-        a_step = sum(point["tokens"] for point in recent) / len(recent)
+        a_step = sum(point.get("tokens", 0) for point in recent) / len(recent)
         return float(a_step * (recent[-1]["step"] - recent[0]["step"]) / seconds)
 
     @property
@@ -118,19 +106,18 @@ class FollowedRun:
 
     @property
     def best_step(self) -> int | None:
-        """The snapshot with the lowest validation loss or, in a reward run, most right answers."""
-        if self.rewarded:
-            kept = [point for point in self.history.scores if point["step"] in self.snapshots]
-            best = max(kept, key=lambda p: (fraction(p, "first_try"), p["reward"]), default={})
-            return best.get("step")
-        losses = self._snapshot_losses()
-        return min(losses, key=losses.__getitem__, default=None)
+        """The snapshot that its stage thinks most of."""
+        best = max(self._snapshot_scores(), key=self.stage.merit, default={})
+        return best.get("step")
 
     @property
     def overfitted_after(self) -> int | None:
         """The best snapshot, if validation loss has since risen while training loss fell."""
-        best, losses, steps = self.best_step, self._snapshot_losses(), self.history.steps
-        if best is None or not steps or self.rewarded:
+        if not self.record or self.stage.goal(self.record.plan) != "val_loss":
+            return None
+        losses = {score["step"]: score["val_loss"] for score in self._snapshot_scores()}
+        best, steps = self.best_step, [step for step in self.history.steps if "loss" in step]
+        if best is None or not steps:
             return None
         latest = losses[max(losses)]
         return (
@@ -148,9 +135,9 @@ class FollowedRun:
             self.problem, self.status = str(error), Status("failed", str(error))
         return self._seen() != before
 
-    def _snapshot_losses(self) -> dict[int, float]:
-        kept = set(self.snapshots)
-        return {p["step"]: p["val_loss"] for p in self.history.scores if p["step"] in kept}
+    def _snapshot_scores(self) -> list[Point]:
+        scores = self.record.log(self.history.scores).scores if self.record else ()
+        return [score for score in scores if score["step"] in self.snapshots]
 
     def _seen(self) -> tuple[object, ...]:
         return (

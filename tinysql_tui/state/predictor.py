@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from core.errors import TinySQLError
-from core.model.config import LARGE
 from core.progress import Progress
 from core.startup import import_torch
 from tinysql_tui.inference.jobs import PATIENCE, PATIENCE_WHEN_LARGE, Jobs, Pending
@@ -38,7 +37,7 @@ class Predictor:
             request = request._replace(pinned=None)
         try:
             models = self._model(request.model), self._pinned_model(request.pinned)
-            large = models[0].config.parameters > LARGE
+            large = models[0].config.is_large
             self._jobs.patience = PATIENCE_WHEN_LARGE if large else PATIENCE
 
             def work(_: Progress) -> Prediction:

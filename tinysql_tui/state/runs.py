@@ -5,8 +5,9 @@ from dataclasses import replace
 from core.errors import TinySQLError
 from core.runs.comparison import needs_training
 from core.runs.folder import Control, RunFolder, Status
+from core.runs.planning import check, folder_name
 from core.runs.process import TrainerProcess
-from core.runs.settings import Settings
+from core.settings import Settings
 from tinysql_tui.state.followed_run import FollowedRun, OwnTrainer
 
 PACES = (0.5, 1.0, 2.0, 5.0, 10.0, None)  # steps a second
@@ -28,10 +29,10 @@ class Runs:
 
     def train(self, settings: Settings, control: Control, folder: RunFolder | None = None) -> str:
         """Start a run, and return its checkpoint's name."""
-        settings.check()
+        check(settings)
         if folder:
             folder.check_vacant()
-        name = str((folder or RunFolder.reserve(settings.name)).path)
+        name = str((folder or RunFolder.reserve(folder_name(settings))).path)
         self._followed.pop(name, None)  # a deleted run's name can come round again
         self._start(self.follow(name), settings, control)
         return name

@@ -59,7 +59,6 @@ class Subject:
     compared: tuple[str, ...] = ()  # run folders
     rival: int | None = None  # None is the other prompt's answer, or else the runner-up
     other: tuple[int, ...] | None = None  # a prompt to compare with; None has one suggested
-    search: str = ""  # among the names of neurons and features
     # How it is shown.
     pane: int = TRAINING
     lower_pane: int = ATTENTION  # Attention and Inside share a place on a wide screen
@@ -146,7 +145,7 @@ class Subject:
 
     def on_model(self, checkpoint: str) -> "Subject":
         """Another model: its tokens and heads are not this one's."""
-        fresh = replace(self, model=ModelRef(checkpoint), knockouts=(), push=None, search="")
+        fresh = replace(self, model=ModelRef(checkpoint), knockouts=(), push=None)
         fresh = fresh.keeping(one.on_another_model() for one in self.local)
         return fresh.on_head(0, 0).with_tokens(())
 

@@ -88,6 +88,7 @@ class ViewState:
     )  # perhaps for an earlier subject, while a model runs
     waiting: Pending | None = None  # set while `latest` is behind the subject
     measured_at: int | None = None  # the step of an answer that training has since passed
+    exporting: bool = False
 
     @property
     def ready(self) -> bool:
@@ -107,6 +108,12 @@ class ViewState:
         """Raises unless the model, and with it torch, has loaded."""
         if isinstance(self.latest, Exception):
             raise self.latest.with_traceback(None)
+
+    @property
+    def withholding(self) -> bool:
+        """An export is handed round, so it holds none of the user's rows or pairs."""
+        source = self.lm.task.source if self.exporting else None
+        return bool(source and (source.pairs or source.db))
 
     def label(self, token: int) -> str:
         return token_label(self.lm.vocabulary[token])
@@ -192,16 +199,16 @@ class ViewState:
         return (rows.mean(0) if index is None else rows[index]).tolist()
 
     @property
-    def first_is_pinned(self) -> bool:
+    def base_is_pinned(self) -> bool:
         """Whether the pinned model is the one that this run started from."""
-        return bool(self.subject.pinned) and self.subject.pinned == self.run.first_model
+        return bool(self.subject.pinned) and self.subject.pinned == self.run.base_model
 
     @property
     def pin_label(self) -> str:
         """With a part switched off, "before" is taken: it means with that part on."""
-        if not self.first_is_pinned:
+        if not self.base_is_pinned:
             return "pinned"
-        return "first model" if self.subject.request.altered else "before"
+        return "base model" if self.subject.request.altered else "before"
 
     def pinned_attention(self, at: int) -> list[float] | None:
         """As `attention`, in the pinned model, if that has the same heads and tokens."""

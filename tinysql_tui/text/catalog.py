@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from tinysql_tui.text.wording import fit
 
 if TYPE_CHECKING:
-    from core.tasks.questions.catalog import Catalog, Column, Table
+    from core.tasks.sql.catalog import Catalog, Column, Table
 
 LONGEST_NAME, LONGEST_VALUE, GAP = 20, 18, 2
 # How many values a column shows: in the chosen table, and in the others. The first to fit is used.

@@ -31,7 +31,7 @@ def no_choice(lm: LanguageModel, ids: Sequence[int]) -> str | None:
         return "The query is finished, so there is no next token to explain."
     if tokenizer.mark and tokenizer.answer_at(ids) is None:
         return "The question has not ended, so the model has nothing to choose yet."
-    untrained = lm.step == 0 and not lm.first
+    untrained = lm.step == 0 and not lm.base_model
     return "This model is untrained, so its choices are only chance." if untrained else None
 
 

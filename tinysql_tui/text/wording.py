@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich.cells import cell_len, set_cell_size
 
 from core.model.config import ModelConfig
 from core.model.parts import Part
+from core.stages.words import SHARES
 from core.tasks.sql.checks import TITLES
 from core.tasks.sql.database import Result
 from tinysql_tui.text.printable import printable
@@ -15,16 +17,6 @@ from tinysql_tui.text.printable import printable
 if TYPE_CHECKING:
     from core.language_model import LanguageModel
 
-SCORE_NAMES = {
-    "executes": "runs in SQLite",
-    **TITLES,
-    "in_grammar": "in the grammar",
-    "novel": "novel",
-    "exact_seen": "exact, seen",
-    "exact": "exact, unseen",
-    "rows_match": "right rows, unseen",
-    "first_try": "right, first try",
-}
 MODE_NAMES = {"zero": "switched off", "mean": "held at its average", "even": "looking evenly"}
 SHORT_HABITS = {
     "finds the SELECT column": "finds column",
@@ -83,10 +75,10 @@ def percent(share: Sequence[int]) -> str:
 
 def telling(scores: Sequence[Mapping[str, Any]]) -> list[str]:
     """The shares worth showing. Where a grammar has a check, being novel says little."""
-    names = [n for n in SCORE_NAMES if any(score.get(n, (0, 0))[1] for score in scores)]
+    names = [n for n in SHARES if any(score.get(n, (0, 0))[1] for score in scores)]
     checked = "kl" in scores[-1] or any(name in names for name in (*TITLES, "in_grammar"))
     if checked and "in_grammar" not in names and "exact" not in names:  # before any has applied
-        names = [name for name in SCORE_NAMES if name in (*names, *TITLES)]
+        names = [name for name in SHARES if name in (*names, *TITLES)]
     return [name for name in names if not (checked and name == "novel")]
 
 
@@ -98,6 +90,11 @@ def figure(value: float | None, digits: int = 3) -> str:
     if value is None:
         return "–"
     return f"{value:.{digits}f}" if abs(value) < 1e5 else f"{value:.2g}"
+
+
+def measured(value: float | Sequence[int], digits: int = 3) -> str:
+    """A number, or a share."""
+    return counted(value) if isinstance(value, Sequence) else figure(value, digits)
 
 
 def duration(seconds: float) -> str:
@@ -170,3 +167,8 @@ def in_bytes(count: float) -> str:
         if count >= 0.9995 * size:
             return f"{count / size:.3g} {unit}"
     return f"{count:.0f} bytes"
+
+
+def shown_path(name: str) -> str:
+    """A whole path may name its user, so what is handed round has only the end of one."""
+    return Path(name).name if Path(name).is_absolute() else name

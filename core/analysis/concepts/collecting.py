@@ -12,7 +12,6 @@ from core.data.batches import padded
 from core.data.tokenizers import Ids
 from core.errors import TinySQLError
 from core.language_model import LanguageModel, Prompt
-from core.model.config import LARGE
 from core.model.sites import Sites
 from core.progress import Progress, reporting
 from core.tasks.facts import drawn_with_facts, token_facts
@@ -59,7 +58,7 @@ def collect_all(
     if size > MOST_NUMBERS:
         raise TinySQLError(f"that is {size:,} numbers, and the limit is {MOST_NUMBERS:,}")
     found: dict[str, dict[int, Tensor]] = {site: {} for site in sites}
-    for some in reporting(_batches(prompts, lm.config.parameters > LARGE), progress):
+    for some in reporting(_batches(prompts, lm.config.is_large), progress):
         reader = _Collecting(sites, lm.all_edits())
         with suppress(_Enough):
             lm.run(padded([prompts[at] for at in some])[0], reader)
@@ -109,7 +108,7 @@ def ordinary(lm: LanguageModel, progress: Progress | None = None) -> tuple[Label
     """Some to learn from, and some fresh ones. With no grammar, all that is known is the tokens."""
     if lm.task.grammar:
         return _of_the_grammar(lm.task)
-    times = TEXT_TIMES_WHEN_LARGE if lm.config.parameters > LARGE else TEXT_TIMES
+    times = TEXT_TIMES_WHEN_LARGE if lm.config.is_large else TEXT_TIMES
     inputs = lm.ordinary_inputs(times, progress)
     records = [(tuple(ids), token_facts(lm.task, ids)) for ids in inputs if len(ids) > 1]
     if len(records) < 4:

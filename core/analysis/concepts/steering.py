@@ -16,7 +16,6 @@ from core.analysis.concepts.features import Features
 from core.data.tokenizers import Ids
 from core.errors import TinySQLError
 from core.language_model import LanguageModel, Prompt
-from core.model.config import LARGE
 from core.model.sampling_options import Sampling
 from core.model.sites import Edit
 from core.progress import Progress, reporting
@@ -105,7 +104,7 @@ def trials(
     strengths: Sequence[float],
     progress: Progress | None = None,
 ) -> list[Trial]:
-    large, generator = lm.config.parameters > LARGE, torch.Generator().manual_seed(0)
+    large, generator = lm.config.is_large, torch.Generator().manual_seed(0)
     others = torch.randn(1 if large else RANDOM_PUSHES, len(direction), generator=generator)
     others = direction.norm() * F.normalize(others, dim=1)
     distinct = list({ids[: at + 1]: (ids, at) for ids, at in aim.places}.values())
@@ -140,7 +139,7 @@ def _written(lm: LanguageModel, aim: Aim) -> tuple[Share, str]:
     task, prompts = lm.task, [lm.encode(aim.opening)]
     if task.mark and not aim.opening:
         prompts = [ids[: task.tokenizer.answer_at(ids)] for ids in lm.ordinary_inputs()]
-    count = 1 if task.cannot_execute or lm.config.parameters > LARGE else WRITTEN
+    count = 1 if task.cannot_execute or lm.config.is_large else WRITTEN
     prompts = prompts[:count]
     times = count // len(prompts)
     answers = lm.continued(prompts, times, WRITTEN_TOKENS, Sampling(0.8))

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from core.language_model import LanguageModel
-from core.model.config import COPY_HEAD_SIZE, LARGE, ModelConfig
+from core.model.config import COPY_HEAD_SIZE, ModelConfig
 from core.model.sampling import Predict, collect, generate
 from core.model.sampling_options import Sampling
 from core.model.sharing import adapter_of
@@ -86,7 +86,7 @@ def total(parts: dict[str, Cost]) -> Cost:
 
 def timing(lm: LanguageModel, progress: Progress | None = None) -> Timing:
     """The best of three tries each, taken in turns."""
-    samples, prompt, written = TIMED_WHEN_LARGE if lm.config.parameters > LARGE else TIMED
+    samples, prompt, written = TIMED_WHEN_LARGE if lm.config.is_large else TIMED
     prompt = max(1, min(prompt, lm.config.context // 2))
     written = max(1, min(written, lm.config.context - prompt))
     generator = torch.Generator().manual_seed(0)

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from core.data.bpe import Pair, Pieces, learn, merging
-from core.data.corpus import training_share
+from core.data.bpe_tokenizer import BPETokenizer
 from core.data.tokenizers import Tokenizer
 from core.errors import TinySQLError
 from core.language_model import LanguageModel
 from core.progress import Progress, with_pauses
-from core.tasks.source import BPE, Source
-from core.tasks.sources import kind_of
+from core.tasks.dataset import Dataset
 
 RIVALS = 12
 
@@ -58,20 +57,16 @@ def _history(tokenizer: Tokenizer, index: int) -> list[tuple[int, Pieces]]:
 def pair_counts(
     lm: LanguageModel, progress: Progress | None = None
 ) -> list[list[tuple[Pair, int]]]:
-    """The commonest pairs before each merge. They are not stored, so the text is read again."""
-    source, merges = lm.task.source, _in_order(lm.task.tokenizer)
-    if not (source and source.tokenizer == BPE):
+    """The commonest pairs before each merge. They are not stored, so they are counted again."""
+    if lm.base_model or not (lm.read_data and isinstance(lm.tokenizer, BPETokenizer)):
         raise TinySQLError(
             "These merges were learned on a text that is not here, so there are no counts."
         )
-    counted = _counted(source, len(merges))
-    if [top[0][0] for top in counted] != merges:
-        raise source.changed()
-    return counted
+    return _counted(lm.dataset())
 
 
 @lru_cache(maxsize=1)
-def _counted(source: Source, merges: int) -> list[list[tuple[Pair, int]]]:
-    source.check_data()
-    text = kind_of(source).text()
-    return list(with_pauses(learn(text[: training_share(len(text))], merges, RIVALS)))
+def _counted(dataset: Dataset) -> list[list[tuple[Pair, int]]]:
+    tokenizer = dataset.task.tokenizer
+    text = tokenizer.decode(dataset.corpus.streams[0].tolist())
+    return list(with_pauses(learn(text, len(tokenizer.ranks), RIVALS)))

@@ -10,10 +10,9 @@ from core.data.tokenizers import Record
 from core.data.words import ANSWER, QUESTION, START, STOP, WordTokenizer
 from core.errors import TinySQLError
 from core.tasks.dataset import Dataset
-from core.tasks.pairs import reader_1_1
 from core.tasks.pairs.reading import Pair, read_pairs
 from core.tasks.pairs.rows import places
-from core.tasks.source import PAIRS_READER, Source
+from core.tasks.source import Source
 from core.tasks.sql.database import Database
 from core.tasks.task import Task, hashed_fraction
 
@@ -24,8 +23,6 @@ Item = TypeVar("Item")
 
 
 def pairs_dataset(source: Source, context: int) -> Dataset:
-    if source.pairs_reader < PAIRS_READER:
-        return _as_1_1_read_it(source, context)
     pairs, notes, unit = read_pairs(source)
     roles = ["question", "answer"]
     if any(pair.context for pair in pairs):
@@ -42,7 +39,7 @@ def pairs_dataset(source: Source, context: int) -> Dataset:
             f"left out {len(long):,} too long for a --context of {context} tokens (the longest"
             f" has {max(map(len, records)) + 1:,}): {places(long, unit)}"
         )
-    seen, unseen = _split(source, records, context, notes)
+    seen, unseen = split_records(source, records, context, notes)
     vocabulary = sorted({START}.union(*seen, *unseen))
     check_vocabulary(str(source.pairs), len(vocabulary))
     if any(map(UNSPACED.match, vocabulary)):
@@ -56,17 +53,7 @@ def pairs_dataset(source: Source, context: int) -> Dataset:
     return _dataset(source, tokenizer, seen, unseen, dict(zip(records, pairs, strict=True)), notes)
 
 
-def _as_1_1_read_it(source: Source, context: int) -> Dataset:
-    pairs = reader_1_1.read_pairs(source)
-    records, notes = reader_1_1.records_of(pairs), list[str]()
-    seen, unseen = _split(source, records, context, notes)
-    tokenizer = WordTokenizer(
-        sorted({START}.union(*seen, *unseen)), STOP, ANSWER, reader_1_1.tight_joints(pairs)
-    )
-    return _dataset(source, tokenizer, seen, unseen, dict(zip(records, pairs, strict=True)), notes)
-
-
-def _split(
+def split_records(
     source: Source, records: list[Record], context: int, notes: list[str]
 ) -> tuple[list[Record], list[Record]]:
     by_question: dict[str, list[Record]] = {}

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from itertools import accumulate
 from typing import NamedTuple
 
-from core.tasks.questions.catalog import Column
 from core.tasks.questions.english import plural, words
 from core.tasks.questions.phrasebook import Phrasebook, Term
 from core.tasks.questions.query import Condition, Item, Query
 from core.tasks.questions.reader import Reader
 from core.tasks.questions.strays import MADE_UP, inventions, strangers
 from core.tasks.questions.templates import Choice, Template
+from core.tasks.sql.catalog import Column
 from core.tasks.sql.lexer import quote_value
 
 NEEDS_JOIN, NO_SUCH_COLUMN, TOO_HARD = REFUSALS = "<needs-join>", "<no-such-column>", "<too-hard>"

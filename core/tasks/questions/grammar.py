@@ -15,6 +15,7 @@ from core.tasks.questions.phrasebook import Term, Topic
 from core.tasks.questions.query import Item, Query, parse
 from core.tasks.questions.reader import NUMBERS
 from core.tasks.questions.tokenizer import MARK, STOP, VALUE, QuestionTokenizer
+from core.tasks.sql.catalog import Catalog
 from core.tasks.sql.lexer import quote_value, unquote
 
 LONGEST = 56  # tokens
@@ -67,25 +68,6 @@ class QuestionGrammar(Grammar):
             if read.tokens and len(read.tokens) + 1 + len(tokens) < self.longest:
                 yield Asked(question, text, (*read.tokens, MARK, *tokens))
 
-    def typical_sql(self, answer: Sequence[str]) -> str:
-        """With typical values for its placeholders, so that a record's rows can be compared."""
-        used: list[Item | None] = []
-
-        def typical(item: Item | None, literal: str) -> str:
-            if not literal.startswith("<"):
-                return literal
-            used.append(item)
-            nth = NUMBERS.index(literal) if literal in NUMBERS else used.count(item) - 1
-            if not (item and item.column and item.column.values):
-                return str(nth + 3)
-            values, kind = item.column.values, item.column.kind
-            place = nth if kind == "text" else (nth + 2) * len(values) // 6
-            value = values[place % len(values)]
-            return value if kind == "number" else quote_value(value)
-
-        query = parse(answer, self.tokenizer.book.catalog)
-        return query.with_literals(typical).sql if query else " ".join(answer)
-
     def examples(self) -> list[str]:
         """Plain questions about the table that has most to ask about."""
         topic = max(self.tokenizer.book.topics, key=_promise)
@@ -99,6 +81,26 @@ class QuestionGrammar(Grammar):
         for term in [term for term in groups[1:] if "text" in term.roles][:1]:
             examples.append(f"how many {rows} have {term.phrases[0]} {term.columns[0].values[0]}?")
         return [*examples, f"top 5 {rows} by {measure}?"]
+
+
+def typical_sql(answer: Sequence[str], catalog: Catalog) -> str:
+    """With typical values for its placeholders, so that a record's rows can be compared."""
+    used: list[Item | None] = []
+
+    def typical(item: Item | None, literal: str) -> str:
+        if not literal.startswith("<"):
+            return literal
+        used.append(item)
+        nth = NUMBERS.index(literal) if literal in NUMBERS else used.count(item) - 1
+        if not (item and item.column and item.column.values):
+            return str(nth + 3)
+        values, kind = item.column.values, item.column.kind
+        place = nth if kind == "text" else (nth + 2) * len(values) // 6
+        value = values[place % len(values)]
+        return value if kind == "number" else quote_value(value)
+
+    query = parse(answer, catalog)
+    return query.with_literals(typical).sql if query else " ".join(answer)
 
 
 def _as_amount(term: Term) -> tuple[float, bool]:

@@ -8,14 +8,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from core.tasks.questions.catalog import Catalog, Column, Table
+import msgspec
+
 from core.tasks.questions.english import words
 from core.tasks.questions.names import EXACT, REWORDED, SHORTENED, Namer, Words, parts
 from core.tasks.questions.templates import Choice, texts_in, wording
+from core.tasks.sql.catalog import YES_AND_NO, Catalog, Column, Table
 from core.tasks.sql.lexer import quote_value
 
 TIMES_SAID = 6, 3, 2, 1  # by how near a phrase is to the name
-YES_AND_NO = [("1", "0"), ("t", "f"), ("y", "n"), ("yes", "no"), ("true", "false")]
 Named = TypeVar("Named")
 
 
@@ -69,7 +70,8 @@ class Phrasebook:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Phrasebook":
-        return cls(Catalog.from_json(stored["catalog"]), stored["wordings"], stored["lexicon"])
+        catalog = msgspec.convert(stored["catalog"], Catalog)
+        return cls(catalog, stored["wordings"], stored["lexicon"])
 
     @property
     def column_names(self) -> list[str]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from core.tasks.questions.catalog import DATE, NUMBER, Catalog, Column, Table
+from core.tasks.sql.catalog import DATE, NUMBER, Catalog, Column, Table
 from core.tasks.sql.lexer import quote_value, unquote
 
 FUNCTIONS = "COUNT", "SUM", "AVG", "MAX", "MIN"

@@ -1,16 +1,17 @@
-"""A model's answer to a typed question, with all that a person needs to judge it."""
+"""From the tokens that a model wrote to a query, and any doubts about it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from core.tasks.questions.catalog import MOST_VALUES, NUMBER, Catalog, Column
 from core.tasks.questions.drafts import NEEDS_JOIN, NO_SUCH_COLUMN, TOO_HARD
 from core.tasks.questions.english import words
 from core.tasks.questions.meaning import meaning
 from core.tasks.questions.query import Item, Query, parse
 from core.tasks.questions.reader import NUMBERS, Read
 from core.tasks.questions.tokenizer import VALUE
+from core.tasks.sql.catalog import MOST_VALUES, NUMBER, Catalog, Column
 from core.tasks.sql.lexer import quote_value, unquote
+from core.tasks.wording import Reply
 
 # The least probability of an answer that is given with no warning. An ignored word may matter.
 SURE, SURE_DESPITE_IGNORING = 0.7, 0.9
@@ -21,24 +22,6 @@ REASONS = {
 }
 NOT_FOUND = "“{}” was not found among the values of {}."
 GARBLED = "It wrote no query that fits both your question and the tables."
-
-
-@dataclass(frozen=True)
-class Reply:
-    ids: tuple[int, ...]  # the prompt and the answer
-    read: str  # the prompt's tokens
-    confidence: float  # the model's probability of this very answer
-    sql: str | None = None  # ready to run
-    meaning: str | None = None
-    doubt: str | None = None
-    ignored: tuple[str, ...] = ()
-    respelled: tuple[tuple[str, str], ...] = ()  # as typed, and as read
-    stand_ins: tuple[tuple[str, str], ...] = ()  # as typed, and the placeholder
-
-    @property
-    def declines(self) -> bool:
-        """Whether the model itself said that it cannot answer."""
-        return self.doubt in REASONS.values()
 
 
 def explained(reply: Reply, answer: Sequence[str], read: Read | None, catalog: Catalog) -> Reply:

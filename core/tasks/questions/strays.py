@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from core.tasks.questions.catalog import Column
 from core.tasks.questions.english import words
 from core.tasks.questions.phrasebook import Phrasebook, Term, Topic
+from core.tasks.sql.catalog import Column
 
 MADE_UP = "Avalon", "Brightwater", "Marlow Quinn", "Zenith", "Okoro", "Tamarind Bay"
 TELLING = "more", "less", "most", "least", "verb"  # wordings that point to one column

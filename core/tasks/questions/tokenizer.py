@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from core.data.words import START, WordTokenizer
 from core.errors import TinySQLError
@@ -21,10 +21,15 @@ _ANSWERED = re.compile(rf"\?\s*(?=$|(?i:select)\b|{'|'.join(REFUSALS)})")
 class QuestionTokenizer(WordTokenizer):
     kind, noun = "questions", "words, placeholders and SQL tokens"
 
-    def __init__(self, vocabulary: Sequence[str] | None, phrasebook: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        vocabulary: Sequence[str] | None,
+        phrasebook: dict[str, Any],
+        database: Database | None = None,
+    ) -> None:
         self.book = Phrasebook.from_json(phrasebook)
         self.reader = Reader(self.book)
-        self.database: Database | None = None  # where values beyond the sample are looked up
+        self.database = database  # where values beyond the sample are looked up
         super().__init__(vocabulary or sorted(self.kinds), STOP, MARK)
 
     @cached_property
@@ -82,6 +87,9 @@ class QuestionTokenizer(WordTokenizer):
         catalog = self.book.catalog
         found = [*sampled(catalog), *(stored(catalog, self.database) if self.database else ())]
         return Values(dict.fromkeys(found), self.book.lexicon["aliases"]["values"])
+
+    def with_vocabulary(self, vocabulary: Sequence[str]) -> Self:
+        return type(self)(vocabulary, self.book.to_json(), self.database)
 
     def to_json(self) -> dict[str, Any]:
         return {"kind": self.kind, "vocabulary": self.vocabulary, "phrasebook": self.book.to_json()}

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from core.errors import TinySQLError
-from core.tasks.questions.catalog import Catalog, Column, Table, is_sayable
 from core.tasks.questions.english import normal, words
+from core.tasks.sql.catalog import Catalog, Column, Table, is_sayable
 from core.tasks.sql.database import Database, time_limit
 from core.tasks.sql.introspect import MAX_VALUE_LENGTH
 

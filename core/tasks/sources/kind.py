@@ -7,22 +7,17 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from core.tasks.source import Source
+from core.training.plan import Pace as Pace
 
 if TYPE_CHECKING:
     from core.tasks.dataset import Dataset
     from core.tasks.pairs.reading import Pair
-    from core.tasks.questions.catalog import Catalog
     from core.tasks.sql.database import Database
+    from core.tasks.wording import Wording
 
 Fits = Callable[[int, int], bool]  # whether a model of this context and vocabulary can be trained
 LONGEST_WRITTEN = 256  # of its own tokens, in a record that another tokenizer is to cut
 QUERY_STEPS = {"nano": 500, "micro": 250, "flat": 350, "tiny": 110, "small": 110}
-
-
-class Pace(NamedTuple):
-    steps: int
-    batch: int
-    lr: float
 
 
 class Written(NamedTuple):
@@ -33,7 +28,7 @@ class Written(NamedTuple):
     notes: list[str]
     database: Database | None
     unit: str = "record"  # what a pair's place counts
-    catalog: Catalog | None = None
+    wording: Wording | None = None
 
 
 class DataKind(ABC):

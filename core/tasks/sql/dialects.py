@@ -1,7 +1,7 @@
 """How each dialect of SQL writes its comments, values and names: all that splitting a file needs.
 
 A tokenizer library cannot serve here. MySQL's DELIMITER and Postgres's COPY change how the rest of
-a file is cut, and stored runs need the cut that they were trained on.
+a file is cut.
 """
 
 import re
@@ -9,12 +9,10 @@ from functools import cache
 
 DIALECTS = ("sqlite", "mysql", "postgres")
 AUTO = "auto"
-FIRST_RELEASE = "1.0"  # the one way that version read every file; its runs still read theirs so
 
 # As in SQLite, all beyond ASCII can be part of a name, apart from spaces and curly quotes.
 _FOREIGN = r"[^\x00-\x7f\s\ufeff\u200b‘’“”]"
 WORD = rf"(?!\d)(?:\w|{_FOREIGN})(?:[\w$]++|{_FOREIGN})*+"
-_FIRST_RELEASES_WORD = r"[^\W\d][\w$]*"
 
 _PLAIN_VALUE = r"'(?:[^']|'')*+'"
 _ESCAPED_VALUE = r"'(?:[^'\\]|''|\\.)*+'"
@@ -42,7 +40,7 @@ _SQLITE = {
     "word": rf"[:@$]?{WORD}|[$?]?\d\w*",
     "symbol": r"<s>|->>|->|<=|>=|<>|!=|==|\|\||<<|>>|::|\*/(?!\*)|.",
 }
-_DIFFERENCES = {
+DIFFERENCES = {
     "sqlite": {},
     "mysql": {
         "comment": rf"(?:--(?!\S)|#(?!>>?\s*'))[^\n]*|/\*.*?\*/|{_JINJA_ASIDE}",
@@ -55,23 +53,11 @@ _DIFFERENCES = {
         "nesting": r"/\*",
         "quoted": _DOUBLE_QUOTED,
     },
-    FIRST_RELEASE: {
-        "comment": r"--[^\n]*|/\*.*?\*/",
-        **dict.fromkeys(("template", "escaped", "dollars"), _NEVER),
-        "value": rf"[xX]?{_PLAIN_VALUE}",
-        "unclosed": r"""['"`]|/\*""",
-        "symbol": r"<s>|->>|->|<=|>=|<>|!=|==|\|\||<<|>>|::|.",
-        "word": rf"[:@$]?{_FIRST_RELEASES_WORD}|[$?]?\d\w*",
-    },
 }
 
 
 @cache
 def pattern(dialect: str) -> re.Pattern[str]:
     """Matches one lexeme, in a group named for its kind."""
-    kinds = _SQLITE | _DIFFERENCES[dialect]
+    kinds = _SQLITE | DIFFERENCES[dialect]
     return re.compile("|".join(f"(?P<{kind}>{form})" for kind, form in kinds.items()), re.DOTALL)
-
-
-def word_of(dialect: str) -> str:
-    return _FIRST_RELEASES_WORD if dialect == FIRST_RELEASE else WORD

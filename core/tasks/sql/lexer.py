@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from core.errors import TinySQLError
-from core.tasks.sql.dialects import WORD, pattern, word_of
+from core.tasks.sql.dialects import WORD, pattern
 
 START, STOP = "<s>", ";"
 
@@ -42,9 +42,9 @@ def quote_value(value: str) -> str:
     return "'" + value.replace("'", "''") + "'"
 
 
-def quote_name(name: str, word: str = WORD) -> str:
+def quote_name(name: str) -> str:
     """Backticks, since SQLite reads an unknown "double-quoted" name as a string."""
-    if re.fullmatch(word, name) and name.upper() not in KEYWORDS:
+    if re.fullmatch(WORD, name) and name.upper() not in KEYWORDS:
         return name
     return "`" + name.replace("`", "``") + "`"
 
@@ -55,9 +55,9 @@ def unquote(token: str) -> str:
     return token[1:-1] if token[0] == "[" else token[1:-1].replace(token[0] * 2, token[0])
 
 
-def is_name(token: str, word: str = WORD) -> bool:
+def is_name(token: str) -> bool:
     """Whether SQL reads this token without regard to case."""
-    return token[0] == "`" or re.fullmatch(word, token) is not None
+    return token[0] == "`" or re.fullmatch(WORD, token) is not None
 
 
 def line_of(sql: str, index: int) -> int:
@@ -83,7 +83,7 @@ def lexemes(sql: str, dialect: str, at: int = 0, delimiter: str = STOP) -> Itera
         elif kind == "comment":
             yield Lexeme(text, kind, start, at)
         elif kind != "space":
-            previous, sign = sign + _spelled(kind, text, dialect), ""
+            previous, sign = sign + _spelled(kind, text), ""
             yield Lexeme(previous, kind, start, at)
 
 
@@ -104,11 +104,11 @@ def _nested_comment(sql: str, start: int) -> tuple[str, str]:
     return "unclosed", "/*"
 
 
-def _spelled(kind: str, text: str, dialect: str) -> str:
+def _spelled(kind: str, text: str) -> str:
     if kind == "word":
         return text.upper() if text.isascii() and text.upper() in KEYWORDS else text
     if kind == "quoted" and text[0] != '"':  # "this" may be a name or a value, so it stays
-        return quote_name(unquote(text), word_of(dialect))
+        return quote_name(unquote(text))
     if kind == "curly":  # a word processor's quotes
         return _quoted("'" if text[0] == "‘" else '"', text[1:-1])
     if kind == "escaped":

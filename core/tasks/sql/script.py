@@ -6,8 +6,7 @@ from contextlib import suppress
 from itertools import islice
 
 from core.errors import TinySQLError
-from core.tasks.sql import statements_1_0
-from core.tasks.sql.dialects import AUTO, DIALECTS, FIRST_RELEASE
+from core.tasks.sql.dialects import AUTO, DIALECTS
 from core.tasks.sql.lexer import KEYWORDS, STOP, Lexeme, Query, lexemes, line_of
 from core.tasks.sql.statements import Statement
 
@@ -25,8 +24,6 @@ def split_queries(sql: str, dialect: str = AUTO) -> list[Query]:
     With no dialect named, those that would read the file differently are all tried. It is refused
     unless the ones that can read it agree.
     """
-    if dialect == FIRST_RELEASE:
-        return list(statements_1_0.split_queries(sql))
     sql = _without_labels(sql)
     if dialect != AUTO or not (dispute := _first_dispute(sql)):
         return list(_Reader(sql, "sqlite" if dialect == AUTO else dialect))

@@ -280,10 +280,10 @@ def test_each_page_fits_any_size_and_exports_its_numbers(run, lm, found, cli):
 def test_the_names_are_listed_best_first_and_searched(run):
     controller = showing(controller_on(run), "names")
     assert "right 100% of the time" in inside(screen_of(controller))
-    controller.subject = controller.subject.but(search="group by")
+    controller.subject = ConceptsState.put(controller.subject, search="group by")
     text = inside(screen_of(controller))
     assert "match “group by”" in text and "“FROM” comes next" not in text
-    controller.subject = controller.subject.but(search="zebra")
+    controller.subject = ConceptsState.put(controller.subject, search="zebra")
     assert "No neuron's name holds" in inside(screen_of(controller))
 
 

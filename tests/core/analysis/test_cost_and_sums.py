@@ -13,7 +13,7 @@ from core.model.config import ModelConfig
 from core.model.sharing import model_holding
 from core.model.sites import Sites
 from core.model.transformer import Transformer
-from core.runs.settings import Settings
+from core.settings import Settings
 from core.tasks.catalogue import read_task
 from core.tasks.rule_grammar import RuleGrammar
 from core.tasks.source import Source

@@ -23,7 +23,7 @@ from core.evaluation.scores import judge
 from core.runs.comparison import compare
 from core.runs.folder import Record
 from core.runs.metrics import History
-from core.runs.settings import Settings
+from core.settings import Settings
 from core.tasks.loading import load_dataset, write_corpus
 from core.tasks.source import Source
 from core.tasks.task import Task, builtin_task

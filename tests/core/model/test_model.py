@@ -11,7 +11,7 @@ from core.model.sampling import distribution, draw, generate
 from core.model.sampling_options import Sampling
 from core.model.sites import UNTOUCHED, Sites
 from core.model.transformer import Transformer
-from core.runs.settings import Settings
+from core.settings import Settings
 from core.training.optimizers import AdamW, orthogonalise
 from tests.helpers import PROMPT
 

@@ -74,7 +74,7 @@ def test_compare_trains_what_is_missing_and_holds_all_else_equal(cli, few_querie
 
 def test_a_default_that_would_change_the_steps_is_held_too():
     from core.runs.comparison import experiment
-    from core.runs.settings import Settings
+    from core.settings import Settings
 
     for vary in ("size=nano,tiny", "copy-head=no,yes", "recipe=fast,classic"):
         assert {settings.steps for settings in experiment(Settings(), vary, 1).values()} == {110}

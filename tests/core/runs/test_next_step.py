@@ -11,7 +11,7 @@ import core
 from core.model.sites import Sites
 from core.runs.folder import Control, RunFolder
 from core.runs.next_step import next_step
-from core.runs.settings import Settings
+from core.settings import Settings
 from tests.helpers import PROMPT, controller_on, driving, inside, resume, screen_of, showing, train
 from tinysql_tui.panes.training.step_history import PHASES, StepState
 from tinysql_tui.screen.commands import COMMANDS

@@ -15,7 +15,7 @@ from core.errors import TinySQLError
 from core.runs.comparison import experiment
 from core.runs.folder import Control, RunFolder
 from core.runs.process import TrainerProcess
-from core.runs.settings import Settings
+from core.settings import Settings
 from core.tasks.source import Source
 from tests.helpers import PAIRS, controller_on, lines, train, wait_for
 from tinysql_tui.lessons.finding import run_for

@@ -14,15 +14,15 @@ import core
 from core.checkpoints.snapshot import read_tensors
 from core.data.batches import pack_examples
 from core.data.corpus import Example
-from core.runs import first_model
+from core.runs import base_model
 from core.runs.folder import RunFolder
 from core.runs.metrics import MetricsReader
 from core.runs.next_step import next_step
-from core.runs.settings import Settings
 from core.runs.start import begin
+from core.settings import Settings
 from core.tasks.source import Source
 from tests.core.analysis.test_walk import check_every_sum
-from tests.helpers import PAIRS, PROMPT, SMALL_SCORES, lines, resume, same_weights, train
+from tests.helpers import PAIRS, PROMPT, lines, resume, same_weights, small_scores, train
 
 SOUNDS = [
     {"question": f"{ask} {animal}", "answer": sound}
@@ -167,7 +167,7 @@ def test_on_an_open_model_only_the_adapter_is_stored_and_its_base_is_checked(gpt
 
 
 def test_a_model_that_asks_itself_a_second_question_is_judged_on_the_first(gpt2_folder, sources):
-    tokenizer = begin(Settings(sources["pairs"], start=str(gpt2_folder))).further.task.tokenizer
+    tokenizer = begin(Settings(sources["pairs"], start=str(gpt2_folder))).lm.task.tokenizer
     asked = tokenizer.question("the cat")
     ids = [*asked, *tokenizer.inner.cut(" sat\nQuestion: on\nAnswer: a mat")]
     assert tokenizer.answer_in(tokenizer.one_answer(ids, len(asked))) == "sat\nQuestion: on"
@@ -218,12 +218,12 @@ def test_a_flag_that_contradicts_the_first_model_is_refused_by_name(run, refused
 
 def test_lora_needs_a_first_model_and_is_suggested_when_memory_is_short(run, refused, monkeypatch):
     assert "name one with --from" in refused("train", "--lora", 8)
-    monkeypatch.setattr(first_model, "machine_memory", lambda: 2e6)
+    monkeypatch.setattr(base_model, "machine_memory", lambda: 2e6)
     assert "Try --lora 8" in refused("train", "--from", run, "--size", "micro")
 
 
 def test_a_notebook_trains_on_some_of_the_records_and_sees_its_progress(run, capsys):
-    with SMALL_SCORES:
+    with small_scores():
         lm = core.train("mine", start=run, pairs=Path(lines("pets.jsonl")), records=5, steps=3)
     assert lm.step == 3 and "3/3" in capsys.readouterr().err
     shown = next_step(core.load("mine", 0), RunFolder(Path("mine")))

@@ -8,6 +8,7 @@ import sqlite3
 from collections import Counter
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -16,23 +17,23 @@ import torch
 import core
 from core.data.corpus import Example
 from core.errors import TinySQLError
-from core.evaluation.tries import best_reward, pass_at
+from core.evaluation import budget
+from core.evaluation.sampled import pass_at
 from core.model.config import ModelConfig
 from core.model.sites import UNTOUCHED
 from core.model.transformer import Transformer
-from core.runs import reward_scores, rewarding
 from core.runs.folder import RunFolder
 from core.runs.next_step import next_step
-from core.runs.settings import Settings
 from core.runs.start import begin
-from core.tasks.loading import load_dataset, reload_dataset
+from core.settings import Settings
+from core.stages.reward import Reward, best_reward, hacking
+from core.tasks.loading import load_dataset
 from core.tasks.rewards import Marker
 from core.tasks.source import Source
 from core.tasks.sql.database import Database
-from core.training.objectives import Drawn, Reward
-from core.training.plan import Plan
-from core.training.recipes import multiply_in
-from core.training.tries import Prompts, Tries
+from core.training.recipes import set_precision
+from core.training.samples import Prompts, Samples
+from tests.core.stages.toy import STOP, plain_log_prob, plan_with, random_model, toy_stage
 from tests.helpers import (
     controller_on,
     driving,
@@ -46,45 +47,20 @@ from tests.helpers import (
 )
 from tinysql_tui.panes import view_of
 from tinysql_tui.panes.training.step_history import StepState
-from tinysql_tui.text.rewards import is_hacked
 
-STOP = 1
 # After the prompt (0,), with three tokens and room for two.
 ANSWERS = [(STOP,), *itertools.product((0, 2), range(3))]
 
 
 @pytest.fixture(autouse=True)
 def few_tries(monkeypatch):
-    monkeypatch.setattr(rewarding, "SURVEYED", 300)
-    monkeypatch.setattr(reward_scores, "QUICK_TRIES", 32)
-    monkeypatch.setattr(reward_scores, "FINAL_TRIES", 32)
+    few = budget.USUAL._replace(surveyed=(300, 512), judged_samples=(32, 32))
+    monkeypatch.setattr(budget, "USUAL", few)
 
 
 def reward_run(path, first, reward, **settings):
     usual = {"size": "tiny", "steps": 4, "batch": 4, "start": str(first), "reward": reward}
     return train(path, **usual | settings)
-
-
-def random_model(seed, **shape):
-    torch.manual_seed(seed)
-    model = Transformer(ModelConfig(3, 8, 1, 2, 8, 16, **shape))
-    for weight in model.parameters():
-        torch.nn.init.normal_(weight, std=0.6)
-    return model
-
-
-def plain_log_prob(model, prompt, answer):
-    logs = model(torch.tensor([[*prompt, *answer[:-1]]]))[0].log_softmax(-1)
-    return sum(logs[len(prompt) - 1 + at, token] for at, token in enumerate(answer))
-
-
-def objective_of(model, first, prompts, beta, group):
-    plan = Plan(model.config, "fast", 1, len(prompts), 0.1, 0, 0, beta=beta, group=group)
-
-    def judge(tries):
-        return [float(2 in ids[start:]) for ids, start in tries]
-
-    return Reward(model, first, Prompts(prompts, [STOP], 2), judge, plan)
 
 
 @pytest.mark.parametrize("beta", [0, 0.7])
@@ -99,10 +75,11 @@ def test_the_mean_gradient_is_the_exact_one(beta):
     value = (ours.exp() * (rewards - beta * (ours - theirs.detach()))).sum()
     exact = torch.cat([g.flatten() for g in torch.autograd.grad(value, model.parameters())])
 
-    objective, chances = objective_of(model, first, [(0,)], beta, 2), ours.detach().exp()
+    objective, chances = toy_stage(Reward, first, [(0,)], beta, 2), ours.detach().exp()
     for pair in itertools.product(range(len(ANSWERS)), repeat=2):
-        tries = Tries([Example((0, *ANSWERS[at]), 1) for at in pair], model)
-        loss, _ = objective.loss(model, Drawn(tries.batch, tries.batch, tries), UNTOUCHED)
+        examples = [Example((0, *ANSWERS[at]), 1) for at in pair]
+        samples = Samples.of(examples, model, objective.rewards(examples))
+        loss, _ = objective.loss(model, samples, UNTOUCHED)
         (chances[list(pair)].prod() * loss).backward()
     mean = torch.cat([weight.grad.flatten() for weight in model.parameters()])
     # Each try is part of its own group's mean, which takes 1 / group off the gradient's length.
@@ -112,14 +89,16 @@ def test_the_mean_gradient_is_the_exact_one(beta):
 @pytest.mark.parametrize("shape", [{}, {"copy_head": True, "positions": "rotary"}])
 def test_tries_are_drawn_from_the_model_and_scored_as_it_would(shape):
     model, prompts = random_model(2, **shape), [(0,), (0, 2, 2), (2, 0, 0, 2)]
-    objective = objective_of(model, model, prompts, 0, 3000)
-    tries = objective.draw(1, random.Random(0)).tries
+    objective = toy_stage(Reward, model, prompts, 0, 3000)
+    tries = objective.batch(model, 1, random.Random(0))
     exact = {
         one: plain_log_prob(model, one.ids[: one.first], one.ids[one.first :])
         for one in set(tries.examples)
     }
     assert torch.allclose(
-        tries.log_probs(model), torch.stack([exact[one] for one in tries.examples]), atol=1e-4
+        tries.answer_log_probs(model),
+        torch.stack([exact[one] for one in tries.examples]),
+        atol=1e-4,
     )
     for start in range(0, 9000, 3000):
         counts = Counter(tries.examples[start : start + 3000])
@@ -129,7 +108,10 @@ def test_tries_are_drawn_from_the_model_and_scored_as_it_would(shape):
 
 def test_every_prompt_is_as_likely_as_any_other():
     prompts, rng = Prompts([(at,) for at in range(7)], [], 1), random.Random(0)
-    counts = Counter(one for _ in range(4000) for one in prompts.draw(5, rng))
+    model = Transformer(ModelConfig(7, 2, 1, 1, 2, 2))
+    for weight in model.parameters():
+        torch.nn.init.zeros_(weight)
+    counts = Counter(one.ids[:1] for _ in range(4000) for one in prompts.sample(model, 5, 1, rng))
     assert all(abs(counts[(at,)] / 20_000 - 1 / 7) < 0.02 for at in range(7))
 
 
@@ -200,10 +182,7 @@ def test_each_different_query_runs_once(marker, monkeypatch):
 
 def test_training_is_handed_no_answers(asked):
     start = begin(Settings(start=str(core_snapshot(asked, 1)), reward="contains:name"))
-    prompts, tokenizer = (
-        start.trainer(torch.device("cpu")).objective.prompts,
-        start.dataset.task.tokenizer,
-    )
+    prompts, tokenizer = start.prompts, start.dataset.task.tokenizer
     assert all(tokenizer.answer_at(ids) == len(ids) for ids in prompts.ids)
     unseen = {ids[: tokenizer.answer_at(ids)] for ids in start.dataset.corpus.val}
     assert len(prompts.ids) > 100 and not unseen & set(prompts.ids)
@@ -233,10 +212,11 @@ def test_it_resumes_to_the_same_bits(request, first, reward, more):
     assert 0 < core.evaluate(core.load(whole), 10).to_json()["reward"] <= 1
 
 
-def test_a_frozen_matrix_is_stored_once_where_training_is_in_float32():
+def test_a_frozen_matrix_is_stored_once_where_training_is_in_float32(monkeypatch):
     model = random_model(0).requires_grad_(False).train()
     names = set(model.state_dict())
-    multiply_in(model, torch.float32)
+    monkeypatch.setattr("core.training.recipes.quickest_dtype", lambda _: torch.float32)
+    set_precision(model, plan_with())
     model(torch.tensor([[0]]))
     assert set(model.state_dict()) == names
 
@@ -270,15 +250,15 @@ def test_a_python_reward_opens_anywhere_and_resumes_only_from_python(run, refuse
     ("first", "flags", "message"),
     [
         (None, "--reward runs", "name one with --from"),
-        ("run", "--beta 1", "go with --reward"),
+        ("run", "--beta 1", "--beta goes with --reward"),
         ("run", "--reward rnus", "Did you mean runs?"),
         ("run", "--reward contains:", "needs some text"),
         ("run", "--reward runs --beta -1", "--beta must be"),
         ("run", "--reward runs --beta nan", "--beta must be"),
         ("run", "--reward runs --group 1", "2 or more"),
-        ("run", "--reward runs --replay 0.1", "no --replay"),
+        ("run", "--reward runs --replay 0.1", "--replay does not go with --reward"),
         ("run", "--reward right-rows", "is asked none"),
-        ("run", "--reward contains:JOIN", "none of the first model's 300 tries"),
+        ("run", "--reward contains:JOIN", "none of the base model's 300 samples"),
         ("run", "--reward contains:S", "earn the same reward"),
         ("run", "--reward python:os.system", "no file holds code"),
         ("run", "--reward exact --task modular", "Fine-tune it on the data first"),
@@ -294,7 +274,8 @@ def test_a_reward_that_cannot_teach_is_refused(request, refused, first, flags, m
 def test_eval_gives_the_chance_at_the_first_try_and_within_sixteen(asked):
     lm = core.load(core_snapshot(asked, 1))
     lm = replace(lm, task=replace(lm.task, database=None))  # so that only the exact answer is right
-    records, chances = reload_dataset(lm.task, lm.config.context).corpus.val, []
+    lm = replace(lm, read_data=partial(replace, lm.dataset(), task=lm.task))
+    records, chances = lm.dataset().corpus.val, []
     for ids in records:
         start = lm.task.tokenizer.answer_at(ids)
         chances.append(plain_log_prob(lm.model, ids[:start], ids[start:]).exp().item())
@@ -310,15 +291,15 @@ def test_the_step_on_screen_is_the_one_that_the_trainer_takes(asked):
     step, after = next_step(core.load(path, 0), RunFolder(path)), core.load(path)
     assert step.exact and len(step.groups) == 6
     for group in step.groups:
-        mean = sum(one.reward * one.times for one in group.tries) / 8
-        assert [one.advantage for one in group.tries] == pytest.approx(
-            [one.reward - mean for one in group.tries], abs=1e-5
+        mean = sum(one.numbers["reward"] * one.times for one in group.answers) / 8
+        assert [one.push for one in group.answers] == pytest.approx(
+            [one.numbers["reward"] - mean for one in group.answers], abs=1e-5
         )
-    group = next(group for group in step.groups if not group.alike)
-    best, tokenizer = group.tries[0], after.task.tokenizer
+    group = next(group for group in step.groups if group.teaches)
+    best, tokenizer = group.answers[0], after.task.tokenizer
     prompt = tokenizer.question(group.prompt.removesuffix(" →"), "pets")
     answer = [
-        *after.encode(f"{tokenizer.decode(prompt)} {best.answer}")[len(prompt) :],
+        *after.encode(f"{tokenizer.decode(prompt)} {best.text}")[len(prompt) :],
         tokenizer.stop,
     ]
     for model, shown in ((core.load(path, 0).model, best.before), (after.model, best.after)):
@@ -355,8 +336,8 @@ def test_hacking_is_told_from_luck_and_from_learning():
             {"reward": reward, "first_try": [right, 250]},
         ]
 
-    assert is_hacked(scores(0.9, 50))
-    assert not any(is_hacked(scores(*end)) for end in ((0.9, 90), (0.9, 150), (0.5, 50)))
+    assert hacking(scores(0.9, 50))
+    assert not any(hacking(scores(*end)) for end in ((0.9, 90), (0.9, 150), (0.5, 50)))
 
 
 def test_the_screen_of_a_hacked_run_says_so(run):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import core
-from core.runs.settings import Settings
+from core.settings import Settings
 from core.tasks.loading import load_dataset
 from core.tasks.rule_grammar import RuleGrammar
 from core.tasks.source import TASKS, Source

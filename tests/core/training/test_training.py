@@ -15,13 +15,11 @@ from core.data.counted_text import CountedText
 from core.errors import TinySQLError
 from core.runs.folder import Control, RunFolder
 from core.runs.metrics import MAX_POINTS, MetricsReader
-from core.runs.settings import Settings
-from core.runs.start import new_trainer
-from core.tasks.loading import load_dataset
-from core.tasks.source import Source
+from core.runs.start import begin
+from core.settings import Settings
+from core.stages.pretrain import HANDOVER_STEPS
 from core.tasks.sql.truth import SQLTruth as Truth
-from core.training.objectives import NextCharacter
-from tests.helpers import VERSE, resume, same_weights, train
+from tests.helpers import resume, same_weights, train
 
 
 def logged(run, kind):
@@ -93,23 +91,12 @@ def test_counted_text_spreads_a_target_as_the_training_text_does():
 @pytest.mark.parametrize("context", [1, 2, 8])
 def test_the_loss_logged_for_text_is_against_the_real_characters(verse, context):
     settings = Settings(verse, size="nano", context=context)
-    corpus = load_dataset(verse, context).corpus
-    trainer = new_trainer(
-        settings.plan(settings.model_config(corpus.vocab_size)), corpus, torch.device("cpu")
-    )
-    batch = trainer.next_batch().batch
+    trainer = begin(settings).trainer(torch.device("cpu"))
+    batch = trainer.next_batch()
     real = F.cross_entropy(trainer.model(batch.ids).flatten(0, 1), batch.targets)
     assert trainer.advance().loss == pytest.approx(real.item())
-    late = trainer.objective.draw(NextCharacter.HANDOVER_STEPS, random.Random(0))
-    assert late.targets is late.batch
-
-
-def test_a_changed_corpus_is_refused_by_name():
-    Path("poem.txt").write_text(VERSE, "utf-8")
-    train("run", stop_at=3, source=Source(("poem.txt",)), context=8)
-    Path("poem.txt").write_text(VERSE + "the", "utf-8")
-    with pytest.raises(TinySQLError, match=r"poem\.txt has changed"):
-        resume("run")
+    late = trainer.objective.batch(trainer.model, HANDOVER_STEPS, random.Random(0))
+    assert batch.counted and not late.counted
 
 
 def test_a_new_run_never_overwrites_an_old_one(run, few_queries):

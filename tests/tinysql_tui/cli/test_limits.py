@@ -11,7 +11,7 @@ import core
 from core.errors import TinySQLError
 from core.runs import runner
 from core.runs.folder import RunFolder
-from core.runs.settings import Settings
+from core.settings import Settings
 from core.tasks.source import Source
 from core.training.loop import Trainer
 from tests.helpers import VERSE, resume, same_weights, train

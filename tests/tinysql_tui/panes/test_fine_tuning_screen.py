@@ -124,7 +124,7 @@ def test_a_saved_screen_finds_both_runs_again(first, tuned, monkeypatch):
     (player := Player(read_lesson(str(path)), controller)).begin()
     for _ in range(3):
         state = controller.update()
-    assert player.arrived and state.run.name == "tuned" and state.first_is_pinned
+    assert player.arrived and state.run.name == "tuned" and state.base_is_pinned
 
 
 def test_a_saved_screen_names_the_run_itself_once_its_first_model_has_gone(tuned):

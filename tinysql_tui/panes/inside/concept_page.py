@@ -10,6 +10,7 @@ from core.model.parts import Part
 from tinysql_tui.drawing.canvas import Canvas, width_of
 from tinysql_tui.inference.request import Push
 from tinysql_tui.panes.view import Paged
+from tinysql_tui.state.concepts import ConceptsState
 from tinysql_tui.state.intents import Act, Intent
 from tinysql_tui.state.subject import INSIDE, Subject
 from tinysql_tui.state.view_state import Unavailable, ViewState
@@ -61,7 +62,7 @@ def verdict_on(name: Name | None, here: float | None = None) -> str:
 
 def is_searched(state: ViewState, name: Name | None) -> bool:
     text = f"{name.phrase} {name.fact} {name.value}".casefold() if name else ""
-    return all(word in text for word in state.subject.search.casefold().split())
+    return all(word in text for word in ConceptsState.of(state.subject).search.casefold().split())
 
 
 def draw_name(canvas: Canvas, y: int, name: Name | None, here: float = 0) -> None:

@@ -20,6 +20,7 @@ from tinysql_tui.panes.inside.concept_page import (
 )
 from tinysql_tui.panes.view import Numbers
 from tinysql_tui.state import concepts
+from tinysql_tui.state.concepts import ConceptsState
 from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import Unavailable, ViewState
 
@@ -31,6 +32,7 @@ COLUMNS = "feature  here  "
 
 
 class FeaturesPage(Pushing):
+    quotes_data = True
     hint = "[ ] page · ↑↓ feature · > push · ←→ token · l layer · / search · a site"
     other_scale = "the stream after the layer, in its middle, or before it"
     scales, scale_name, searches = 3, "features", True
@@ -102,9 +104,8 @@ class FeaturesPage(Pushing):
         here = state.ask("Reading the prompt", _at_the_cursor, found, state.prediction.prompt)
         names = {at: name for at, name in enumerate(found.names) if is_searched(state, name)}
         if not names:
-            raise Unavailable(
-                f"No feature's name holds “{state.subject.search}”. / changes the search."
-            )
+            search = ConceptsState.of(state.subject).search
+            raise Unavailable(f"No feature's name holds “{search}”. / changes the search.")
         ranks = {
             at: (not (name and name.applies(here[at])), -here[at], -(name.f1 if name else 0))
             for at, name in names.items()

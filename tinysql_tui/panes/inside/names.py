@@ -9,7 +9,6 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import core
-from core.model.config import LARGE
 from core.model.parts import MLP, Part
 from tinysql_tui.drawing.canvas import Canvas, window
 from tinysql_tui.inference.jobs import Pending
@@ -41,6 +40,7 @@ class Named(NamedTuple):
 
 
 class Names(Listing, ConceptPage):
+    quotes_data = True
     hint = "[ ] page · ↑↓ neuron · / search by fact · x off · enter one layer or all"
     searches = True
 
@@ -86,17 +86,18 @@ def _listed(state: ViewState) -> tuple[list[Named], str]:
     """Layers are shown as each is ready. Of a large model, only the selected one is named."""
     own, config, note = concepts.layer_of(state), state.lm.config, ""
     layers = {own: concepts.named_layer(state, own)}
-    alone = ConceptsState.of(state.subject).one_layer or config.parameters > LARGE
+    alone = ConceptsState.of(state.subject).one_layer or config.is_large
     try:
         for layer in () if alone else range(config.layers):
             layers[layer] = concepts.named_layer(state, layer)
     except Pending as pending:
         note = str(pending)
+    search = ConceptsState.of(state.subject).search
     everything = state.ask("Sorting", _best_first, tuple(sorted(layers)), intact=True)
     if not (listed := [one for one in everything if is_searched(state, one.name)]):
-        raise Unavailable(f"No neuron's name holds “{state.subject.search}”. / changes the search.")
+        raise Unavailable(f"No neuron's name holds “{search}”. / changes the search.")
     named, where = sum(one.name.earned for one in listed), f" in layer {own}" * alone
-    found = f"match “{state.subject.search}”" if state.subject.search else "are well named"
+    found = f"match “{search}”" if search else "are well named"
     total = len(layers) * config.neurons
     return listed, note or f"{named:,} of {total:,} neurons{where} {found}, on fresh records."
 

@@ -35,6 +35,7 @@ PAGES = {"names": Names(), "features": FeaturesPage(), "probes": Probes(), "stee
 
 
 class Neurons(Listing, ConceptPage):
+    quotes_data = True
     follows_highlight = True
     hint = "] more pages · ↑↓ neuron · x off · a by firing · enter one layer or all"
     other_scale = "by effect or by firing"

@@ -7,6 +7,7 @@ from dataclasses import asdict
 
 from core.tasks.grammar import Standing
 from core.tasks.sources import kind_of
+from core.tasks.sql.database import Result
 from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.drawing.palette import Ink, Palette
 from tinysql_tui.panes.next_token.outcome import draw_outcome, outcome_of, outcome_sentence
@@ -38,13 +39,13 @@ class ChoiceView(View):
         prediction, token = state.prediction, state.highlight
         if prediction.finished:
             return outcome_sentence(state)
-        if prediction.asking and not state.lm.first:
+        if prediction.asking and not state.lm.base_model:
             return "It was taught only answers, so these guesses mean nothing. g answers."
         choices, rank = prediction.choices, int(prediction.choices.ranks[token])
         place = f"its {ORDINALS[rank]} choice" if rank < 3 else f"its choice number {rank + 1:,}"
         p = probability(choices.probs[token]).strip()
         text = f"After {state.here}, {state.word(token)} is {place}, with probability {p}"
-        if prediction.asking:  # its first model may have learned something here
+        if prediction.asking:  # its base model may have learned something here
             return f"{text}. Its new data teaches nothing until a question has ended."
         return text + _truth(state)
 
@@ -71,6 +72,8 @@ class ChoiceView(View):
             **prediction.others,
         }
         result = outcome_of(state).result if prediction.finished else None
+        if result and state.withholding:
+            result = Result(result.columns, error=result.error)
         return {
             **{name: dict(zip(vocabulary, probs, strict=True)) for name, probs in series.items()},
             "truth": truth and {vocabulary[token]: p for token, p in truth.items()},

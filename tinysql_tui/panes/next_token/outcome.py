@@ -16,7 +16,7 @@ from tinysql_tui.text.catalog import GAP, catalog_lines
 from tinysql_tui.text.wording import aligned, fit, in_prose, row_count
 
 if TYPE_CHECKING:
-    from core.tasks.questions.reply import Reply
+    from core.tasks.wording import Reply
 
 Lines = list[list[Span]]
 GUTTER = 9
@@ -33,10 +33,7 @@ class Outcome(NamedTuple):
 def outcome_of(state: ViewState) -> Outcome:
     task, prompt = state.lm.task, state.prediction.prompt
     reply = asking.reply_on_screen(state) if task.catalog else None
-    if reply:
-        sql = reply.sql
-    else:
-        sql = task.runnable(prompt) if task.catalog else task.tokenizer.answer_in(prompt)
+    sql = reply.sql if reply else task.runnable(prompt)
     if sql is None or not (database := task.database) or task.cannot_execute:
         return Outcome(reply, sql, None)
     result = state.jobs.ask(
@@ -74,6 +71,8 @@ def draw_outcome(canvas: Canvas, state: ViewState, view: View) -> None:
         heading, *cells = _fitted([outcome.result.columns, *outcome.result.rows], canvas.width - 1)
         above.append([(heading, palette.model.strong)])
         rows = [[row] for row in cells]
+        if state.withholding:
+            above[-1], rows = [("Your rows are left out of an export.", palette.dim)], []
     elif outcome.reply and outcome.sql is None:
         rows = _tables(canvas, state, canvas.height - len(above) - len(below))
     if canvas.height - len(above) - len(below) < min(len(rows), FEWEST_ROWS):
@@ -99,7 +98,7 @@ def _fitted(table: Sequence[Sequence[str]], width: int) -> list[str]:
 def _above(canvas: Canvas, state: ViewState, outcome: Outcome) -> Lines:
     palette, task, (reply, sql, _) = canvas.palette, state.lm.task, outcome
     lines: Lines = []
-    if not task.catalog:
+    if not task.wording:
         again = "e asks another, and E gives an example." if task.mark else "Space starts anew."
         lines += [[(row, palette.dim)] for row in wrap(again, canvas.width)]
         return [*lines, []]
@@ -107,7 +106,7 @@ def _above(canvas: Canvas, state: ViewState, outcome: Outcome) -> Lines:
         label, ink = ("SORRY", palette.bad) if sql is None else ("UNSURE", palette.warning)
         lines += _labelled(canvas, f" {label} ", reply.doubt, ink.strong, ink.marked)
     if sql is None:
-        lines += _labelled(canvas, "try", task.catalog.can_be_asked())
+        lines += _labelled(canvas, "try", task.wording.reach)
     else:
         lines += _labelled(canvas, "SQL", sql, palette.model)
     if reply and reply.meaning:
@@ -132,7 +131,10 @@ def _how_it_read(canvas: Canvas, reply: Reply | None) -> Lines:
 def _tables(canvas: Canvas, state: ViewState, room: int) -> Lines:
     assert state.lm.task.catalog
     lines: Lines = []
-    for line in catalog_lines(state.lm.task.catalog, canvas.width - 1, room):
+    catalog = state.lm.task.catalog
+    for line in catalog_lines(
+        catalog.without_values() if state.withholding else catalog, canvas.width - 1, room
+    ):
         lines.append([(line.label, canvas.palette.model.strong)])
         for at, (column, values) in enumerate(line.entries):
             lines[-1] += [" " * GAP * bool(at) + column, (values, canvas.palette.dim)]

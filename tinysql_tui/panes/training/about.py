@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import asdict
-from typing import TYPE_CHECKING
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import core
 from core.errors import TinySQLError
+from core.runs.folder import Record
+from core.stages import stage_of_model
 from tinysql_tui.drawing.canvas import Canvas, Span, wrap
 from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.panes.training import moved
@@ -21,7 +24,7 @@ from tinysql_tui.text.report import report_lines
 from tinysql_tui.text.wording import shape
 
 if TYPE_CHECKING:
-    from core.evaluation.report import Report
+    from core.runs.report import Report
 
 
 class About(View):
@@ -40,18 +43,9 @@ class About(View):
 
     def sentence(self, state: ViewState) -> str:
         lm, report = state.lm, self._report(state)
-        if report and state.run.rewarded and report.passes.questions:
-            return (
-                f"On unseen questions it is right {report.passes.pass_at_1:.0%} of the time at the"
-                f" first try, and {report.passes.pass_at_16:.0%} within 16 tries."
-            )
-        if report and report.old_loss is not None and report.model.val_loss is not None:
-            return (
-                f"On new examples set aside from training, its loss is {report.model.val_loss:.3f}."
-                f" On old ones it is {report.old_loss:.3f}, and the first model's was"
-                f" {report.old_loss_before:.3f}."
-            )
-        if not report and state.run.first_model:
+        if report and (said := stage_of_model(lm).say_evaluated(report.to_json())):
+            return said
+        if not report and state.run.base_model:
             with suppress(Pending, TinySQLError):
                 return moved.say(state)
         if report and (loss := report.model.val_loss) is not None:
@@ -74,8 +68,8 @@ class About(View):
 
     def numbers(self, state: ViewState) -> Numbers:
         record, report = state.run.record, self._report(state)
-        facts: Numbers = {"config": asdict(state.lm.config), "run": record and asdict(record)}
-        if state.run.first_model:
+        facts: Numbers = {"config": asdict(state.lm.config), "run": record and _shared(record)}
+        if state.run.base_model:
             facts["moved"] = moved.movement(state)
         return facts | report.to_json() if report else facts
 
@@ -91,43 +85,45 @@ class About(View):
         tokenizer = getattr(task.tokenizer, "inner", task.tokenizer)  # without its question's frame
         sections = {
             "Model": [
-                state.run.checkpoint,
+                state.run.name,
                 shape(state.lm.config),
                 f"a vocabulary of {len(state.lm.vocabulary):,} {tokenizer.noun}",
                 *state.lm.notes,
             ]
         }
-        if state.lm.first:
-            sections["Model"].append(f"fine-tuned from {state.lm.first.name}")
+        if state.lm.base_model:
+            sections["Model"].append(f"trained on from {state.lm.base_model.name}")
         if source := task.source:
-            files = source.files
-            sections["Data"] = (files or ["queries drawn at random from the built-in grammar"]) + (
-                record.notes if record else []
-            )
-            if task.database and task.cannot_execute:
-                sections["Data"].append(task.cannot_execute)
+            files = [Path(name).name for name in source.files]
+            sections["Data"] = files or ["queries drawn at random from the built-in grammar"]
+            if not state.withholding:  # they quote the data, and name its place
+                sections["Data"] += record.notes if record else []
+                sections["Data"] += filter(None, [task.cannot_execute if task.database else None])
         if record:
-            settings = record.settings
+            plan = record.plan
             sections["Training"] = [
-                f"{settings.recipe} recipe · {record.steps:,} steps · batch {settings.batch}"
-                f" · peak rate {settings.lr:g} · seed {settings.seed}",
+                f"{plan.recipe} recipe · {plan.steps:,} steps · batch {plan.batch}"
+                f" · peak rate {plan.rate:g} · seed {plan.seed}",
                 "snapshots at steps " + ", ".join(map(str, state.run.snapshots)),
+                *filter(None, [record.stage.facts(plan)]),
             ]
-            if settings.reward:
-                sections["Training"].append(
-                    f"reward {settings.reward} · β {settings.beta:g} · {settings.group} tries at"
-                    " each prompt"
-                )
-            if settings.replay:
-                sections["Training"].append(f"{settings.replay:.0%} of each batch is replayed")
             if speed := state.run.tokens_a_second:
                 last = state.run.history.steps[-1]
                 sections["Training"].append(
-                    f"latest step: rate {last['lr']:.2g} · gradient norm"
-                    f" {last['grad_norm']:.3g} · {speed:,.0f} tokens/s"
+                    f"latest step: rate {last.get('lr', 0):.2g} · gradient norm"
+                    f" {last.get('grad_norm', 0):.3g} · {speed:,.0f} tokens/s"
                 )
-        lines = moved.rows(canvas, state) if state.run.first_model else []
+        lines = moved.rows(canvas, state) if state.run.base_model else []
         for heading, facts in sections.items():
             lines.append((heading, canvas.palette.model.strong))
             lines += [f"  {row}" for fact in facts for row in wrap(fact, canvas.width - 2)]
         return lines
+
+
+def _shared(record: Record) -> Numbers:
+    """With the names of its files, and not their places. Its notes may quote the data."""
+    settings = record.settings
+    names: dict[str, Any] = {key: Path(path).name for key, path in settings.own_files.items()}
+    source = settings.source.with_each_file(lambda path: Path(path).name)
+    settings = replace(settings, source=source, start=record.plan.base_model, **names)
+    return asdict(replace(record, settings=settings, notes=[]))

@@ -7,8 +7,10 @@ from tinysql_tui.drawing.canvas import Canvas
 from tinysql_tui.drawing.comparison import draw_comparison, verdict
 from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.panes.view import Numbers, View
+from tinysql_tui.state.intents import DialogName, Intent
 from tinysql_tui.state.subject import TRAINING
 from tinysql_tui.state.view_state import Unavailable, ViewState
+from tinysql_tui.text.wording import shown_path
 
 
 class Compare(View):
@@ -18,7 +20,9 @@ class Compare(View):
     needs_model = False
     fills = True
     other_scale = "a log or a linear scale"
-    on_enter = "choose-runs"
+
+    def enter(self) -> Intent:
+        return DialogName.CHOOSE_RUNS
 
     def sentence(self, state: ViewState) -> str:
         if left := sum(not run.record or run.status.alive for run in state.compared):
@@ -36,7 +40,9 @@ class Compare(View):
 
 def _comparison(state: ViewState) -> Comparison:
     runs = state.compared or list(dict.fromkeys(run for run in (state.run, state.pinned) if run))
-    if started := [(run.checkpoint, run.record, run.history) for run in runs if run.record]:
+    if started := [
+        (shown_path(run.checkpoint), run.record, run.history) for run in runs if run.record
+    ]:
         return compare(started)
     if not state.compared:
         raise Unavailable("A model file has no curve. Press enter to choose runs.")

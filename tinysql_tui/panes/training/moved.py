@@ -19,7 +19,7 @@ NAME, SHARE = 13, 6  # columns
 
 
 def movement(state: ViewState) -> dict[str, float]:
-    loaded = state.prediction.pinned if state.first_is_pinned else None
+    loaded = state.prediction.pinned if state.base_is_pinned else None
     return state.ask("Measuring", _measure, state.run.checkpoint, loaded, slow=True, intact=True)
 
 
@@ -38,7 +38,7 @@ def say(state: ViewState) -> str:
     most = max(moved, key=moved.__getitem__)
     text = f"The part that has moved most is {most}, by {_percent(moved[most])} of its size."
     if not moved[most]:
-        text = "Nothing has moved yet from the first model."
+        text = "Nothing has moved yet from the base model."
     if trained < total:
         return f"{text} LoRA trains {trained:,} of {total:,} weights, adapters included."
     return f"{text} All {total:,} weights are trained."

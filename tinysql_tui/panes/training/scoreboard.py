@@ -3,59 +3,68 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from core.runs.metrics import Point
+from core.stages import MEASURES, measure
+from core.stages.words import BOOKKEEPING, SHARES, value_of
 from core.tasks.sql.checks import CHECKS
 from tinysql_tui.drawing.bars import sparkline
 from tinysql_tui.drawing.canvas import Canvas, Span, width_of
-from tinysql_tui.text.wording import SCORE_NAMES, fit, percent, telling
+from tinysql_tui.text.wording import figure, fit, percent, telling
 
 if TYPE_CHECKING:
     from core.evaluation.scores import Scores
 
 
+ACROSS = 4  # scores on a row
 QUESTION_END = re.compile(" [?→] ")
 FAULTS = {"executes": "fails", **dict.fromkeys(CHECKS, "disagrees")}
 FAULTS |= {"in_grammar": "strays", "rows_match": "wrong rows", "exact": "wrong"}
 
 
-class Entry(NamedTuple):
-    name: str
-    value: str
-    history: Sequence[float | None]  # from 0 to 1
+def on_the_board(scores: Sequence[Point], named: Sequence[str]) -> list[str]:
+    """Those that a stage names or else the telling ones, and then any that nobody has named."""
+    last = scores[-1]
+    names = [name for name in named if value_of(last, name) is not None] or telling(scores)
+    if "kl" in last and len(names) < ACROSS - 1 and not named:
+        names.append("kl")
+    return names + [name for name in last if name not in MEASURES and name not in BOOKKEEPING]
 
 
-def draw_scoreboard(canvas: Canvas, scores: Sequence[Point]) -> int:
-    """Returns the number of rows it took."""
-    last, entries = scores[-1], [share_entry(scores, name) for name in telling(scores)]
-    if "kl" in last and len(entries) < 3:  # from 10 nats down to 0.001, on a log scale
-        heights = [(math.log10(max(p["kl"], 1e-9)) + 3) / 4 for p in scores]
-        entries.append(Entry("gap to perfect (KL)", f"{last['kl']:.4f}", heights))
-    return draw_entries(canvas, entries)
+def board_height(names: Sequence[str]) -> int:
+    return 2 * math.ceil(len(names) / ACROSS)
 
 
-def share_entry(scores: Sequence[Point], name: str) -> Entry:
-    shares = [point.get(name, (0, 0)) for point in scores]
-    history = [passed / total if total else None for passed, total in shares]
-    return Entry(SCORE_NAMES[name], f"{percent(shares[-1])} of {shares[-1][1]}", history)
+def draw_scoreboard(canvas: Canvas, scores: Sequence[Point], names: Sequence[str]) -> None:
+    across = min(len(names), ACROSS)
+    for index, name in enumerate(names):
+        width = canvas.width // across
+        cell = canvas.part(index % across * width, index // across * 2, width - 1)
+        last, values = scores[-1].get(name, (0, 0)), [value_of(score, name) for score in scores]
+        if isinstance(last, Sequence):
+            text = f"{percent(last)} of {last[1]}"
+        else:
+            text, values = figure(last, 4 if name == "kl" else 2), _heights(name, values)
+        cell.line(0, (measure(name).title, cell.palette.dim))
+        history = sparkline(values, cell.width - len(text) - 1)
+        cell.line(1, (history, cell.palette.model), " ", (text, cell.palette.page.strong))
 
 
-def draw_entries(canvas: Canvas, entries: Sequence[Entry]) -> int:
-    for index, (name, value, series) in enumerate(entries):
-        width = canvas.width // len(entries)
-        cell = canvas.part(index * width, 0, width - 1)
-        cell.line(0, (name, cell.palette.dim))
-        history = sparkline(series, cell.width - len(value) - 1)
-        cell.line(1, (history, cell.palette.model), " ", (value, cell.palette.page.strong))
-    return 2 if entries else 0
+def _heights(name: str, values: list[float | None]) -> list[float | None]:
+    """From 0 to 1."""
+    if name == "kl":  # from 10 nats down to 0.001, on a log scale
+        return [None if v is None else (math.log10(max(v, 1e-9)) + 3) / 4 for v in values]
+    known = [value for value in values if value is not None]
+    low, high = min(0, *known), max(1, *known)
+    return [None if value is None else (value - low) / (high - low) for value in values]
 
 
 def draw_altered(canvas: Canvas, before: "Scores", after: "Scores") -> None:
     """In place of the trainer's scores, which know nothing of a head that is switched off."""
     for index, name in enumerate(telling([before.shares, after.shares])[:2]):
         cell, now = canvas.part(index * canvas.width // 2, 0, canvas.width // 2), after.shares[name]
-        cell.line(0, (SCORE_NAMES[name], cell.palette.dim))
+        cell.line(0, (SHARES[name], cell.palette.dim))
         was = f"{percent(before.shares[name])} → "
         cell.line(1, was, (f"{percent(now)} of {now.total}", cell.palette.page.strong))
     samples = [sample.to_json() for sample in after.samples]

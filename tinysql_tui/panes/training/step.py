@@ -32,15 +32,16 @@ PAGES = {  # phase: (what it says, what it draws)
     "update": (step_update.say_update, step_update.draw_update),
     "result": (step_update.say_result, step_update.draw_result),
 }
-REWARD_PAGES = PAGES | {
-    "batch": (step_group.say_tries, step_group.draw_tries),
-    "loss": (step_group.say_advantage, step_group.draw_advantage),
-    "error": (step_group.say_advantage, step_group.draw_advantage),
+GROUP_PAGES = PAGES | {
+    "batch": (step_group.say_group, step_group.draw_group),
+    "loss": (step_group.say_push, step_group.draw_push),
+    "error": (step_group.say_push, step_group.draw_push),
     "result": (step_group.say_result, step_group.draw_result),
 }
 
 
 class Step(Phase):
+    quotes_data = True
     hint = "↑↓ phase · a textbook on/off · ←→ pick · S next step · [ ] example · ,/. snapshot"
 
     def page(self, subject: Subject) -> View:
@@ -51,12 +52,14 @@ class Step(Phase):
         return StepState.put(subject.showing(self.pane, self.name), textbook=textbook)
 
     def hint_for(self, state: ViewState) -> str:
-        if state.run.rewarded:
+        if state.run.stage.weighs_answers:
             return "↑↓ phase · [ ] group · ←→ pick · S next step · ,/. snapshot"
         return self.hint
 
     def sentence(self, state: ViewState) -> str:
-        say, _ = (REWARD_PAGES if state.run.rewarded else PAGES)[StepState.of(state.subject).phase]
+        say, _ = (GROUP_PAGES if state.run.stage.weighs_answers else PAGES)[
+            StepState.of(state.subject).phase
+        ]
         return say(state, taken_step(state))
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:
@@ -64,13 +67,15 @@ class Step(Phase):
         if state.subject.request.altered:
             note = " Training uses the whole model, with nothing switched off or pushed."
         canvas = canvas.above(_difference(state, step) + note, canvas.palette.warning)
-        _, draw = (REWARD_PAGES if state.run.rewarded else PAGES)[StepState.of(state.subject).phase]
+        _, draw = (GROUP_PAGES if state.run.stage.weighs_answers else PAGES)[
+            StepState.of(state.subject).phase
+        ]
         draw(beside_the_rail(canvas, state), state, step)
 
     def numbers(self, state: ViewState) -> Numbers:
         step, vocabulary = taken_step(state), state.lm.vocabulary
         if step.groups:
-            return _reward_numbers(step)
+            return _group_numbers(step)
         before, after = step_update.probabilities(state, step)
         place = step_batch.picked(state, step).place
         error = step.probs[place] - step.target(place)
@@ -105,7 +110,7 @@ class Step(Phase):
                 return StepState.put(
                     subject, weight=(StepState.of(subject).weight + places) % count
                 )
-            case _ if state.run.rewarded:
+            case _ if state.run.stage.weighs_answers:
                 return step_group.moved(state, taken_step(state), 0, places)
             case "result":
                 return super().across(state, places)
@@ -116,7 +121,7 @@ class Step(Phase):
 
     def pick(self, state: ViewState, places: int) -> Subject:
         phase = StepState.of(state.subject).phase
-        if state.run.rewarded and phase not in ("backward", "update"):
+        if state.run.stage.weighs_answers and phase not in ("backward", "update"):
             return step_group.moved(state, taken_step(state), places, 0)
         if PHASES.index(phase) > PHASES.index("error"):
             return self.across(state, places)
@@ -129,7 +134,7 @@ def taken_step(state: ViewState) -> NextStep:
         raise Unavailable(
             "A model file holds no corpus or recipe. Press n to train a run of your own."
         )
-    if ((state.run.settings and state.run.settings.reward) or "").startswith(PYTHON):
+    if ((state.run.record and state.run.record.plan.reward) or "").startswith(PYTHON):
         raise Unavailable(
             "This run's reward was a Python function. No file holds code, so a step cannot be"
             " marked again here."
@@ -139,14 +144,14 @@ def taken_step(state: ViewState) -> NextStep:
     return state.ask("Taking the step", _take, *arguments, slow=True)
 
 
-def _reward_numbers(step: NextStep) -> Numbers:
+def _group_numbers(step: NextStep) -> Numbers:
     groups = [
         {
             "prompt": group.prompt,
             "tries": [
-                {name: value for name, value in one._asdict().items() if name != "fetched"}
-                | {"outcome": step_group.outcome(one)}
-                for one in group.tries
+                {"answer": one.text, "times": one.times, **one.numbers}
+                | {"before": one.before, "after": one.after, "outcome": step_group.outcome(one)}
+                for one in group.answers
             ],
         }
         for group in step.groups

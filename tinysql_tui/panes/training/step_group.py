@@ -1,4 +1,4 @@
-"""A step of a reward run: one prompt's tries, how they are marked, and what becomes of them."""
+"""A step that weighs whole answers: one prompt's, how each is judged, and what becomes of it."""
 
 from __future__ import annotations
 
@@ -8,7 +8,9 @@ from itertools import takewhile
 from operator import eq
 from typing import TYPE_CHECKING
 
-from core.tasks.reward_names import RIGHT_ROWS, earned_by
+from core.stages.words import Answer, Group
+from core.tasks.reward_names import RIGHT_ROWS
+from core.training.plan import Plan
 from tinysql_tui.drawing.canvas import Canvas, width_of, window
 from tinysql_tui.panes.training.step_history import StepState
 from tinysql_tui.state.subject import Subject
@@ -17,92 +19,80 @@ from tinysql_tui.text.wording import fit
 
 if TYPE_CHECKING:
     from core.runs.next_step import NextStep
-    from core.runs.reward_step import Group, Try
 
-NOTHING = "so there is nothing to learn from this group"
 OUTCOME = 17  # columns
 
 
 def picked(state: ViewState, step: NextStep) -> tuple[int, int]:
-    """Which group and which try. By default, a group that has something to teach."""
-    telling = next((at for at, group in enumerate(step.groups) if not group.alike), 0)
+    """Which group and which answer. By default, a group that has something to teach."""
+    telling = next((at for at, group in enumerate(step.groups) if group.teaches), 0)
     group, one = StepState.of(state.subject).in_batch or (telling, 0)
     group %= len(step.groups)
-    return group, min(one, len(step.groups[group].tries) - 1)
+    return group, min(one, len(step.groups[group].answers) - 1)
 
 
-def moved(state: ViewState, step: NextStep, groups: int, tries: int) -> Subject:
+def moved(state: ViewState, step: NextStep, groups: int, answers: int) -> Subject:
     group, one = picked(state, step)
-    one = 0 if groups else (one + tries) % len(step.groups[group].tries)
+    one = 0 if groups else (one + answers) % len(step.groups[group].answers)
     return StepState.put(state.subject, in_batch=((group + groups) % len(step.groups), one))
 
 
-def say_tries(state: ViewState, step: NextStep) -> str:
-    group, count = _group(state, step), _count(step)
-    opening = f"Step {step.number:,}, tried on a copy, writes {count} answers to each prompt."
-    if group.alike:
-        return f"{opening} These all earn {group.tries[0].reward:g}, {NOTHING}."
-    if {one.reward for one in group.tries} != {0, 1}:
-        return f"{opening} Each gets a number, its reward, and no right answer is shown."
-    earners = sum(one.times for one in group.tries if one.reward)
-    return (
-        f"{opening} Here {earners} earn{'s' * (earners == 1)} the reward. No right answer is shown."
-    )
+def say_group(state: ViewState, step: NextStep) -> str:
+    said, _ = state.run.stage.say_group(_plan(state), _group(state, step))
+    return f"Step {step.number:,}, tried on a copy, {said}"
 
 
-def say_advantage(state: ViewState, step: NextStep) -> str:
-    group, one = _group(state, step), _try(state, step)
-    if group.alike:
-        pulled = any(abs(one.advantage) >= 0.005 for one in group.tries)
-        rest = "Only the pull back to the first model acts." if pulled else "No try stands out."
-        return f"All {_count(step)} earn {one.reward:g}, {NOTHING}. {rest}"
-    return (
-        f"A try's advantage is how far it beats its group's mean of {group.mean:.2f}. This one has"
-        f" {one.advantage:+.2f}, so it is pushed {'up' if one.advantage > 0 else 'down'}."
-    )
+def say_push(state: ViewState, step: NextStep) -> str:
+    return state.run.stage.say_push(_plan(state), _group(state, step), _answer(state, step))[0]
 
 
 def say_result(state: ViewState, step: NextStep) -> str:
-    group, one = _group(state, step), _try(state, step)
+    one = _answer(state, step)
     text = f"The update takes this answer's probability from {one.before:.3g} to {one.after:.3g}."
-    if group.alike:
+    if not _group(state, step).teaches:
         return f"{text} Its group had nothing to learn: others moved it."
-    if (one.after > one.before) != (one.advantage > 0):
-        return f"{text} Other tries use the same weights, and outweighed it."
-    return f"{text} Its advantage was {one.advantage:+.2f}."
+    if (one.after > one.before) != (one.push > 0):
+        return f"{text} Other answers use the same weights, and outweighed it."
+    return f"{text} Its {[*one.numbers][-1]} was {one.push:+.2f}."
 
 
-def draw_tries(canvas: Canvas, state: ViewState, step: NextStep) -> None:
-    reward = state.run.settings and state.run.settings.reward
-    note = f"The reward is for an answer that {earned_by(reward or '')}."
-    _draw(canvas, state, step, note, "reward", lambda one: f"{one.reward:6.3g}", outcomes=True)
+def draw_group(canvas: Canvas, state: ViewState, step: NextStep) -> None:
+    _, note = state.run.stage.say_group(_plan(state), _group(state, step))
+    name = next(iter(_answer(state, step).numbers))
+    _draw(canvas, state, step, note, f"{name:>6}", lambda one: f"{one.numbers[name]:6.3g}", True)
 
 
-def draw_advantage(canvas: Canvas, state: ViewState, step: NextStep) -> None:
-    def cells(one: Try) -> str:
-        return f"{one.reward:6.3g} {one.penalty:+7.2f} {one.advantage:+9.2f}"
+def draw_push(canvas: Canvas, state: ViewState, step: NextStep) -> None:
+    first, *others = (answer := _answer(state, step)).numbers
 
-    note = "Penalty = β × ln(its probability ÷ the first model's)."
-    _draw(canvas, state, step, note, "reward penalty advantage", cells)
+    def cells(one: Answer) -> str:
+        signed = (f"{one.numbers[name]:+{max(6, len(name))}.2f}" for name in others)
+        return " ".join([f"{one.numbers[first]:6.3g}", *signed])
+
+    _, note = state.run.stage.say_push(_plan(state), _group(state, step), answer)
+    _draw(canvas, state, step, note, " ".join(f"{name:>6}" for name in answer.numbers), cells)
 
 
 def draw_result(canvas: Canvas, state: ViewState, step: NextStep) -> None:
-    def cells(one: Try) -> str:
+    def cells(one: Answer) -> str:
         way = "↑" if one.after > one.before else "↓" if one.after < one.before else " "
-        return f"{one.advantage:+9.2f} {one.before:8.3g} {one.after:8.3g}{way}"
+        return f"{one.push:+9.2f} {one.before:8.3g} {one.after:8.3g}{way}"
 
-    note = "Each probability is that of the whole answer."
-    _draw(canvas, state, step, note, "advantage   before    after ", cells)
+    name, note = (
+        [*_answer(state, step).numbers][-1],
+        "Each probability is that of the whole answer.",
+    )
+    _draw(canvas, state, step, note, f"{name:>9}   before    after ", cells)
 
 
-def outcome(one: Try, by_rows: bool = False) -> str:
+def outcome(one: Answer, by_rows: bool = False) -> str:
     if not (found := one.fetched):
         return ""
     if found.error is not None:
         return found.error
     if found.nothing:
         return found.stopped or "finds nothing"
-    wrong = " wrong" if by_rows and not one.reward else ""
+    wrong = " wrong" if by_rows and one.numbers.get("reward") == 0 else ""
     return f"{found.rows:,}{'+' * bool(found.stopped)}{wrong} row{'s' * (found.rows != 1)}"
 
 
@@ -112,7 +102,7 @@ def _draw(
     step: NextStep,
     note: str,
     headings: str,
-    cells: Callable[[Try], str],
+    cells: Callable[[Answer], str],
     outcomes: bool = False,
 ) -> None:
     palette, (number, chosen) = canvas.palette, picked(state, step)
@@ -123,15 +113,15 @@ def _draw(
         1, (where, palette.dim), after=canvas.line(1, (f"{headings}  answer", palette.dim))
     )
     right = min(2 * OUTCOME, max(OUTCOME, canvas.width // 4)) * bool(
-        outcomes and group.tries[0].fetched
+        outcomes and group.answers[0].fetched
     )
     room = canvas.width - len(headings) - 2 - right
-    by_rows = bool(state.run.settings and state.run.settings.reward == RIGHT_ROWS)
+    by_rows = _plan(state).reward == RIGHT_ROWS
     answers = _with_differences_in_sight(group, room)
     shown = window(len(answers), canvas.height - 5, chosen)
     for y, at in enumerate(shown, 2):
-        one = group.tries[at]
-        ink = palette.truth if one.advantage > 0 and not group.alike else palette.page
+        one = group.answers[at]
+        ink = palette.truth if one.push > 0 and group.teaches else palette.page
         marked = palette.page.marked if at == chosen else palette.page
         x = canvas.line(y, (cells(one), ink), "  ", (fit(answers[at], room), marked))
         if right and one.fetched:
@@ -143,15 +133,15 @@ def _draw(
                 palette.bad if failed else palette.dim,
             )
         canvas.on_click(0, y, canvas.width, 1, partial(StepState.put, in_batch=(number, at)))
-    one, y = group.tries[chosen], 2 + len(shown)
+    one, y = group.answers[chosen], 2 + len(shown)
     more = f" (+{len(answers) - len(shown)} more: ←→)" if len(shown) < len(answers) else ""
     y = canvas.paragraph(y, note + more, palette.dim) + (canvas.height - y > 4)
-    canvas.paragraph(y, " → ".join(filter(None, [one.answer, outcome(one, by_rows)])))
+    canvas.paragraph(y, " → ".join(filter(None, [one.text, outcome(one, by_rows)])))
 
 
 def _with_differences_in_sight(group: Group, room: int) -> list[str]:
     """Where they are too long, each begins just before it parts from the best one."""
-    answers = [one.answer for one in group.tries]
+    answers = [one.text for one in group.answers]
     if len(answers) > 1 and max(map(width_of, answers)) > room - 3:
         best, *others = words = [answer.split(" ") for answer in answers]
         shared = [sum(takewhile(bool, map(eq, best, other))) for other in others]
@@ -159,7 +149,7 @@ def _with_differences_in_sight(group: Group, room: int) -> list[str]:
             " ".join(["…", *some[start - 1 :]] if start > 1 else some)
             for some, start in zip(words, [min(shared), *shared], strict=True)
         ]
-    times = [f"{one.times}× " if one.times > 1 else "" for one in group.tries]
+    times = [f"{one.times}× " if one.times > 1 else "" for one in group.answers]
     return [count + answer for count, answer in zip(times, answers, strict=True)]
 
 
@@ -167,9 +157,10 @@ def _group(state: ViewState, step: NextStep) -> Group:
     return step.groups[picked(state, step)[0]]
 
 
-def _try(state: ViewState, step: NextStep) -> Try:
-    return _group(state, step).tries[picked(state, step)[1]]
+def _answer(state: ViewState, step: NextStep) -> Answer:
+    return _group(state, step).answers[picked(state, step)[1]]
 
 
-def _count(step: NextStep) -> int:
-    return sum(one.times for one in step.groups[0].tries)
+def _plan(state: ViewState) -> Plan:
+    assert state.run.record
+    return state.run.record.plan

@@ -86,10 +86,10 @@ class History(Phase):
 
 
 def phases_of(state: ViewState) -> dict[str, str]:
-    """Each with its name on the screen. A reward has no target, and so no error."""
+    """Each with its name on the screen. A whole answer is no target, and so has no error."""
     names = {phase: phase for phase in PHASES}
-    if state.run.rewarded:
-        names |= {"batch": "tries", "loss": "advantage"}
+    if state.run.stage.weighs_answers:
+        names |= {"batch": "answers", "loss": "push"}
         del names["error"]
     return names
 

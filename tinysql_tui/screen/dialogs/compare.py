@@ -3,7 +3,7 @@
 from core.errors import TinySQLError
 from core.runs.comparison import experiment
 from core.runs.folder import RUNS, RunFolder
-from core.runs.settings import Settings
+from core.settings import Settings
 from tinysql_tui.screen.dialogs.line import Line
 from tinysql_tui.screen.dialogs.picker import Picker
 from tinysql_tui.state.controller import Controller

@@ -14,19 +14,18 @@ from textual.widgets import Label, RadioButton, RadioSet
 from core.errors import TinySQLError
 from core.model.config import CHOICES, SIZES
 from core.runs.folder import Control, check_checkpoint
-from core.runs.settings import BETA, RECIPES, Settings
+from core.settings import RECIPES, Settings
+from core.stages.reward import BETA
 from core.tasks.reward_names import CONTAINS, EXACT, NAMES, RIGHT_ROWS
 from core.tasks.source import (
     BPE,
     CHARACTERS,
-    PAIRS_READER,
     PAIRS_SUFFIXES,
     TASKS,
     TOKENIZERS,
     Source,
 )
 from core.tasks.sources import kind_of
-from core.tasks.sql.dialects import AUTO, DIALECTS
 from tinysql_tui.screen.dialogs.dialog import Dialog
 from tinysql_tui.screen.dialogs.line import Line
 from tinysql_tui.state.controller import Controller
@@ -110,7 +109,7 @@ class NewRunDialog(Dialog):
             "reward": Line(last.reward or "", f"empty, or {NAMES}"),
             "β (beta)": Line(
                 "" if last.beta is None else f"{last.beta:g}",
-                f"how firmly it is held to the first model; {BETA} if empty",
+                f"how firmly it is held to the base model; {BETA} if empty",
             ),
             "LoRA rank": Line(str(last.lora or ""), "such as 8; empty trains every weight"),
             "replay": Line(str(last.replay or ""), "a share of old data, such as 0.2"),
@@ -132,11 +131,11 @@ class NewRunDialog(Dialog):
         return self._rows.values()
 
     def on_input_changed(self) -> None:
-        """A first model has its shape already, and only with one is there anything to replay."""
+        """A base model has its shape already, and only with one is there anything to replay."""
         further = bool(self._lines["from"].text)
         for name in ("size", "copy head", *self._pieces):
             self._rows[name].display = not further
-        rewarded = further and bool(self._lines["reward"].text)  # on the first model's own data
+        rewarded = further and bool(self._lines["reward"].text)  # on the base model's own data
         for name in ("task", "data", "database", "recipe"):
             self._rows[name].display = not rewarded
         self._rows["LoRA rank"].display = self._rows["reward"].display = further
@@ -210,8 +209,7 @@ class NewRunDialog(Dialog):
         if not data:
             return Source(db=db, task=None if task == SQL else task)
         if data == _data(last):
-            dialect = last.dialect if last.dialect in DIALECTS else AUTO
-            return replace(last, db=db, dialect=dialect, pairs_reader=PAIRS_READER)
+            return replace(last, db=db)
         suffix = Path(data[0]).suffix.lower() if len(data) == 1 else ""
         if suffix == ".toml":
             return Source(db=db, task=data[0])

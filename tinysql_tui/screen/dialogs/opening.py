@@ -19,33 +19,40 @@ from tinysql_tui.screen.dialogs.palette import PaletteDialog
 from tinysql_tui.screen.dialogs.prompt import PromptDialog
 from tinysql_tui.screen.dialogs.question import QuestionDialog
 from tinysql_tui.state import actions
+from tinysql_tui.state.concepts import ConceptsState
 from tinysql_tui.state.controller import Controller
+from tinysql_tui.state.intents import DialogName
 from tinysql_tui.state.subject import NEXT_TOKEN, Subject
 from tinysql_tui.state.view_state import ViewState
 
 
 def dialog_for(
-    name: str, controller: Controller, run: Callable[[str], Awaitable[None]], pasted: str | None
+    name: DialogName,
+    controller: Controller,
+    run: Callable[[str], Awaitable[None]],
+    pasted: str | None,
 ) -> Dialog:
-    dialogs: dict[str, Callable[[], Dialog]] = {
-        "edit_prompt": lambda: _prompt(controller, pasted),
-        "edit_other_prompt": lambda: _other_prompt(controller),
-        "edit_message": lambda: PromptDialog(controller, "Message", "", actions.set_message),
-        "edit_lists": lambda: ListsDialog(controller),
-        "find_token": lambda: _find_token(controller),
-        "find_rival": lambda: FindDialog(controller, "rival"),
-        "glossary": lambda: GlossaryDialog(controller),
-        "choose_lesson": lambda: LessonDialog(controller),
-        "answer": lambda: AnswerDialog(controller),
-        "name_student": lambda: _student(controller),
-        "choose_runs": lambda: CompareDialog(controller),
-        "new_run": lambda: NewRunDialog(controller),
-        "fine_tune": lambda: NewRunDialog(controller, further=True),
-        "reward_model": lambda: NewRunDialog(controller, further=True, reward=True),
-        "open_model": lambda: OpenDialog(controller, pin=False),
-        "pin_model": lambda: OpenDialog(controller, pin=True),
-        "show_help": lambda: HelpDialog(controller, run),
-        "show_palette": lambda: PaletteDialog(controller, run),
+    dialogs: dict[DialogName, Callable[[], Dialog]] = {
+        DialogName.EDIT_PROMPT: lambda: _prompt(controller, pasted),
+        DialogName.EDIT_OTHER_PROMPT: lambda: _other_prompt(controller),
+        DialogName.EDIT_MESSAGE: lambda: PromptDialog(
+            controller, "Message", "", actions.set_message
+        ),
+        DialogName.EDIT_LISTS: lambda: ListsDialog(controller),
+        DialogName.FIND_TOKEN: lambda: _find_token(controller),
+        DialogName.FIND_RIVAL: lambda: FindDialog(controller, "rival"),
+        DialogName.GLOSSARY: lambda: GlossaryDialog(controller),
+        DialogName.CHOOSE_LESSON: lambda: LessonDialog(controller),
+        DialogName.ANSWER: lambda: AnswerDialog(controller),
+        DialogName.NAME_STUDENT: lambda: _student(controller),
+        DialogName.CHOOSE_RUNS: lambda: CompareDialog(controller),
+        DialogName.NEW_RUN: lambda: NewRunDialog(controller),
+        DialogName.FINE_TUNE: lambda: NewRunDialog(controller, further=True),
+        DialogName.REWARD_MODEL: lambda: NewRunDialog(controller, further=True, reward=True),
+        DialogName.OPEN_MODEL: lambda: OpenDialog(controller, pin=False),
+        DialogName.PIN_MODEL: lambda: OpenDialog(controller, pin=True),
+        DialogName.SHOW_HELP: lambda: HelpDialog(controller, run),
+        DialogName.SHOW_PALETTE: lambda: PaletteDialog(controller, run),
     }
     return dialogs[name]()
 
@@ -82,13 +89,15 @@ def _student(controller: Controller) -> Dialog:
 
 
 def _searched(state: ViewState, text: str) -> Subject:
-    return state.subject.but(search=text.strip(), row=None)
+    return ConceptsState.put(state.subject, search=text.strip()).but(row=None)
 
 
 def _find_token(controller: Controller) -> Dialog:
     if view_of(controller.subject).searches:
         title = "Search by fact, such as table or a word. Empty lists them all"
-        return PromptDialog(controller, title, controller.subject.search, _searched)
+        return PromptDialog(
+            controller, title, ConceptsState.of(controller.subject).search, _searched
+        )
     if not view_of(controller.subject).follows_highlight:
         controller.subject = controller.subject.focused(NEXT_TOKEN)
     return FindDialog(controller)

@@ -16,7 +16,7 @@ from tinysql_tui.text.catalog import GAP, Line, catalog_lines, mentioned
 from tinysql_tui.text.printable import printable
 
 if TYPE_CHECKING:
-    from core.tasks.questions.catalog import Catalog
+    from core.tasks.sql.catalog import Catalog
 
 FRAME_COLUMNS, FRAME_ROWS = 4, 4  # the border, the padding, the question and a line beneath it
 

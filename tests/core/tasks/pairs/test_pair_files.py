@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import core
 from core.checkpoints.snapshot import _task
-from core.runs.settings import Settings
+from core.settings import Settings
 from core.tasks.loading import load_dataset
 from core.tasks.pairs.reading import read_pairs
 from core.tasks.source import Source

@@ -4,7 +4,7 @@ import math
 import re
 import sqlite3
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -23,12 +23,8 @@ from core.tasks.sql.lexer import quote_name
 MOST_COLUMNS = 80  # in all: more would need a longer run, or a larger model
 MOST_VALUES, QUANTILES = 40, 12  # kept of a column of text; of numbers or dates
 NUMBER = re.compile(r"-?\d+(\.\d+)?")
+YES_AND_NO = [("1", "0"), ("t", "f"), ("y", "n"), ("yes", "no"), ("true", "false")]
 DATE = re.compile(r"\d{4}-\d\d(-\d\d)?")
-CAN_BE_ASKED = (
-    "It answers about one table at a time: columns or whole rows, counts, totals, averages, the"
-    " highest and lowest, different values, up to two conditions, per group, sorted, or the top"
-    " few."
-)
 
 
 @dataclass(frozen=True)
@@ -57,19 +53,17 @@ class Table:
 class Catalog:
     tables: tuple[Table, ...]
 
-    def can_be_asked(self) -> str:
-        return CAN_BE_ASKED
-
     def listing(self) -> list[str]:
         return [f"{t.name}: {', '.join(c.name for c in t.columns)}" for t in self.tables]
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Catalog":
-        def column(one: dict[str, Any]) -> Column:
-            return Column(one["name"], one["kind"], tuple(one["values"]), one["repeats"])
+    def without_values(self) -> "Catalog":
+        """A column's yes and no are kept, since they are among a model's tokens."""
 
-        tables = stored["tables"]
-        return cls(tuple(Table(t["name"], tuple(map(column, t["columns"]))) for t in tables))
+        def emptied(column: Column) -> Column:
+            is_flag = {value.casefold() for value in column.values} in map(set, YES_AND_NO)
+            return column if is_flag else replace(column, values=())
+
+        return Catalog(tuple(Table(t.name, tuple(map(emptied, t.columns))) for t in self.tables))
 
 
 def read_catalog(database: Database, chosen: str | None = None) -> tuple[Catalog, list[str]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -47,13 +48,14 @@ class Questions(DataKind):
         for place, asked in enumerate(islice(task.grammar.asked(STANDARD_SEED), WRITTEN_OUT), 1):
             pairs = unseen if task.is_unseen(asked.record) else seen
             pairs.append(Pair(place, asked.question, asked.answer, ""))
-        return Written(seen, unseen, notes, task.database, catalog=task.catalog)
+        return Written(seen, unseen, notes, task.database, wording=task.wording)
 
     def _task(self, context: int) -> tuple[Task, list[str]]:
-        from core.tasks.questions.catalog import read_catalog
+        from core.tasks.questions.answering import FreeWording
         from core.tasks.questions.grammar import LONGEST, QuestionGrammar
         from core.tasks.questions.phrasebook import Phrasebook
         from core.tasks.questions.tokenizer import QuestionTokenizer
+        from core.tasks.sql.catalog import read_catalog
         from core.tasks.sql.database import BUILTIN, Database
         from core.tasks.task import Task
 
@@ -61,10 +63,11 @@ class Questions(DataKind):
             raise TinySQLError(f"--task ask needs a --context of at least {SHORTEST_CONTEXT}")
         database = Database(self.source.db or BUILTIN)
         catalog, notes = read_catalog(database, self.source.tables)
-        tokenizer = QuestionTokenizer(None, Phrasebook.of(catalog).to_json())
+        tokenizer = QuestionTokenizer(None, Phrasebook.of(catalog).to_json(), database)
         records = RECORDS + RECORDS_A_COLUMN * len(tokenizer.book.column_names)
         grammar = QuestionGrammar(tokenizer, min(context, LONGEST), records)
-        task = Task(tokenizer, grammar.examples(), grammar, database, self.source, catalog=catalog)
+        task = Task(tokenizer, grammar.examples(), grammar, database, self.source)
+        task = replace(task, wording=FreeWording(catalog))
         return task, [ABOUT, *notes]
 
     def suggested(self) -> dict[str, Any]:

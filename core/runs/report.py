@@ -2,46 +2,36 @@
 
 import math
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from typing import Any
 
 from core.data.corpus import RecordCorpus
 from core.errors import TinySQLError
 from core.evaluation.answers import score_model
+from core.evaluation.budget import budget_for
+from core.evaluation.held_out import HeldOut, held_out
 from core.evaluation.losses import (
     Divergence,
     Logits,
     Validation,
     bigram_logits,
     fit_bigram,
-    loss_on,
     mean_loss,
     model_logits,
     window_batches,
 )
+from core.evaluation.sampled import evaluated_samples, passes
 from core.evaluation.scores import SAMPLES, Scores, score_bigram
-from core.evaluation.tries import Passes, own_writing_of, passes
 from core.language_model import LanguageModel
-from core.model.config import LARGE
 from core.progress import Progress, part
+from core.share import Share
+from core.stages import EVALUATED, stage_of_model
 from core.tasks.dataset import Dataset
-from core.tasks.loading import reload_dataset
-from core.tasks.reward_names import PYTHON
-from core.tasks.rewards import Marker, check_suits
+from core.tasks.rewards import Marker
 from core.tasks.rule_truth import RuleTruth
+from core.tasks.sql.checks import CHECKS
 
-MOST_VALIDATION = 10_000  # queries, or windows of text
-MOST_WHEN_LARGE = 100  # of those, and of samples, for an open model that was trained further
 WINDOWS_OF_QUERIES = 500
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    table: str
-    column: str
-    predicted: str
-    p: float
-    rank: int
-    lift: float  # p, over the column's probability when another column was selected
 
 
 @dataclass(frozen=True)
@@ -65,7 +55,7 @@ class Measures:
         return None if self.val_loss is None else math.exp(min(self.val_loss, 700))
 
     def to_json(self) -> dict[str, Any]:
-        shares = self.scores.shares
+        shares = dict.fromkeys(("executes", *CHECKS, "novel"), Share(0, 0)) | self.scores.shares
         return {
             "exact": None,
             **{name: share.fraction for name, share in shares.items()},
@@ -87,9 +77,7 @@ class Report:
     window_loss: float | None  # Tiny SQL GPT's measure, which is not comparable with the floor
     heldout: list[HeldOut]
     notes: list[str]  # why something is missing
-    old_loss: float | None = None  # on the data of the model that it was trained on from
-    old_loss_before: float | None = None  # that model's own
-    passes: Passes = Passes()  # noqa: RUF009 (frozen)
+    more: dict[str, float]  # of its answers at a temperature of 1, and what its stage reports
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -98,11 +86,7 @@ class Report:
             **self.model.to_json(),
             "floor": self.floor,
             "window_loss": self.window_loss,
-            "old_loss": self.old_loss,
-            "old_loss_before": self.old_loss_before,
-            "reward": self.passes.reward,
-            "pass_at_1": self.passes.pass_at_1,
-            "pass_at_16": self.passes.pass_at_16,
+            **dict.fromkeys(EVALUATED) | self.more,
             "bigram": self.bigram.to_json(),
             "heldout": [asdict(pair) for pair in self.heldout],
             "notes": self.notes,
@@ -120,11 +104,13 @@ def evaluate(
         why = "free wording has no exact probabilities" if task.catalog else "there is no grammar"
         notes.append(f"{why}, so no truth: no KL, floor or held-out pairs")
     corpus, validation, answers, dataset = None, None, None, None
-    most = MOST_VALIDATION // (10 if isinstance(task.truth, RuleTruth) else 1)  # a slower truth
-    if lm.config.parameters > LARGE and lm.first:
-        most, samples = MOST_WHEN_LARGE, min(samples, MOST_WHEN_LARGE)
+    most = budget_for(lm).most_evaluated
+    if lm.config.is_large:
+        samples = min(samples, most)
+    if isinstance(task.truth, RuleTruth):  # which is slower to work out
+        most //= 10
     try:
-        dataset = reload_dataset(task, context)
+        dataset = lm.dataset()
         corpus, validation = dataset.corpus, Validation(dataset, context, most)
         answers = dataset.answers
     except TinySQLError as error:
@@ -143,7 +129,7 @@ def evaluate(
     scores = score_model(lm, samples if writes_queries else 0, seed, corpus, answers=answers)
     if scores.not_run and scores.not_run not in notes:
         notes.append(scores.not_run)
-    tried = _passes(lm, dataset, samples, seed, notes, part(progress, 0.1, 0.4))
+    more = _more(lm, dataset, samples, seed, notes, part(progress, 0.1, 0.4))
     model = measure(model_logits(lm), scores, part(progress, 0.4, 0.8))
     baseline, window_loss = Measures(), None
     if corpus:
@@ -155,52 +141,27 @@ def evaluate(
             batches = window_batches(corpus.streams[1], context, WINDOWS_OF_QUERIES)
             window_loss = mean_loss(model_logits(lm), batches, part(progress, 0.85, 1))
     floor = validation.floor if validation else None
+    parameters = lm.config.parameters
     return Report(
-        lm.step,
-        lm.config.parameters,
-        model,
-        baseline,
-        floor,
-        window_loss,
-        held_out(lm),
-        notes,
-        loss_on(lm, lm.first.examples) if lm.first else None,
-        lm.first.loss if lm.first else None,
-        tried,
+        lm.step, parameters, model, baseline, floor, window_loss, held_out(lm), notes, more
     )
 
 
-def _passes(
+def _more(
     lm: LanguageModel,
     dataset: Dataset | None,
-    samples: int,
+    count: int,
     seed: int,
     notes: list[str],
     progress: Progress | None,
-) -> Passes:
-    reward = lm.first and lm.first.reward
-    if reward and reward.startswith(PYTHON):
-        notes.append("its reward was a Python function, which is not stored")
-    if not ((reward or lm.task.mark) and (dataset or not lm.task.mark)):
-        return Passes()
+) -> dict[str, float]:
+    marker = Marker(dataset) if dataset and count else None
+    samples = cache(lambda: evaluated_samples(lm, marker, count, seed, progress) if marker else [])
+    found: dict[str, float] = {}
     try:
-        if reward and not reward.startswith(PYTHON):
-            check_suits(reward, lm.task, None)
-        return passes(lm, Marker(dataset or own_writing_of(lm)), samples, seed, progress)
+        found |= stage_of_model(lm).evaluate(lm, marker, samples, notes)
+        if marker and lm.task.mark:
+            found |= passes(lm, marker, samples())
     except TinySQLError as error:  # its database has gone, or is locked
         notes += {str(error)} - set(notes)
-        return Passes()
-
-
-def held_out(lm: LanguageModel) -> list[HeldOut]:
-    """Can the model write a token in the one place where it never saw it?"""
-    grammar = lm.task.grammar
-    pairs = []
-    for table, column, prompt, control in grammar.held_out_prompts if grammar else []:
-        token = lm.token_id(column)
-        probs = lm.next_probs(prompt)
-        otherwise = lm.next_probs(control)[token].item()
-        p, rank = probs[token].item(), int((probs > probs[token]).sum()) + 1
-        predicted = lm.vocabulary[int(probs.argmax())]
-        pairs.append(HeldOut(table, column, predicted, p, rank, p / max(otherwise, 1e-30)))
-    return pairs
+    return found

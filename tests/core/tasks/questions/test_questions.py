@@ -8,16 +8,16 @@ import pytest
 
 import core
 from core.evaluation.free_wording import Question, Tally, same_rows, tally
-from core.runs.settings import Settings
+from core.settings import Settings
 from core.tasks.loading import load_dataset
 from core.tasks.questions import english
-from core.tasks.questions.catalog import read_catalog
 from core.tasks.questions.meaning import meaning
 from core.tasks.questions.query import parse, sql_tokens
 from core.tasks.questions.reader import NUMBERS
 from core.tasks.questions.reply import Reply, explained
 from core.tasks.source import Source
 from core.tasks.sources import questions
+from core.tasks.sql.catalog import read_catalog
 from core.tasks.sql.database import Database, Result
 from tests.helpers import driving, train
 
