@@ -4,6 +4,7 @@ A field that changes the arithmetic is either honoured here or refused by name.
 """
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -93,6 +94,9 @@ def read_architecture(path: Path, name: str) -> Architecture:
                 f"{name} is a {kind or 'nameless'} model; only GPT-2, Llama, Qwen2, Qwen3"
                 " and GPT-NeoX models open"
             )
+        for head in fields.get("architectures") or ():
+            if re.search("For(?!CausalLM)[A-Z]", head):  # such as GPT2ForSequenceClassification
+                raise TinySQLError(f"{name} is a {head}, which does not predict the next token")
         for field, usual in ASSUMED.items():
             if fields.get(field, usual) not in (usual, None):
                 raise _Unsupported(field)

@@ -4,19 +4,22 @@ Jinja's sandbox keeps it from Python's objects, and a process of its own bounds 
 """
 
 import json
-import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
-from functools import cache
+from subprocess import PIPE, Popen, TimeoutExpired
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+from core.checkpoints.tokenizer_files import import_extra
 from core.data.tokenizers import Turn
 from core.errors import TinySQLError
 
 SECONDS, BYTES, LONGEST = 5, 1_000_000_000, 20_000
 CHATS_A_SECOND = 500
+# Always the date, so that a prompt is the same on any day. It is the default in Llama 3's template.
+TODAY = datetime(2024, 7, 26)
 
 
 class ChatPrompt(str):
@@ -28,7 +31,7 @@ class ChatPrompt(str):
 
 class ChatTemplate(NamedTuple):
     source: str
-    tokens: dict[str, str]  # such as eos_token
+    variables: dict[str, Any]  # such as eos_token
 
     def render(self, message: str) -> ChatPrompt:
         """The prompt that asks the model to answer `message`."""
@@ -36,68 +39,40 @@ class ChatTemplate(NamedTuple):
 
     def render_all(self, chats: Sequence[Sequence[Turn]]) -> list[str]:
         messages = [[{"role": role, "content": text} for role, text in chat] for chat in chats]
-        try:
-            done = subprocess.run(
-                [sys.executable, "-P", "-X", "utf8", "-m", __name__],
-                input=json.dumps([self.source, self.tokens, messages]).encode(),
-                capture_output=True,
-                timeout=SECONDS + len(chats) // CHATS_A_SECOND,
-            )
-        except subprocess.TimeoutExpired:
-            raise TinySQLError(f"this model's chat template ran for over {SECONDS} s") from None
-        if done.returncode:
-            why = done.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
+        request = json.dumps([self.source, self.variables, messages]).encode()
+        command = [sys.executable, "-P", "-X", "utf8", "-m", __name__]
+        with Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE) as child:
+            try:
+                assert child.stdout
+                child.stdout.readline()  # the time that its imports take is not the template's
+                texts, errors = child.communicate(request, SECONDS + len(chats) // CHATS_A_SECOND)
+            except TimeoutExpired:
+                raise TinySQLError(f"this model's chat template ran for over {SECONDS} s") from None
+            finally:
+                child.kill()
+        if child.returncode:
+            why = errors.decode(errors="replace").strip().rpartition("\n")[2][:300]
             raise TinySQLError(f"this model's chat template failed: {why}")
-        return list(json.loads(done.stdout))
-
-
-def fill_in(source: str, names: dict[str, Any]) -> str:
-    return str(
-        _compiled(source).render(names, add_generation_prompt=True, tools=None, documents=None)
-    )
-
-
-@cache
-def _compiled(source: str) -> Any:
-    """With all that `transformers` offers a template, since that is what they are written for."""
-    from jinja2 import nodes
-    from jinja2.ext import Extension, loopcontrols
-    from jinja2.parser import Parser
-    from jinja2.sandbox import ImmutableSandboxedEnvironment
-
-    class Generation(Extension):
-        """`{% generation %}` marks the assistant's words for training, and changes no text."""
-
-        tags = {"generation"}
-
-        def parse(self, parser: Parser) -> nodes.Node:
-            next(parser.stream)
-            return nodes.Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True))
-
-    sandbox = ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=[Generation, loopcontrols]
-    )
-    sandbox.filters["tojson"] = _to_json
-    sandbox.globals |= {
-        "raise_exception": sys.exit,
-        "strftime_now": lambda format: datetime.now().strftime(format),
-    }
-    return sandbox.from_string(source)
-
-
-def _to_json(value: Any, ensure_ascii: bool = False, indent: Any = None, **options: Any) -> str:
-    """Jinja's own sorts the keys, and escapes the text for HTML."""
-    layout = {name: options[name] for name in ("separators", "sort_keys") if name in options}
-    return json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, **layout)
+        return list(json.loads(texts))
 
 
 def _render() -> None:
+    import psutil
+
+    # A tokenizer with no vocabulary can fill in a template, and does without the import of torch.
+    tokenizer = import_extra("transformers").PreTrainedTokenizerBase()
+    templates = import_extra("transformers.utils.chat_template_utils")
+    templates.datetime = SimpleNamespace(now=lambda: TODAY)  # it takes no function as a variable
     with suppress(ImportError, ValueError, OSError):  # not every system has the limit
         import resource
 
-        resource.setrlimit(resource.RLIMIT_AS, (BYTES, BYTES))
-    source, tokens, chats = json.load(sys.stdin)
-    texts = [fill_in(source, tokens | {"messages": messages}) for messages in chats]
+        limit = psutil.Process().memory_info().vms + BYTES
+        resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+    print(flush=True)
+    source, variables, chats = json.load(sys.stdin)
+    texts = tokenizer.apply_chat_template(
+        chats, chat_template=source, add_generation_prompt=True, tokenize=False, **variables
+    )
     if any(len(text) > LONGEST + len(str(chat)) for text, chat in zip(texts, chats, strict=True)):
         sys.exit(f"it wrote more than {LONGEST:,} characters")
     json.dump([text.encode(errors="replace").decode() for text in texts], sys.stdout)

@@ -1,33 +1,36 @@
 """Fetching a model from the Hugging Face Hub, or finding it in the Hub's cache."""
 
 import io
-import logging
 import threading
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import filelock
 
-from core.checkpoints import tokenizer_files
 from core.checkpoints.architectures import read_architecture
 from core.checkpoints.hugging_face import CONFIG, INDEX, WEIGHTS, check_memory, shards
 from core.checkpoints.peft_config import ADAPTER, ADAPTER_WEIGHTS, read_lora_config
 from core.checkpoints.subwords import GENERATION
+from core.checkpoints.tokenizer_files import (
+    MERGES,
+    OLDER_SETTINGS,
+    SETTINGS,
+    TEMPLATE,
+    TOKENIZER,
+    VOCABULARY,
+    import_extra,
+)
 from core.errors import TinySQLError
 from core.progress import Progress, part
 
-# Small files that a model may do without, but that change what it does if it has them.
-OPTIONAL = (
-    tokenizer_files.SETTINGS,
-    tokenizer_files.TEMPLATE,
-    tokenizer_files.SPECIAL_TOKENS,
-    tokenizer_files.ADDED_TOKENS,
-    GENERATION,
-    ADAPTER,
-)
 HOW_TO_LOG_IN = "run `hf auth login` or set HF_TOKEN"
-PROBE_SECONDS = 3
+ANSWER_SECONDS = 5  # after which the Hub is taken to be out of reach
+MAY_BE_PARTIAL = (
+    "The Hub could not be asked for its files, so a chat template or stop tokens may be missing."
+    " It is asked again next time."
+)
 
 
 class Download(NamedTuple):
@@ -37,167 +40,98 @@ class Download(NamedTuple):
 
 def download(address: str, progress: Progress | None, weights: bool = True) -> Download:
     """The folder of NAME or NAME@REVISION. Only what is missing from the cache is fetched."""
+    hub = import_extra("huggingface_hub")
+    repository, _, revision = address.partition("@")
+    listed, unanswered = None, None
+    try:  # snapshot_download would wait for an answer for ever
+        info = hub.model_info(repository, revision=revision or None, timeout=ANSWER_SECONDS)
+        listed = {file.rfilename for file in info.siblings}
+    except Exception as error:  # whatever the reason, the cache may serve
+        unanswered = error
     try:
-        import huggingface_hub as hub
-        from huggingface_hub import errors
-    except ImportError:
-        raise TinySQLError(tokenizer_files.MISSING_EXTRA) from None
-    name, (repository, _, revision) = f"hf:{address}", address.partition("@")
-
-    def fetch(file: str, revision: str | None, progress: Progress | None = None) -> Path | None:
-        cached = hub.try_to_load_from_cache(repository, file, revision=revision)
-        if cached is not None:  # the cache also remembers what the Hub lacks
-            return Path(cached) if isinstance(cached, str) else None
-        try:
-            bar = _bar(progress)
-            return Path(hub.hf_hub_download(repository, file, revision=revision, tqdm_class=bar))
-        except errors.RemoteEntryNotFoundError:
-            return None
-        except errors.LocalEntryNotFoundError as error:
-            answer = error.__cause__  # the client reports a mirror's refusal as no connection
-            if not isinstance(answer, errors.HfHubHTTPError):
-                raise
-            if answer.response.status_code != 404:
-                raise answer from None
-            return None
-
-    def fetch_optional(file: str, revision: str | None) -> Path | None:
-        try:
-            return fetch(file, revision)
-        except errors.HfHubHTTPError as error:
-            if not _means_absent(error):
-                raise
-            return None
-
-    def top_up(commit: str) -> tuple[str, ...]:
-        """A model whose weights are here opens even with no network, and says what it may lack."""
-        for file in OPTIONAL:
-            if hub.try_to_load_from_cache(repository, file, revision=commit) is not None:
-                continue
-            try:
-                if _worth_fetching(hub.hf_hub_url(repository, file, revision=commit)):
-                    fetch_optional(file, commit)
-            except Exception:  # as below, they have no common class
-                return (
-                    f"The Hub could not be asked for {file}, so a chat template or stop tokens"
-                    " may be missing. It is asked again next time.",
-                )
-        return ()
-
-    def need(found: Path | None, what: str) -> Path:
-        if not found:
-            raise TinySQLError(f"{name} was not found, or lacks {what}")
-        return found
-
-    def find_config() -> Path:
-        """The model's or, in a repository that holds only an adapter, the adapter's."""
-        at = revision or None
-        for file in (CONFIG, ADAPTER):  # which is also the order in which they are fetched
-            if isinstance(cached := hub.try_to_load_from_cache(repository, file, revision=at), str):
-                return Path(cached)
-        try:
-            return need(fetch(CONFIG, at) or fetch_optional(ADAPTER, at), CONFIG)
-        except errors.HfHubHTTPError as error:
-            if _means_absent(error) and (found := fetch_optional(ADAPTER, at)):
-                return found
-            raise
-
-    def fetch_adapter(folder: Path) -> None:
-        """If it has one. Its weights come last, so that with them all of it is here."""
-        if not (folder / ADAPTER).is_file():
-            return
-        read_lora_config(folder / ADAPTER, name)  # another kind is refused before its weights
-        if not weights or any((folder / file).is_file() for file in ADAPTER_WEIGHTS):
-            return
-        for file in (tokenizer_files.TOKENIZER, *OPTIONAL):
-            fetch_optional(file, folder.name)
-        found = (fetch_optional(file, folder.name) for file in ADAPTER_WEIGHTS)
-        need(next(filter(None, found), None), ADAPTER_WEIGHTS[0])
-
-    logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)  # or it writes over the screen
-    try:
-        config = find_config()
-        folder = config.parent
-        if config.name == ADAPTER:
-            fetch_adapter(folder)
-            return Download(folder)
-        commit = folder.name  # every other file must be of the same one
-        check_memory(read_architecture(folder / CONFIG, name).config, name)  # before any weights
-        if not fetch(tokenizer_files.TOKENIZER, commit):
-            need(
-                fetch(tokenizer_files.VOCABULARY, commit) and fetch(tokenizer_files.MERGES, commit),
-                "a tokenizer",
-            )
-        if not weights:
-            return Download(folder)
-        if _is_whole(folder):
-            notes = top_up(commit)
-            fetch_adapter(folder)
-            return Download(folder, notes)
-        for file in OPTIONAL:
-            fetch_optional(file, commit)
-        fetch_adapter(folder)
-        _sweep(folder.parents[1])
-        found = (
-            fetch(file, commit, None if file.endswith(INDEX) else progress) for file in WEIGHTS
-        )
-        files = shards(need(next(filter(None, found), None), WEIGHTS[0]))
-        for done, file in enumerate(files):
-            need(
-                fetch(file, commit, part(progress, done / len(files), (done + 1) / len(files))),
-                file,
-            )
-        return Download(folder)
-    except errors.GatedRepoError:
-        raise TinySQLError(
-            f"{name} is gated. Accept its terms at https://huggingface.co/{repository},"
-            f" then {HOW_TO_LOG_IN}."
-        ) from None
-    except errors.RevisionNotFoundError:
-        raise TinySQLError(f"hf:{repository} has no revision {revision}") from None
-    except (errors.RepositoryNotFoundError, errors.HFValidationError):
-        raise TinySQLError(
-            f"{name} is not a public model on the Hugging Face Hub."
-            f" Check the name or, if it is private, {HOW_TO_LOG_IN}."
-        ) from None
-    except errors.HfHubHTTPError as error:
-        status = error.response.status_code
-        advice = " Try again later." if status == 429 or status >= 500 else ""
-        raise TinySQLError(f"the Hub refused {name} (HTTP {status}).{advice}") from None
-    except errors.LocalEntryNotFoundError:
-        raise TinySQLError(
-            f"{name} is not downloaded yet, and the Hugging Face Hub cannot be reached."
-            " Check the name and the network, or give a local folder."
-        ) from None
+        folder = _fetch(hub, address, listed, progress, weights)
     except TinySQLError:
         raise
     except Exception as error:  # the HTTP client's errors and Xet's have no common class
-        raise TinySQLError(f"the download of {name} broke off ({error}). Try again.") from None
-
-
-def _means_absent(error: Any) -> bool:
-    """A mirror may refuse what it does not have. Any other refusal leaves the question open."""
-    from huggingface_hub.errors import GatedRepoError
-
-    return error.response.status_code in (403, 404) and not isinstance(error, GatedRepoError)
-
-
-def _worth_fetching(url: str) -> bool:
-    """Raises at once if the Hub does not answer, where a download would go on retrying."""
-    from huggingface_hub import errors, get_hf_file_metadata
-
+        raise _explained(hub.errors, unanswered or error, address, bool(unanswered)) from None
     try:
-        get_hf_file_metadata(url, timeout=PROBE_SECONDS)
-    except errors.HfHubHTTPError as error:
-        if not _means_absent(error):
-            raise
-        return isinstance(error, errors.RemoteEntryNotFoundError)  # for the cache to remember
-    return True
+        hub.get_cached_repo_tree(repository, revision=folder.name)
+    except hub.errors.CachedRepoTreeNotFoundError:  # so nothing shows that the folder is whole
+        return Download(folder, (MAY_BE_PARTIAL,))
+    return Download(folder)
 
 
-def _is_whole(folder: Path) -> bool:
-    firsts = [folder / name for name in WEIGHTS if (folder / name).is_file()]
-    return any(all((folder / name).is_file() for name in shards(first)) for first in firsts)
+def _fetch(
+    hub: Any, address: str, listed: set[str] | None, progress: Progress | None, weights: bool
+) -> Path:
+    """`listed` names the repository's files. Without it, only the cache is used."""
+    name, (repository, _, revision) = f"hf:{address}", address.partition("@")
+    options = {"repo_id": repository, "local_files_only": listed is None, "tqdm_class": _bar(None)}
+    snapshot = partial(hub.snapshot_download, **options)
+    folder = Path(snapshot(revision=revision or None, allow_patterns=[CONFIG, ADAPTER]))
+    options["revision"] = folder.name  # every other file must be of the same commit
+
+    def first_of(*choices: str) -> str:
+        for file in choices:
+            if file in (listed or ()) or (folder / file).is_file():
+                return file
+        lacking = (
+            FileNotFoundError if listed is None else TinySQLError
+        )  # from the cache, or the Hub
+        raise lacking(f"{name} has no {choices[0]}")
+
+    def fetch(file: str, progress: Progress | None = None) -> Path:
+        """Not by `snapshot`, whose threads would go on after Ctrl+C."""
+        return Path(hub.hf_hub_download(filename=file, **options | {"tqdm_class": _bar(progress)}))
+
+    # What cannot be opened is refused before any weights are fetched.
+    if is_whole_model := first_of(CONFIG, ADAPTER) == CONFIG:
+        check_memory(read_architecture(folder / CONFIG, name).config, name)
+    if has_adapter := (folder / ADAPTER).is_file():
+        read_lora_config(folder / ADAPTER, name)
+    small = [TOKENIZER, SETTINGS, TEMPLATE, *OLDER_SETTINGS, GENERATION]
+    if is_whole_model and first_of(TOKENIZER, VOCABULARY) == VOCABULARY:
+        small += [VOCABULARY, MERGES]
+    snapshot(revision=folder.name, allow_patterns=small)
+    if not weights:
+        return folder
+    files = [first_of(*ADAPTER_WEIGHTS)] if has_adapter else []
+    if is_whole_model:
+        first = first_of(*WEIGHTS)
+        files += shards(fetch(first)) if first.endswith(INDEX) else [first]
+    _sweep(folder.parents[1])
+    for done, file in enumerate(files):
+        fetch(file, part(progress, done / len(files), (done + 1) / len(files)))
+    return folder
+
+
+def _explained(errors: Any, error: BaseException, address: str, unanswered: bool) -> TinySQLError:
+    name, (repository, _, revision) = f"hf:{address}", address.partition("@")
+    if isinstance(error, errors.LocalEntryNotFoundError):  # which is how it reports a refusal too
+        error = error.__cause__ or error
+    if isinstance(error, errors.GatedRepoError):
+        return TinySQLError(
+            f"{name} is gated. Accept its terms at https://huggingface.co/{repository},"
+            f" then {HOW_TO_LOG_IN}."
+        )
+    if isinstance(error, errors.RevisionNotFoundError):
+        return TinySQLError(f"hf:{repository} has no revision {revision}")
+    if isinstance(error, errors.RepositoryNotFoundError | errors.HFValidationError):
+        return TinySQLError(
+            f"{name} is not a public model on the Hugging Face Hub."
+            f" Check the name or, if it is private, {HOW_TO_LOG_IN}."
+        )
+    if isinstance(error, errors.HfHubHTTPError):
+        if (status := error.response.status_code) == 404:
+            return TinySQLError(f"{name} was not found")
+        advice = " Try again later." if status == 429 or status >= 500 else ""
+        return TinySQLError(f"the Hub refused {name} (HTTP {status}).{advice}")
+    if unanswered:
+        return TinySQLError(
+            f"{name} is not downloaded yet, and the Hugging Face Hub cannot be reached."
+            " Check the name and the network, or give a local folder."
+        )
+    return TinySQLError(f"the download of {name} broke off ({error}). Try again.")
 
 
 def _bar(progress: Progress | None) -> Any:
@@ -225,7 +159,7 @@ def _bar(progress: Progress | None) -> Any:
 
 def _sweep(repository: Path) -> None:
     """Remove what a download that was quit left behind. The Hub's client never resumes it."""
-    for partial in repository.glob("blobs/*.incomplete"):
-        lock = repository.parent / ".locks" / repository.name / f"{partial.name.split('.')[0]}.lock"
+    for left in repository.glob("blobs/*.incomplete"):
+        lock = repository.parent / ".locks" / repository.name / f"{left.name.split('.')[0]}.lock"
         with suppress(OSError), filelock.FileLock(lock, timeout=0):  # held while it downloads
-            partial.unlink()
+            left.unlink()

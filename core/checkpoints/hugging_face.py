@@ -1,7 +1,6 @@
 """A model from a folder in Hugging Face's layout."""
 
 import json
-import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,6 +20,7 @@ from core.tasks.task import Task
 CONFIG, INDEX = "config.json", ".index.json"
 # Where the weights may be, in order of preference. An index names the files that they are cut into.
 WEIGHTS = [name + end for name in ("model.safetensors", "pytorch_model.bin") for end in ("", INDEX)]
+CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 BYTES_TO_LOAD = 6  # for each weight: four as a float32, and two in the file that it is read from
 EXAMPLES = [
     "When Mary and John went to the store, John gave a drink to",
@@ -73,13 +73,14 @@ def check_memory(config: ModelConfig, name: str) -> None:
 
 
 def machine_memory() -> float:
-    """In bytes, or a container's share of it. Where the system does not say, 16 GB is assumed."""
-    sizes = []
-    with suppress(AttributeError, ValueError, OSError):
-        sizes.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    with suppress(ValueError, OSError):
-        sizes.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return min(sizes, default=16e9)
+    """In bytes, or a container's share of it."""
+    import psutil
+
+    sizes: list[int] = [psutil.virtual_memory().total]
+    for limit in CONTAINER_LIMITS:
+        with suppress(ValueError, OSError):
+            sizes.append(int(Path(limit).read_text()))
+    return min(sizes)
 
 
 def read_weights(path: Path) -> Weights:

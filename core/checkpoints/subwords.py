@@ -1,27 +1,26 @@
 """Other people's tokenizers, whose tokens are pieces of words."""
 
+import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
 from core.checkpoints.chat import ChatPrompt, ChatTemplate
 from core.checkpoints.tokenizer_files import (
-    END_OF_TEXT,
-    MISSING_EXTRA,
     TokenizerFiles,
+    import_extra,
     is_byte_level,
     read_settings,
     read_tokenizer_files,
 )
 from core.data.bpe import Pair, Pieces
 from core.data.tokenizers import ByteTokenizer
-from core.errors import TinySQLError
 
 GENERATION = "generation_config.json"
+END_OF_TEXT = "<|endoftext|>"
 # GPT-2 spells each byte as a printable character: most as themselves, the rest from U+0100.
 _PLAIN = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _BYTE_OF = {chr(byte): bytes([byte]) for byte in _PLAIN}
@@ -43,14 +42,25 @@ class SubwordTokenizer(ByteTokenizer):
         )
         spellings = [backend.id_to_token(index) or f"<|unused{index}|>" for index in range(size)]
         added = self._added = backend.get_added_tokens_decoder()
+        # Some kinds put one after an added token too.
+        self._before_a_space = {
+            index
+            for index, token in added.items()
+            if self._adds_space
+            and "".join(
+                backend.encode(f"{token.content}a", add_special_tokens=False).tokens
+            ).endswith("▁a")
+        }
         super().__init__([self._bytes(s, i in added) for i, s in enumerate(spellings)])
         words = {
             self.vocabulary[i] for i, s in enumerate(spellings) if not _SPELLED_BYTE.fullmatch(s)
         }
-        self.vocabulary = tuple(  # a byte that is also a piece keeps its own spelling
+        # How each token reads. Two may read alike, and an adapter's base is checked against these.
+        self.readings = tuple(  # a byte that is also a piece keeps its own spelling
             s if label in words and _SPELLED_BYTE.fullmatch(s) else label
             for s, label in zip(spellings, self.vocabulary, strict=True)
         )
+        self.vocabulary = self._distinct(self.readings)
         self.start = files.start
         if files.template:
             self.chat = ChatTemplate(files.template, files.named)
@@ -58,6 +68,20 @@ class SubwordTokenizer(ByteTokenizer):
         ends = stated_ends or _ids([*map(backend.token_to_id, own_ends)], size)
         self.ends = tuple(dict.fromkeys(ends))
         self._first = _ids([self.start, bos, *self.ends, 0], size)[0]
+
+    def _distinct(self, readings: Sequence[str]) -> tuple[str, ...]:
+        """Records are rebuilt from labels, so of tokens that read alike all but one show their id.
+
+        That one is the piece of a character, as Qwen's byte 0xAA is beside its text `\\xaa`; or
+        else the last, as Pythia's added runs of spaces are. It is the one that text is cut into.
+        """
+        owner = {reading: index for index, reading in enumerate(readings)}
+        owner |= {one: i for i, one in enumerate(readings) if one.encode() != self.bytes_of(i)}
+        labels = list(readings)
+        for index in range(len(labels)):
+            while owner.setdefault(labels[index], index) != index:
+                labels[index] += f"<|{index}|>"
+        return tuple(labels)
 
     def _bytes(self, spelling: str, added: bool) -> bytes:
         if self._byte_level and added:
@@ -94,16 +118,15 @@ class SubwordTokenizer(ByteTokenizer):
         return ids
 
     def stream(self, ids: Iterable[int]) -> Iterator[str]:
-        """Without the start token, or the space that SentencePiece puts before the first word."""
-        later = iter(ids)
-        first = [index for index in [next(later, self.start)] if index not in (None, self.start)]
-        pieces = super().stream(chain(first, later))
-        opening = next(pieces, "")
-        if self._adds_space:
-            opening = opening.removeprefix(" ")
-        if opening:
-            yield opening
-        yield from pieces
+        return codecs.iterdecode(self._as_written(ids), "utf-8", "replace")
+
+    def _as_written(self, ids: Iterable[int]) -> Iterator[bytes]:
+        """Without the start token, or the spaces that SentencePiece put in."""
+        spaced = self._adds_space
+        for place, index in enumerate(ids):
+            if place or index != self.start:
+                yield self._pieces[index].removeprefix(b" " if spaced else b"")
+                spaced = index in self._before_a_space
 
     def blank_prompt(self) -> list[int]:
         return [self._first]
@@ -118,13 +141,10 @@ class SubwordTokenizer(ByteTokenizer):
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        try:
-            from tokenizers import Tokenizer
-        except ImportError:
-            raise TinySQLError(MISSING_EXTRA) from None
+        tokenizers = import_extra("tokenizers")
         files = TokenizerFiles(**stored["files"])
         try:
-            files = files._replace(backend=Tokenizer.from_str(files.backend))
+            files = files._replace(backend=tokenizers.Tokenizer.from_str(files.backend))
         except Exception as error:  # the library raises nothing more specific
             raise ValueError(error) from None
         return cls(files, stored["size"], stored["stated_ends"], stored["bos"])
@@ -132,10 +152,8 @@ class SubwordTokenizer(ByteTokenizer):
 
 def read_tokenizer(folder: Path, size: int, config: Mapping[str, Any]) -> SubwordTokenizer:
     """`size` is the number of tokens that the model has, and `config` its config.json."""
-    files, generation = (
-        read_tokenizer_files(folder, size, config),
-        read_settings(folder / GENERATION),
-    )
+    files = read_tokenizer_files(folder, size, config)
+    generation = read_settings(folder / GENERATION)
     ends = _ids(generation.get("eos_token_id"), size) or _ids(config.get("eos_token_id"), size)
     return SubwordTokenizer(files, size, ends, config.get("bos_token_id"))
 

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ import safetensors.torch
 import torch
 
 import core
+from core.checkpoints.snapshot import write_snapshot
 from core.errors import TinySQLError
 
 TEXT = "the café cat, 日本 and Zebras"
@@ -39,17 +41,27 @@ def test_another_architecture_is_named(gpt2_folder):
         core.load("bert")
 
 
-@pytest.mark.parametrize("missing", ["tokenizers", "huggingface_hub"])
+def test_a_classifier_is_refused(gpt2_folder):
+    import transformers
+
+    transformers.GPT2ForSequenceClassification.from_pretrained(gpt2_folder).save_pretrained("judge")
+    shutil.copy(gpt2_folder / "tokenizer.json", "judge")
+    with pytest.raises(TinySQLError, match="is a GPT2ForSequenceClassification, which does not"):
+        core.load("judge")
+
+
+@pytest.mark.parametrize("missing", ["transformers", "tokenizers", "huggingface_hub"])
 def test_a_missing_extra_says_how_to_get_it(gpt2_folder, monkeypatch, missing):
     monkeypatch.setitem(sys.modules, missing, None)
-    with pytest.raises(TinySQLError, match="needs the models extra"):
-        core.load(gpt2_folder if missing == "tokenizers" else "hf:someone/something")
+    with pytest.raises(TinySQLError, match=r"needs the models extra.*pipx inject.*pip install"):
+        core.load("hf:someone/something" if missing == "huggingface_hub" else gpt2_folder)
 
 
-def test_a_tokenizers_of_another_api_is_named(gpt2_folder, monkeypatch):
-    monkeypatch.setattr("tokenizers.__version__", "1.0.1")
-    with pytest.raises(TinySQLError, match=r'1\.0\.1 is too new.*"tokenizers<1"'):
-        core.load(gpt2_folder)
+def test_a_snapshot_of_all_the_weights_needs_no_transformers(gpt2_folder, monkeypatch):
+    lm = core.load(gpt2_folder)
+    write_snapshot(Path("whole.safetensors"), replace(lm, step=0))
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    assert core.load("whole.safetensors").encode(TEXT) == lm.encode(TEXT)
 
 
 def test_no_network_is_named(monkeypatch, tmp_path):
@@ -74,6 +86,22 @@ def test_a_tokenizers_saved_padding_and_truncation_are_ignored(gpt2_folder, fold
     tokenizer.enable_padding(length=40)
     tokenizer.save(str(folder / "tokenizer.json"))
     assert core.load(folder).encode(TEXT) == core.load(gpt2_folder).encode(TEXT)
+
+
+@pytest.mark.parametrize("named", [None, "Own", "AutoTokenizer", "AutoConfig", "RagTokenizer"])
+def test_a_tokenizers_own_code_is_never_run(gpt2_folder, folder, named, monkeypatch):
+    monkeypatch.setattr("builtins.input", lambda _: "y")  # if transformers should ask
+    (folder / "own.py").write_text("import os; os.mkdir('ran')")
+    settings = {"tokenizer_class": named, "auto_map": {"AutoTokenizer": ["own.Own", "own.Own"]}}
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+    assert core.load(folder).encode(TEXT) == core.load(gpt2_folder).encode(TEXT)
+    assert not Path("ran").exists()
+
+
+def test_a_folder_without_a_tokenizer_is_named(folder):
+    (folder / "tokenizer.json").unlink()
+    with pytest.raises(TinySQLError, match=r"has no tokenizer\.json"):
+        core.load(folder)
 
 
 @pytest.mark.parametrize("stored", ["only the head", "another head"])

@@ -1,16 +1,20 @@
 """The first download, from a stand-in hub on localhost."""
 
 import json
+import os
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 import safetensors.torch
 import torch
-from huggingface_hub import constants, hf_hub_download
+from huggingface_hub import constants, hf_api, hf_hub_download
 
 import core
-from core.checkpoints.hub import _bar
+from core.checkpoints import hugging_face
+from core.checkpoints.hub import _bar, download
+from tests.core.checkpoints.test_open_models import saved
 from tests.helpers import COMMAND
 from tests.stand_in_hub import REPOSITORY, files_of, serving
 from tests.terminal import Terminal
@@ -26,6 +30,8 @@ def hub(gpt2_folder, tmp_path, monkeypatch):
     with serving({FIRST: files, SECOND: files | {"model.safetensors": b"newer"}}) as hub:
         address = hub.url + "/{repo_id}/resolve/{revision}/{filename}"
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", address)
+        monkeypatch.setattr(constants, "ENDPOINT", hub.url)
+        monkeypatch.setattr(hf_api.api, "endpoint", hub.url)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
@@ -56,8 +62,46 @@ def test_every_file_is_of_one_commit_and_is_fetched_once(hub, gpt2_folder):
     lm = core.load(NAME, progress=shares.append)
     assert lm.next_probs("the").equal(core.load(gpt2_folder).next_probs("the"))
     assert shares[-1] == 1
-    core.load(NAME)
+    core.load(f"{NAME}@{FIRST}")
     assert sorted(hub.fetched) == sorted(set(hub.fetched))
+
+
+def test_only_what_is_needed_is_fetched(hub):
+    spare = ["pytorch_model.bin", "vocab.json", "merges.txt", "onnx/config.json", "modeling.py"]
+    hub.commits[FIRST] |= dict.fromkeys(spare, b"spare")
+    download(REPOSITORY, None, weights=False)
+    assert hub.fetched == ["config.json", "tokenizer.json"]
+    core.load(NAME)
+    assert hub.fetched[2:] == ["model.safetensors"]
+
+
+def test_weights_in_several_files_are_all_fetched(hub, gpt2_folder):
+    folder, shares = saved("qwen2", gpt2_folder, shard="20KB"), []
+    hub.commits[FIRST] = files_of(folder)
+    lm = core.load(NAME, progress=shares.append)
+    assert lm.next_probs("the").equal(core.load(folder).next_probs("the"))
+    assert shares == sorted(shares) and shares[0] < shares[-1] == 1
+
+
+def test_a_cached_branch_is_checked_again(hub, gpt2_folder):
+    weights = safetensors.torch.load_file(gpt2_folder / "model.safetensors")
+    doubled = {name: 2 * weight for name, weight in weights.items()}
+    hub.commits[SECOND]["model.safetensors"] = safetensors.torch.save(doubled)
+    assert core.load(NAME).origin == f"{NAME}@{FIRST}"
+    hub.branches["main"] = SECOND
+    assert core.load(NAME).model.token_embedding.equal(doubled["transformer.wte.weight"])
+
+
+@pytest.mark.parametrize("trouble", ["offline", "busy", "silent"])
+def test_the_cache_serves_when_the_hub_does_not(hub, monkeypatch, trouble):
+    core.load(NAME)
+    monkeypatch.setattr("core.checkpoints.hub.ANSWER_SECONDS", 0.1)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", trouble == "offline")
+    hub.refusals["api"] = 503, ""
+    if trouble == "silent":
+        hub.answers.clear()
+    lm = core.load(NAME)
+    assert lm.origin == f"{NAME}@{FIRST}" and not lm.notes
 
 
 def test_a_dropped_connection_is_named_and_what_a_quit_left_is_removed(hub, monkeypatch):
@@ -117,7 +161,7 @@ def test_what_a_partial_download_lacks_is_fetched_when_it_can_be(
 ):
     for file in ("config.json", "tokenizer.json", "model.safetensors"):
         hf_hub_download(REPOSITORY, file)
-    hub.refusals["chat_template.jinja"] = 429, ""
+    hub.refusals["api"] = 429, ""
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", trouble == "offline")
     assert "chat template or stop tokens may be missing" in core.load(NAME).notes[0]
     hub.refusals.clear()
@@ -185,3 +229,14 @@ def test_a_model_too_large_for_memory_is_refused_before_it_downloads(hub):
     with pytest.raises(core.TinySQLError, match="GB of memory"):
         core.load(NAME)
     assert hub.fetched == ["config.json"]
+
+
+def test_memory_is_known_without_sysconf_and_a_container_has_less(monkeypatch):
+    reported = psutil.virtual_memory()._replace(total=3_000_000_000)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: reported)
+    monkeypatch.delattr(os, "sysconf", raising=False)  # as on Windows
+    monkeypatch.setattr(hugging_face, "CONTAINER_LIMITS", ["memory.max"])
+    assert hugging_face.machine_memory() == 3e9
+    for limit, expected in (("max\n", 3e9), ("2000000000\n", 2e9)):
+        Path("memory.max").write_text(limit)
+        assert hugging_face.machine_memory() == expected

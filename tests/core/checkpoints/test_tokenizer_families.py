@@ -6,18 +6,21 @@ from typing import Any, NamedTuple
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from tokenizers import processors
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 import core
-from core.checkpoints.chat import ChatPrompt, fill_in
+from core.checkpoints.chat import ChatPrompt, ChatTemplate
 from core.checkpoints.subwords import read_tokenizer
-from core.checkpoints.tokenizer_files import read_tokenizer_files
+from core.data.tokenizers import Turn
 from tests.helpers import downloaded
 from tests.tokenizer_families import (
+    CHATML,
     CORPUS,
     FAMILIES,
+    IM_END,
     MARKS,
     SIZE,
+    byte_level,
     sentencepiece,
     whole,
     write_files,
@@ -56,6 +59,15 @@ def asking(message):
     return [{"role": "user", "content": message}]
 
 
+def text_of(theirs, ids):
+    """A tokenizer that puts a space after an added token starts afresh there, and so must this."""
+    for place, index in enumerate(ids):
+        added = theirs.added_tokens_decoder.get(index)
+        if added and theirs.decode(theirs(f"{added}a").input_ids).endswith(f"{added} a"):
+            return theirs.decode(ids[: place + 1]) + text_of(theirs, ids[place + 1 :])
+    return theirs.decode(ids)
+
+
 def check_ids_and_text(ours, theirs, text):
     start, ids = theirs("").input_ids, theirs(text, add_special_tokens=False).input_ids
     if start and ids[:1] == start:  # typed by hand, it is not doubled
@@ -63,7 +75,7 @@ def check_ids_and_text(ours, theirs, text):
         ids = ids[1:]
     elif ids:
         assert ours.encode(text) == theirs(text).input_ids
-    assert ours.decode(start + ids) == theirs.decode(ids)
+    assert ours.decode(start + ids) == text_of(theirs, ids)
 
 
 @settings(max_examples=40)
@@ -80,17 +92,79 @@ def test_every_token_reads_the_same(both):
         assert both.ours.task.tokenizer.decode(ids) == both.theirs.decode(ids)
 
 
-@settings(max_examples=8)
-@given(TEXTS)
-@example("the <é> & 'it'")
-def test_chat_prompts(both, message):
-    """Filled in here, since a process for each would be slow."""
-    config = json.loads((both.folder / "config.json").read_text())
-    files = read_tokenizer_files(both.folder, SIZE, config)
-    prompt = ChatPrompt(fill_in(files.template, files.named | {"messages": asking(message)}))
+def test_chat_prompts(both):
+    messages, ours = ["the <é> & 'it'", *PIECES], both.ours.task.tokenizer
+    prompts = ours.chat.render_all([[Turn("user", message)] for message in messages])
     theirs = both.theirs.apply_chat_template
-    assert prompt == theirs(asking(message), add_generation_prompt=True, tokenize=False)
-    assert both.ours.encode(prompt) == theirs(asking(message), add_generation_prompt=True).input_ids
+    for message, prompt in zip(messages, prompts, strict=True):
+        assert prompt == theirs(asking(message), add_generation_prompt=True, tokenize=False)
+        ids = theirs(asking(message), add_generation_prompt=True).input_ids
+        assert ours.encode(ChatPrompt(prompt)) == ids
+
+
+@pytest.mark.parametrize(
+    "both", ["llama 2, legacy", "llama 2, with no settings", "tinyllama"], indirect=True
+)
+def test_decoding_gains_no_space_after_a_turn(both):
+    text = "the</s>\nthe</s>the"
+    assert both.ours.task.tokenizer.decode(both.theirs(text).input_ids) == text
+
+
+def test_tokens_that_read_alike_have_labels_of_their_own(tmp_path):
+    import transformers
+
+    stored = byte_level([])
+    stored.add_tokens(["\\xaa", "  "])  # as Qwen has the first, and Pythia the second
+    write_files(tmp_path, whole(stored))
+    ours = read_tokenizer(tmp_path, SIZE, {"model_type": "qwen2"})
+    assert len(set(ours.vocabulary)) == SIZE > len(set(ours.readings))
+    text = "पानी 🤪  \\xaa"
+    ids = transformers.AutoTokenizer.from_pretrained(tmp_path)(text).input_ids
+    labels = [ours.vocabulary[index] for index in ids]
+    assert [ours.ids[label] for label in labels] == ids and ours.decode(ids) == text
+    assert ours.bytes_of(ours.ids["\\xaa"]) == b"\xaa" and "  " in labels
+
+
+def test_a_think_block_is_in_the_prompt_and_the_answer_follows_it(tmp_path):
+    import transformers
+
+    # As in Qwen3's, the last answer always has one, and the prompt only if thinking is turned off.
+    template = """{% for m in messages %}<|im_start|>{{ m.role }}
+{% if loop.last and m.role == 'assistant' %}<think></think>{% endif %}{{ m.content }}<|im_end|>
+{%- endfor %}{% if add_generation_prompt %}<|im_start|>assistant
+{% if enable_thinking is false %}<think></think>{% endif %}{% endif %}"""
+    write_files(tmp_path, whole(byte_level(CHATML), chat_template=template))
+    prompt = read_tokenizer(tmp_path, SIZE, {"model_type": "qwen3"}).chat.render("why")
+    chat = [*asking("why"), {"role": "assistant", "content": "so"}]
+    theirs = transformers.AutoTokenizer.from_pretrained(tmp_path)
+    assert prompt + "so" + IM_END == theirs.apply_chat_template(chat, tokenize=False)
+
+
+def test_a_template_prints_the_same_date_on_any_day():
+    import transformers
+
+    template = "{{ date_string | default(strftime_now('%d %b %Y')) }}"
+    theirs = transformers.PreTrainedTokenizerBase().apply_chat_template(
+        asking("a"), chat_template=template, tokenize=False, date_string="26 Jul 2024"
+    )
+    assert ChatTemplate(template, {}).render("a") == theirs
+
+
+def test_a_tokenizer_that_could_not_be_of_its_family_is_taken_as_it_stands(tmp_path):
+    stored = Tokenizer(models.WordLevel({"?": 0, "the": 1, "cat": 2}, unk_token="?"))
+    stored.pre_tokenizer = pre_tokenizers.Whitespace()
+    write_files(tmp_path, whole(stored))
+    assert read_tokenizer(tmp_path, SIZE, {"model_type": "gpt2"}).encode("the cat") == [1, 2]
+
+
+def test_a_token_that_the_model_has_no_row_for_is_never_produced(tmp_path):
+    stored = byte_level([])
+    write_files(tmp_path, whole(stored))
+    size, config = stored.get_vocab_size(), {"model_type": "gpt_neox"}
+    ids = read_tokenizer(tmp_path, size, config).encode("<|padding|>")
+    assert ids == stored.encode("<|padding|>").ids
+    with pytest.raises(core.TinySQLError, match="has more than the model's"):
+        read_tokenizer(tmp_path, size - 1, config)
 
 
 @pytest.mark.parametrize("both", ["tinyllama", "llama 3"], indirect=True)
