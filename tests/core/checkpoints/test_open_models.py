@@ -187,7 +187,8 @@ class TestChat:
     @pytest.fixture
     def with_template(self, gpt2_folder):
         def write(template):
-            settings = {"chat_template": template, "eos_token": {"content": "<|endoftext|>"}}
+            end = {"__type": "AddedToken", "content": "<|endoftext|>"}
+            settings = {"chat_template": template, "eos_token": end}
             Path(shutil.copytree(gpt2_folder, "model"), "tokenizer_config.json").write_text(
                 json.dumps(settings)
             )
