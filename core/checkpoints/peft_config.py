@@ -3,8 +3,8 @@
 import math
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 
-import msgspec
 import regex
 
 from core.checkpoints.header import damaged
@@ -14,6 +14,8 @@ from core.errors import TinySQLError
 ADAPTER = "adapter_config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors", "adapter_model.bin"
 PATTERN_SECONDS = 0.1
+_HONOURED = {"base_model_name_or_path", "revision", "r", "lora_alpha", "use_rslora"}
+_HONOURED |= {"peft_type", "rank_pattern", "alpha_pattern"}
 # The file of weights shows which matrices have an adapter, and stores A and B one way for all.
 _IMPLIED = {"target_modules", "exclude_modules", "layers_to_transform", "layers_pattern"}
 _IMPLIED |= {"fan_in_fan_out"}
@@ -28,26 +30,20 @@ _ALLOWED = {
 _KNOWN_AS = {"use_dora": "DoRA", "alora_invocation_tokens": "activated LoRA"}
 
 
-class LoraConfig(msgspec.Struct):
-    """The fields that are honoured."""
-
+class LoraConfig(NamedTuple):
     path: Path
-    peft_type: str
-    base: str | None = msgspec.field(default=None, name="base_model_name_or_path")
-    revision: str | None = None
-    r: int = 8
-    lora_alpha: float = 8
-    use_rslora: bool | None = False
-    rank_pattern: dict[str, int] | None = None
-    alpha_pattern: dict[str, float] | None = None
+    base: str
+    revision: str | None
+    fields: dict[str, Any]
 
     def scale(self, module: str, rank: int) -> float:
         """What PEFT multiplies BA by, for the matrix of this name."""
+        fields = self.fields
         try:
-            stated = _for_module(module, self.rank_pattern, self.r)
-            alpha = _for_module(module, self.alpha_pattern, self.lora_alpha)
-            scale = alpha / (math.sqrt(rank) if self.use_rslora else rank)
-        except (regex.error, TimeoutError, ZeroDivisionError):
+            stated = _for_module(module, fields.get("rank_pattern"), fields.get("r", 8))
+            alpha = _for_module(module, fields.get("alpha_pattern"), fields.get("lora_alpha", 8))
+            scale = float(alpha) / (math.sqrt(rank) if fields.get("use_rslora") else rank)
+        except (regex.error, TimeoutError, ValueError, TypeError, AttributeError, ArithmeticError):
             raise damaged(self.path, "its ranks or alphas cannot be read") from None
         if stated != rank:
             raise damaged(self.path, f"it gives {module} a rank of {stated}, which has {rank}")
@@ -58,16 +54,13 @@ def read_lora_config(path: Path, name: str) -> LoraConfig:
     fields = read_settings(path)
     if (kind := fields.get("peft_type")) != "LORA":
         raise TinySQLError(f"{name} is an adapter of type {kind or 'unknown'}; only LoRA opens")
-    honoured = {field.encode_name for field in msgspec.structs.fields(LoraConfig)}
     for field, value in fields.items():
-        if not value or field in honoured | _IMPLIED | _HARMLESS:
+        if not value or field in _HONOURED | _IMPLIED | _HARMLESS:
             continue
         if value not in _ALLOWED.get(field, ()):
             raise unsupported(name, f"{field} ({_KNOWN_AS.get(field, value)!s:.60})")
-    try:
-        return msgspec.convert(fields | {"path": path}, LoraConfig, strict=False)
-    except msgspec.ValidationError as error:
-        raise damaged(path, str(error)) from None
+    base, revision = fields.get("base_model_name_or_path"), fields.get("revision")
+    return LoraConfig(path, str(base or ""), str(revision) if revision else None, fields)
 
 
 def unsupported(name: str, what: str) -> TinySQLError:
@@ -77,7 +70,7 @@ def unsupported(name: str, what: str) -> TinySQLError:
     )
 
 
-def _for_module(module: str, by_pattern: Mapping[str, float] | None, usual: float) -> float:
+def _for_module(module: str, by_pattern: Mapping[str, Any] | None, usual: Any) -> Any:
     """That of the first pattern to match the end of its name."""
     for pattern, value in (by_pattern or {}).items():
         if regex.fullmatch(rf"(.*\.)?({pattern})", module, timeout=PATTERN_SECONDS):
