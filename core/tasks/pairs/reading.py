@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,9 +42,10 @@ class _LeftOut(NamedTuple):
 
 def read_pairs(source: Source) -> Pairs:
     path = Path(source.pairs or "")
-    text = read_text(path, source.encoding)
+    rows, notes, unit = read_rows(
+        path, source.encoding, lambda names: list(choose_fields(source, names).values())
+    )
     try:
-        rows, notes, unit = _rows(text, source)
         if not rows:
             raise TinySQLError("it holds no pairs")
         chat = holds_chat(rows[0].fields)
@@ -70,11 +71,20 @@ def read_pairs(source: Source) -> Pairs:
     return Pairs(pairs, [f"read {len(pairs):,} pairs: {which}", *first, *notes], unit)
 
 
-def _rows(text: str, source: Source) -> Rows:
-    named_json = Path(source.pairs or "").suffix.lower() in JSON_SUFFIXES
-    if OPENING.match(text.lstrip()) or (named_json and re.search(r"(?m)^\s*[\[{]", text)):
-        return json_rows(text)
-    return table_rows(text, source)
+def read_rows(path: Path, encoding: str, wanted: Callable[[list[str]], list[str]]) -> Rows:
+    """From JSON, JSONL, CSV or TSV. A table's cells stay text.
+
+    `wanted` is given the names on a line that may be a table's header. It returns those that will
+    be read, or raises TinySQLError if they are not the names that it needs.
+    """
+    text = read_text(path, encoding)
+    named_json = path.suffix.lower() in JSON_SUFFIXES
+    try:
+        if OPENING.match(text.lstrip()) or (named_json and re.search(r"(?m)^\s*[\[{]", text)):
+            return json_rows(text)
+        return table_rows(text, path, wanted)
+    except TinySQLError as error:
+        raise TinySQLError(f"{path}: {error}") from None
 
 
 def _text_fields(source: Source, rows: list[Row], unit: str) -> dict[str, str]:

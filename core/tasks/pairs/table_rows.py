@@ -3,16 +3,14 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from core.data.files import MAX_PAIRS_BYTES
 from core.errors import TinySQLError
-from core.tasks.pairs.fields import choose_fields
 from core.tasks.pairs.rows import MOST_TITLE_LINES, Row, Rows, places
-from core.tasks.source import Source
 
 DELIMITERS = {",": "a comma", ";": "a semicolon", "\t": "a tab"}
 TAB_SUFFIXES = ".tsv", ".tab"
@@ -31,10 +29,10 @@ class _Cells(NamedTuple):
     mended: bool = False  # whether it had a stray double quote
 
 
-def table_rows(text: str, source: Source) -> Rows:
+def table_rows(text: str, path: Path, wanted: Callable[[list[str]], list[str]]) -> Rows:
     csv.field_size_limit(MAX_PAIRS_BYTES)
     lines = [f"{line}\n" for line in text.split("\n")]
-    header, notes = _find_header(lines, source), list[str]()
+    header, notes = _find_header(lines, path, wanted), list[str]()
     above = [n for n in range(1, header.line) if lines[n - 1].strip(" \t\n,;")]
     if above:
         notes.append(f"passed over {places(above)}, above the names of the columns")
@@ -59,9 +57,9 @@ def table_rows(text: str, source: Source) -> Rows:
     return Rows(rows, notes)
 
 
-def _find_header(lines: list[str], source: Source) -> _Header:
+def _find_header(lines: list[str], path: Path, wanted: Callable[[list[str]], list[str]]) -> _Header:
     """The first line that names a question's column and an answer's."""
-    named_tsv = Path(source.pairs or "").suffix.lower() in TAB_SUFFIXES
+    named_tsv = path.suffix.lower() in TAB_SUFFIXES
     tabs_only = named_tsv and any("\t" in line for line in lines[:MOST_TITLE_LINES])
     problems: dict[tuple[int, int], str] = {}
     for number, line in enumerate(lines[:MOST_TITLE_LINES], 1):
@@ -69,7 +67,7 @@ def _find_header(lines: list[str], source: Source) -> _Header:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
             names = [cell.strip() for cell in cells]
             try:
-                taken = list(choose_fields(source, list(filter(None, names))).values())
+                taken = wanted(list(filter(None, names)))
             except TinySQLError as problem:
                 if len(names) > 1:
                     problems[number, -len(names)] = f"on line {number}, {problem}"
