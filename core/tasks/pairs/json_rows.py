@@ -7,7 +7,9 @@ from typing import Any
 
 from core.errors import TinySQLError
 from core.tasks.pairs.chats import holds_chat, is_chat
-from core.tasks.pairs.rows import MOST_TITLE_LINES, Row, Rows, places
+from core.tasks.pairs.rows import Row, Rows
+from core.tasks.tables.delimited import MOST_TITLE_LINES
+from core.tasks.tables.places import places
 
 OPENING = re.compile(r'^[ \t]*(\{\s*["}]|\[\s*[\[{\]])', re.MULTILINE)
 _SPACE, _BETWEEN_MEMBERS = re.compile(r"\s*"), re.compile(r"[\s,:]*")

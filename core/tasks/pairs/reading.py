@@ -12,9 +12,10 @@ from core.errors import TinySQLError
 from core.tasks.pairs.chats import ANSWERERS, ASKERS, holds_chat, turns_of, usual_role
 from core.tasks.pairs.fields import choose_fields
 from core.tasks.pairs.json_rows import OPENING, json_rows
-from core.tasks.pairs.rows import Row, Rows, places
-from core.tasks.pairs.table_rows import table_rows
+from core.tasks.pairs.rows import Row, Rows
 from core.tasks.source import Source
+from core.tasks.tables.named_rows import named_rows
+from core.tasks.tables.places import places
 
 JSON_SUFFIXES = ".json", ".jsonl", ".ndjson"
 SHOWN = 60  # characters of each field of the first pair
@@ -82,9 +83,10 @@ def read_rows(path: Path, encoding: str, wanted: Callable[[list[str]], list[str]
     try:
         if OPENING.match(text.lstrip()) or (named_json and re.search(r"(?m)^\s*[\[{]", text)):
             return json_rows(text)
-        return table_rows(text, path, wanted)
+        rows, notes = named_rows(text, path.suffix, wanted)
     except TinySQLError as error:
         raise TinySQLError(f"{path}: {error}") from None
+    return Rows([Row(line, fields) for line, fields in rows.items()], notes)
 
 
 def _text_fields(source: Source, rows: list[Row], unit: str) -> dict[str, str]:

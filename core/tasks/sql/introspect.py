@@ -1,7 +1,6 @@
 """A schema from somebody's own SQLite database, with a note of all that was left out."""
 
 import math
-import random
 import sqlite3
 from bisect import bisect_right
 from collections import Counter, defaultdict
@@ -14,26 +13,39 @@ from core.errors import TinySQLError
 from core.tasks.sql.database import PATIENT_SECONDS, Database, has_code, time_limit
 from core.tasks.sql.grammar import SQLGrammar
 from core.tasks.sql.lexer import quote_name, quote_value
+from core.tasks.sql.sampling import (
+    MAX_VALUE_LENGTH,
+    NOT_UTF8,
+    SECONDS_A_TABLE,
+    list_tables,
+    sample_columns,
+    some,
+)
 from core.tasks.sql.schema import Schema, Table, builtin_schema, is_identifier
+
+__all__ = [
+    "MAX_VALUE_LENGTH",
+    "NOT_UTF8",
+    "SECONDS_A_TABLE",
+    "list_tables",
+    "read_schema",
+    "sample_columns",
+    "some",
+]
 
 # These bound the vocabulary, at about a thousand tokens.
 MAX_TABLES = 24
 MAX_CATEGORICAL = 4
 MAX_NUMERIC = 3
 MAX_VALUES = 6
-MAX_VALUE_LENGTH = 40
-NOT_UTF8 = "\ufffd"  # what stands for bytes that could not be decoded
 QUANTILES = (0.1, 0.35, 0.6, 0.85)
 
-SAMPLE_ROWS = 2000
-RUN_LENGTH = 10  # a large table is read in short runs of rows from random places
-SECONDS_A_TABLE = 0.5
 TRIAL_ROWS = 20_000  # enough for a sum of timestamps in microseconds to overflow
 TRIAL_QUERIES = 60
 
 
 def read_schema(database: Database) -> tuple[Schema, list[str]]:
-    notes: list[str] = []
+    notes = database.notes()
     tables: list[Table] = []
     empty: list[Table] = []
     with database.connect(PATIENT_SECONDS) as connection:
@@ -67,51 +79,6 @@ def read_schema(database: Database) -> tuple[Schema, list[str]]:
 
 def _schema(tables: list[Table]) -> Schema:
     return replace(builtin_schema(), tables=tables)
-
-
-def list_tables(connection: sqlite3.Connection, notes: list[str]) -> list[tuple[str, str]]:
-    rows = connection.execute(
-        "SELECT name, type, sql LIKE 'CREATE VIRTUAL%' FROM sqlite_master"
-        " WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY type, name"
-    ).fetchall()
-    virtual = [name for name, _, is_virtual in rows if is_virtual]
-    if virtual:
-        notes.append(f"left out {some(virtual)}: virtual tables, and the tables behind them")
-    shadows = "data idx content docsize config segments segdir stat node parent rowid"
-    hidden = {f"{name}_{suffix}" for name in virtual for suffix in shadows.split()} | set(virtual)
-    return [(name, kind) for name, kind, _ in rows if name not in hidden]
-
-
-def sample_columns(connection: sqlite3.Connection, name: str, kind: str) -> dict[str, list[Any]]:
-    """Column -> values. Long text and BLOBs are cut short before they leave SQLite."""
-    table = quote_name(name)
-    listed = connection.execute("SELECT name FROM pragma_table_xinfo(?)", [name])
-    columns = [column for (column,) in listed]
-    cells = ", ".join(
-        f"CASE typeof({c}) WHEN 'blob' THEN x'' WHEN 'text'"
-        f" THEN iif(instr({c}, char(0)), x'', substr({c}, 1, {MAX_VALUE_LENGTH + 1})) ELSE {c} END"
-        if NOT_UTF8 not in c
-        else "NULL"
-        for c in map(quote_name, columns)
-    )
-    select = f"SELECT {cells or '*'} FROM {table}"
-    rows = connection.execute(f"{select} LIMIT {SAMPLE_ROWS + 1}").fetchall()
-    if len(rows) > SAMPLE_ROWS and kind == "table":
-        rows = _spread_sample(connection, table, select) or rows
-    return {column: [row[index] for row in rows] for index, column in enumerate(columns)}
-
-
-def _spread_sample(connection: sqlite3.Connection, table: str, select: str) -> list[Any]:
-    """Each probe is one seek in the table's tree, whatever the table's size."""
-    try:
-        bounds = f"SELECT (SELECT min(_rowid_) FROM {table}), (SELECT max(_rowid_) FROM {table})"
-        low, high = connection.execute(bounds).fetchone()
-    except sqlite3.OperationalError:  # WITHOUT ROWID: its first rows will have to do
-        return []
-    rng = random.Random(0)
-    probe = f"{select} WHERE _rowid_ >= ? ORDER BY _rowid_ LIMIT {RUN_LENGTH}"
-    starts = [rng.randint(low, high) for _ in range(SAMPLE_ROWS // RUN_LENGTH)]
-    return [row for start in starts for row in connection.execute(probe, [start])]
 
 
 def _failure(connection: sqlite3.Connection, table: str, column: str, numeric: bool) -> str | None:
@@ -186,8 +153,3 @@ def _rounded(pick: float, ordered: list[float]) -> str:
         if ordered[0] <= rounded <= ordered[-1] and moved <= len(ordered) / 100:
             break
     return repr(rounded).removesuffix(".0")
-
-
-def some(names: list[str], most: int = 8) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more

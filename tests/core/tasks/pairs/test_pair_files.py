@@ -17,7 +17,7 @@ import core
 from core.checkpoints.snapshot import _task
 from core.settings import Settings
 from core.tasks.loading import load_dataset
-from core.tasks.pairs.reading import read_pairs
+from core.tasks.pairs.reading import read_pairs, read_rows
 from core.tasks.source import Source
 from tests.helpers import lines, train
 
@@ -172,6 +172,8 @@ AB = [("a", "b")]
         ("a.csv", "[id],q,a\n1,a,b", AB, ""),
         ("a.csv", "sep=;\nq;a\na;b", AB, ""),
         ("a.csv", ",q,a\n0,a,b,", AB, ""),
+        ("a.tsv", '"q"\t"a"\n"1"\t"a"\t"b"', AB, "as R writes them"),
+        ("a.csv", "q|a\na|b", AB, ""),
     ],
 )
 def test_a_file_as_people_have_it(name, text, pairs, note):
@@ -252,3 +254,14 @@ def test_no_pair_is_dropped_merged_or_cut_unless_its_line_is_named(cells, name):
             answer = "a"
         if question or answer or name == "a.jsonl":
             assert f"{question} <a> {answer} </s>" in taught or line in named
+
+
+@pytest.mark.parametrize("text", ["Mine\ngood;bad\n007;1,50", '\n\n{"good": "007", "bad": "1,50"}'])
+def test_rows_are_read_under_any_names_and_stay_text(text):
+    def wanted(names):
+        if "good" not in names:
+            raise core.TinySQLError("no good")
+        return ["good", "bad"]
+
+    Path("a.csv").write_text(text, "utf-16")
+    assert read_rows(Path("a.csv"), "utf-16", wanted).rows == [(3, {"good": "007", "bad": "1,50"})]

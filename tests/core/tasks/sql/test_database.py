@@ -1,6 +1,9 @@
 import _thread
+import hashlib
 import signal
 import sqlite3
+import subprocess
+import sys
 import threading
 from contextlib import closing
 from pathlib import Path
@@ -250,3 +253,36 @@ def test_ctrl_c_in_a_query_is_not_the_time_limit(database):
     threading.Timer(0.3, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         database.run_all([endless], 60, 1)
+
+
+def test_a_result_keeps_its_digits_and_says_which_limit_stopped_it(database):
+    result = database.run("SELECT 12345678901.25, 0.1 + 0.2, hex(zeroblob(150)), NULL")
+    assert result.rows[0][:2] == ("12345678901.25", "0.3")
+    assert result.values == ((12345678901.25, 0.1 + 0.2, "0" * 300, None),)
+    endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT {} FROM n"
+    many = database.run(endless.format("i"), rows=2)
+    assert many.values == ((1,), (2,)) and many.stopped and not many.timed_out
+    assert database.run(endless.format("max(i)"), seconds=0.01).timed_out
+
+
+@pytest.mark.parametrize("name", ["mine.db", "mine.csv"])
+@pytest.mark.parametrize("journal", ["DELETE", "WAL"])
+def test_reading_leaves_this_programs_own_lock_in_place(name, journal):
+    database = made(f"PRAGMA journal_mode = {journal}; CREATE TABLE a (x)", name)
+    other = f"import sqlite3; sqlite3.connect({name!r}, timeout=0).execute('BEGIN IMMEDIATE')"
+    with closing(sqlite3.connect(name)) as writer:
+        writer.execute("BEGIN IMMEDIATE")
+        assert database.run("SELECT x FROM a").executed and database.digest()
+        tried = subprocess.run([sys.executable, "-c", other], capture_output=True, check=False)
+    assert b"database is locked" in tried.stderr
+
+
+@pytest.mark.parametrize("journal", ["DELETE", "WAL"])
+def test_the_digest_is_of_the_content_with_its_latest_changes(journal):
+    database = made(f"PRAGMA journal_mode = {journal}; CREATE TABLE a (x)")
+    before = database.digest()
+    assert before == hashlib.sha256(Path("made.db").read_bytes()).hexdigest()
+    assert list(Path().iterdir()) == [Path("made.db")]
+    with closing(sqlite3.connect("made.db")) as writer:
+        writer.executescript("INSERT INTO a VALUES (1)")
+        assert database.digest() != before
