@@ -31,21 +31,18 @@ def check_files(paths: Sequence[Path], limit: int) -> None:
         )
 
 
-def read_text(path: Path, encoding: str, may_be_empty: bool = False, advice: str = "") -> str:
-    """The same string however the file was saved: line ends, byte-order mark, accents.
-
-    `advice` is given for a file in another encoding, where --encoding would not help.
-    """
+def read_text(path: Path, encoding: str, may_be_empty: bool = False) -> str:
+    """The same string however the file was saved: line ends, byte-order mark, accents."""
     try:
         text = path.read_text(encoding)
     except UnicodeError:
         with path.open("rb") as file:
             if b"\0" in file.read(8192):
-                raise _binary(path, advice) from None
-        advice = advice or "Name its encoding with --encoding, such as cp1252."
+                raise _binary(path) from None
+        advice = "Name its encoding with --encoding, such as cp1252."
         raise TinySQLError(f"{path} is not {encoding} text. {advice}") from None
     if "\0" in text:
-        raise _binary(path, advice)
+        raise _binary(path)
     text = unicodedata.normalize("NFC", text.removeprefix("\ufeff"))
     if (not text or text.isspace()) and not may_be_empty:
         raise TinySQLError(f"{path} is empty")
@@ -57,11 +54,11 @@ def names(paths: Sequence[Path]) -> str:
     return ", ".join(map(str, paths[:3])) + more
 
 
-def _binary(path: Path, advice: str) -> TinySQLError:
+def _binary(path: Path) -> TinySQLError:
     with path.open("rb") as file:
         start = file.read(16)
     for magic, what in NOT_TEXT.items():
         if start.startswith(magic):
             return TinySQLError(f"{path} is {what}")
-    advice = advice or "If it is UTF-16 text, add --encoding utf-16."
+    advice = "If it is UTF-16 text, add --encoding utf-16."
     return TinySQLError(f"{path} is a binary file: it holds NUL bytes. {advice}")

@@ -18,19 +18,20 @@ PLACEHOLDER = re.compile(
     r"|missing|pending|not \w+|no data)\W?",
     re.IGNORECASE,
 )
-# These words stand for a value, so NULL would be wrong. Capitals are labels, like chromosome X.
+# These words stand for a value, so NULL would be wrong.
 _MEANS_A_VALUE = re.compile(
     r"(?i:free|nil|zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen"
     r"|(twen|thir|for|fif|six|seven|eigh|nine)ty.*|.*(hundred|thousand|million|dozen)|half"
     r"|unlimited|.?inf(inity)?|today|yesterday|tomorrow|now|present|ongoing)"
 )
-_LABEL = re.compile(r"[A-Z]{1,2}|X+[SL]")
+_LABEL = re.compile(r"[A-Z]{1,2}|X+[SL]|\d{4}[-/]\d\d")  # chromosome X, or the season 2019-20
 _CODE_NAMES = "id code zip postcode phone ticket sku isbn no ref room seat house model name title"
 _VERSION_NAMES = "version ver release revision rev build firmware section chapter clause"
 _SOFTWARE_NAMES = "python java node php ruby go perl ios android macos ubuntu kernel os sdk api"
 _AMOUNT_NAMES = (
     "price cost amount total fee rate value score rating weight height length size sales"
 )
+_DIGIT = re.compile(r"\d")
 _DOTTED = re.compile(r"v?\d+(\.\d+)*")
 _FIXES = {
     "number": "Write its numbers with a decimal point, and no mark between thousands",
@@ -59,7 +60,7 @@ class Column:
             unclear = not self.way and len(set(ways.values())) > 1
             if not ways or unclear or _singular(unit) not in ("", _singular(self.unit)):
                 raise ValueError(f"“{cell}” is not like the other {self.kind}s")
-        return ways.get(self.way, next(iter(ways.values())))
+        return ways[self.way] if self.way in ways else next(iter(ways.values()))
 
     def notes(self, name: str) -> list[str]:
         if self.unusable:
@@ -100,7 +101,7 @@ def _unsettled(column: Column) -> Column:
 def _column(name: str, counts: Counter[str]) -> Column:
     said = set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
     filled = Counter({cell: n for cell, n in counts.items() if not PLACEHOLDER.fullmatch(cell)})
-    with_digits = [cell for cell in filled if re.search(r"\d", cell)]
+    with_digits = [cell for cell in filled if _DIGIT.search(cell)]
     if not with_digits or 2 * sum(filled[cell] for cell in with_digits) < filled.total():
         return Column("text")
     if any(map(is_code, with_digits)):
@@ -117,7 +118,7 @@ def _column(name: str, counts: Counter[str]) -> Column:
             continue
         odd = [cell for cell in with_digits if cell not in found]
         is_named_code = kind == "number" and said & set(_CODE_NAMES.split())
-        if any(map(_LABEL.fullmatch, words)) or (is_named_code and (odd or words)):
+        if any(map(_LABEL.fullmatch, [*words, *odd])) or (is_named_code and (odd or words)):
             return Column("text")
         if odd := odd + sorted(filter(_MEANS_A_VALUE.fullmatch, words)):
             why = f"“{odd[0]}” is not a {kind}, as most of its cells are. Correct it, or empty it"

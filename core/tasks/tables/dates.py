@@ -11,7 +11,9 @@ _MONTH_NUMBERS = {
     name[:length]: number for number, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, 9)
 }
 _ISO = re.compile(r"\d{4}-(0[1-9]|1[0-2])(-[0-3]\d([T ]\d\d:\d\d[\d:.]* ?(Z|UTC|[-+][\d:]+)?)?)?")
-_TIME = re.compile(r"(?:^|,? (?:at )?)(\d\d?)(:\d\d(?::\d\d(?:\.\d+)?)?) ?(?:([ap])\.?m\.?)?$")
+_TIME = re.compile(
+    r"(?:^|,? (?:at )?)(\d\d?)(:\d\d(?::\d\d(?:\.\d+)?)?) ?(?:([ap])\.?m\.?)?(?: gmt| utc)?$"
+)
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _DAY, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<year>\d{4}|\d\d)"
 _MONTH, _NAME, _GAP = r"(?P<month>\d\d?)", r"(?P<month>[a-z]{3,9})", r"(?:[-/ ]|[.,] ?| of )"
@@ -25,6 +27,7 @@ _FORMS = [
         (rf"{_DAY}{_GAP}?{_NAME}{_GAP}?{_YEAR}", ORDERS),
         (rf"{_NAME}{_GAP}{_DAY}{_GAP}{_YEAR}", ORDERS),
         (rf"(?P<month>[a-z]{{3,9}}|\d\d?(?=/)){_GAP}(?P<year>(19|20)\d\d)", ORDERS),
+        (rf"{_NAME}-(?P<year>\d\d)", ORDERS),  # as Excel writes a month
     ]
 ]
 

@@ -30,6 +30,7 @@ class Layout(NamedTuple):
     delimiter: str
     width: int
     quotes_everything: bool
+    may_hold_code: bool = True  # in which tabs and line breaks are usual
 
 
 def lines_of(text: str) -> list[str]:
@@ -58,7 +59,8 @@ def cut(lines: list[str], skipped: int, layout: Layout) -> tuple[list[Record], l
 def has_row_names(names: list[str], rows: list[Record]) -> bool:
     """As R writes a table: each row begins with a name of its own, which the header lacks."""
     return (
-        all(len(row.cells) == len(names) + 1 for row in rows)
+        all(names)
+        and all(len(row.cells) == len(names) + 1 for row in rows)
         and any(row.cells[-1].strip() for row in rows)
         and len({row.cells[0] for row in rows}) == len(rows)
     )
@@ -133,7 +135,10 @@ def _tab_records(lines: list[str], skipped: int, layout: Layout) -> list[Record]
     except TinySQLError:
         return list(plain.values())
     for row in quoted:
-        swallows_rows = len(row.lines) > 1 and all(map(is_whole, row.lines))
+        swallows_rows = len(row.lines) > 1 and (
+            all(map(is_whole, row.lines))
+            or (not layout.may_hold_code and any("\t" in cell for cell in row.cells))
+        )
         if not layout.quotes_everything and (row.mended or swallows_rows or is_needless(row)):
             return list(plain.values())
     return quoted

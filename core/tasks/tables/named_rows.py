@@ -37,8 +37,9 @@ def named_rows(
     records, notes = cut(lines, line, layout)
     if above := [n for n in range(1, line) if lines[n - 1].strip(" \t\n,;")]:
         notes.insert(0, f"passed over {places(above)}, above the names of the columns")
-    # Only numbers: in free text, a delimiter too many in every row is as likely.
-    if has_row_names(names, records) and all(row.cells[0].isdigit() for row in records):
+    # In free text, a delimiter too many in every row is as likely as any other row names.
+    numbered = all(row.cells[0] == str(number) for number, row in enumerate(records, 1))
+    if numbered and has_row_names(names, records):
         names = ["", *names]
         notes.append("the first cell of each row was read as its number, as R writes them")
     named = max(place for place, name in enumerate(names, 1) if name)

@@ -15,6 +15,7 @@ _AMOUNT = re.compile(
     r"(?P<digits>[.,]?[0-9](?:[0-9.,'’ ]*[0-9])?(?:[eE][-+]?[0-9]{1,3})?)\.?"
     rf"(?: ?(?P<after>{UNIT})| (?P<word>[a-zµ][a-z/²³]*))?"
 )
+_PLAINEST = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(\.(?:[0-9][0-9]?|[0-9]{4,}))?")
 _GROUPING = {".": ",'’ ", ",": ".'’ "}  # by the decimal mark
 # No zero may lead, so that 00123 stays a code. India groups its digits in twos.
 _DIGITS = {
@@ -34,8 +35,8 @@ class Amount(NamedTuple):
 
 
 def amount(text: str) -> Amount | None:
-    if text.isascii() and text.isdigit():  # the commonest case, and many times quicker
-        return None if is_code(text) else Amount(dict.fromkeys(_DIGITS, int(text)), "")
+    if plainest := _PLAINEST.fullmatch(text):  # the commonest case, and many times quicker
+        return Amount({".": float(text)} if plainest[1] else {".": int(text), ",": int(text)}, "")
     text = text.translate(_USUAL_SIGNS)
     # Accountants have two more ways to write a minus.
     if bracketed := re.fullmatch(r"([^\d(]*)\((.+)\)([^\d)]*)", text):

@@ -25,7 +25,7 @@ from core.tasks.tables.totals import total_rows, totals_note, without_rows
 MAX_COLUMNS = 500
 ROWS_COMPARED = 20  # under a line, to see whether it names them
 _YEAR = re.compile(r"(19|20)\d\d")
-_A_UNIT = re.compile(rf"{UNIT}|\(.+\)|\[.+\]|years?|days?|hours?|minutes?|seconds?|")
+_A_UNIT = re.compile(rf"{UNIT}|\(.+\)|\[.+\]|years?|days?|hours?|minutes?|seconds?|-|")
 _A_REMARK = re.compile(
     r"(?i)[#*†©]|```|(sources?|notes?)\b.*:|(generated|exported|printed) |\W?\d+ rows"
 )
@@ -49,7 +49,13 @@ def read_table(text: str) -> Table:
         record.cells[:] = map(str.strip, record.cells)
     names, rows = _under_the_header(records, notes)
     rows = _above_the_footnotes(rows, len(names), notes)
-    if has_row_names(names, rows) and not _may_be_cut(lines, rows, layout):
+    if has_row_names(names, rows):
+        if _may_be_otherwise(lines, rows, layout):
+            raise TinySQLError(
+                f"line {rows[0].line} has {len(names) + 1} cells, as every row has, and there are"
+                f" names for {len(names)}. Name each column, put double quotes around any cell with"
+                " a comma in it, such as 1,5, or delete the line above if it is a title."
+            )
         names = ["row_name", *names]
         notes.append("the header is one name short, as R writes it: the first column is row_name")
     rows, more = fitted(names, rows, layout.delimiter, named=len(names))
@@ -87,7 +93,8 @@ def _layout(lines: list[str]) -> Layout:
     quoted = any(re.search(r'(^|\t)"[^"\t]*"(\t|$)', line) for line in first[:1] + first[-1:])
     starts_quoted = next((line[0] == '"' for line in first if delimiter in line), False)
     all_quoted = all('"' in line for line in first[1:]) and quoted
-    return Layout(delimiter if alike else ",", width, starts_quoted or all_quoted or width == 1)
+    quotes_everything = starts_quoted or all_quoted or width == 1
+    return Layout(delimiter if alike else ",", width, quotes_everything, may_hold_code=False)
 
 
 def _under_the_header(records: list[Record], notes: list[str]) -> tuple[list[str], list[Record]]:
@@ -105,7 +112,11 @@ def _under_the_header(records: list[Record], notes: list[str]) -> tuple[list[str
     below = records[at + 1].cells if records[at + 1 :] else []
     if _are_units(below) and _names_the_rows_below(records, at + 1):
         last = at + 1
-        notes += [f"{name} is in {unit}" for name, unit in zip(names, below, strict=False) if unit]
+        notes += [
+            f"{name} is in {unit}"
+            for name, unit in zip(names, below, strict=False)
+            if unit.strip("-")
+        ]
     if first:
         above = places(line for record in records[:first] for line in record.lines)
         notes.append(f"passed over {above}, above the names of the columns")
@@ -119,17 +130,22 @@ def _header_place(records: list[Record]) -> int:
     width = max(widths, key=lambda width: (widths[width], width))
     filled = [sum(map(bool, row.cells)) for row in top]
     # pandas and R leave the first name blank.
-    named = [n + (not row.cells[0] and bool(row.cells[-1])) for n, row in zip(filled, top, strict=True)]
+    named = [
+        n + (not row.cells[0] and bool(row.cells[-1])) for n, row in zip(filled, top, strict=True)
+    ]
     best = next((at for at, n in enumerate(named) if 2 * n > width), 0)
     for at in range(best + 1, min(len(top) - 1, MOST_TITLE_LINES)):
         cells, above = top[at].cells, top[at - 1]
         after_a_gap = not _adjoin(above, top[at])
-        if filled[at - 1] >= width and not after_a_gap and any(map(_is_figure, above.cells)):
-            break  # the data has begun
+        is_data = filled[at - 1] >= width and any(map(_is_figure, above.cells))
+        if is_data and not after_a_gap and at > best + 1:
+            break
         if any(map(_is_figure, cells)) or _are_units(cells) or 2 * filled[at] <= width:
             continue
         held = top[best].cells
-        is_flawed = len(set(filter(None, held))) < width or any(map(_is_figure, held))
+        is_flawed = len(set(filter(None, held))) < width or any(
+            _is_figure(cell) or _YEAR.search(cell) for cell in held
+        )
         if _names_the_rows_below(top, at):
             if cells != held and (is_flawed or after_a_gap or _names_the_rows_below(top, at) > 1):
                 best = at
@@ -148,14 +164,15 @@ def _names_the_rows_below(records: list[Record], at: int) -> int:
         if 2 * sum(map(_is_figure, under)) > len(under):
             if _is_figure(cell):
                 return 0
-            if cell == "%" or not PLACEHOLDER.fullmatch(cell):
+            if re.fullmatch(UNIT, cell) or not PLACEHOLDER.fullmatch(cell):
                 words.add(cell)
     is_data = any(map(_YEAR.fullmatch, words)) and not all(map(_YEAR.fullmatch, words))
     return 0 if is_data or (len(words) == 1 and _YEAR.fullmatch(min(words))) else len(words)
 
 
 def _is_figure(cell: str) -> bool:
-    return bool((amount(cell) and not _YEAR.fullmatch(cell)) or iso_dates(cell))
+    """A year, as in `2024` or `2024 sales`, is as likely to be a name."""
+    return bool((amount(cell) and not _YEAR.fullmatch(cell.split()[0])) or iso_dates(cell))
 
 
 def _is_bare_number(cell: str) -> bool:
@@ -206,11 +223,11 @@ def _above_the_footnotes(rows: list[Record], width: int, notes: list[str]) -> li
     return rows[:end]
 
 
-def _may_be_cut(lines: list[str], rows: list[Record], layout: Layout) -> bool:
-    """Whether the cell too many in every row could come from `1,5` or `Smith, Jo`."""
+def _may_be_otherwise(lines: list[str], rows: list[Record], layout: Layout) -> bool:
+    """Whether the cell too many in every row could come from `1,5`, `Smith, Jo` or a title."""
     if layout.delimiter != "," or layout.quotes_everything:
         return False
-    return all(re.search(r"(^|,)\W?\d+,\d|, ", lines[row.line - 1]) for row in rows)
+    return all(re.search(r"(^|,)\W?\d+,\d|, |^\D*$", lines[row.line - 1]) for row in rows)
 
 
 def _distinct(written: list[str]) -> list[str]:

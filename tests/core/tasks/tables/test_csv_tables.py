@@ -102,6 +102,10 @@ def test_another_encoding_is_read_when_it_is_named():
         ('name\tsize\n"Rex\tbig\nTom\tsmall"', "name|size", ('"Rex', "big")),
         ("name,kg,age\nRex,TBD,n/a\nTom,4,2", "name|kg|age", ("Rex", None, None)),
         ("name,kg\nRex,ask\nTom,4", "name|kg", ("Rex", None)),
+        ('name\tsize\n"Rex\tbig\n\nTom\tsmall"', "name|size", ('"Rex', "big")),
+        ("Our pets, May 2024\nname,kg\nRex,3\nTom,4", "name|kg", ("Rex", 3)),
+        ("name,cost,age\n,$,-\nRex,3,1\nTom,4,2\n```", "name|cost|age", ("Rex", 3, 1)),
+        ("Pets,May,\nname,age,2024 cost\nRex,3,1\nTom,4,2", "name|age|2024 cost", ("Rex", 3, 1)),
         ("kg\n1,5\n2,25", "kg", (1.5,)),
     ],
 )
