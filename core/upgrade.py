@@ -10,6 +10,7 @@ resumed is given its data file, and stands on its own from then on.
 
 from __future__ import annotations
 
+import copy
 import csv
 import io
 import json
@@ -23,8 +24,10 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from core.checkpoints.chat import ChatTemplate
 from core.checkpoints.header import GARBLED, damaged, read_description
 from core.data.files import MAX_PAIRS_BYTES, read_text
+from core.data.framing import FramedTokenizer
 from core.errors import TinySQLError
 from core.runs.planning import Sizes, plan_for, resolved
 from core.settings import Settings, name_of_model
@@ -36,7 +39,7 @@ from core.training.plan import Tuning
 
 if TYPE_CHECKING:
     from core.checkpoints.data_file import Private
-    from core.data.tokenizers import Record
+    from core.data.tokenizers import Record, Tokenizer
     from core.tasks.dataset import Dataset
     from core.tasks.task import Task
 
@@ -155,7 +158,7 @@ def _dataset(folder: Path, context: int, reader: str | None, wrote: Any, task: T
             read = _pairs_of_1_1 if reader == "pairs" else _queries_of_1_0
             dataset = limited(read(source, task, context), source.records)
         else:
-            dataset = load_dataset(source, context, base=task.tokenizer if task.adapted else None)
+            dataset = load_dataset(source, context, base=_as_it_cut(task))
     except (*GARBLED, IndexError, RecursionError, csv.Error):
         raise source.changed() from None  # it was read once, so it is not the file that it was
     if task.sha256 not in (None, dataset.task.sha256):
@@ -167,6 +170,17 @@ def _dataset(folder: Path, context: int, reader: str | None, wrote: Any, task: T
         except ValueError:
             raise damaged(path, "it does not hold the examples to replay") from None
     return replace(dataset, task=task, extras=extras)
+
+
+def _as_it_cut(task: Task) -> Tokenizer | None:
+    """A chat template that can think was left to do so."""
+    if not isinstance(task.tokenizer, FramedTokenizer):
+        return task.tokenizer if task.adapted else None
+    inner = copy.copy(task.tokenizer.inner)
+    if isinstance(chat := inner.chat, ChatTemplate):
+        variables = {k: v for k, v in chat.variables.items() if k != "enable_thinking"}
+        inner.chat = chat._replace(variables=variables)
+    return inner
 
 
 # A view's former name: the view that holds that place now, and the keys that lead to it.

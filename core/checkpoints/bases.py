@@ -10,6 +10,7 @@ from typing import NamedTuple
 from core.checkpoints import hub
 from core.checkpoints.header import HUB_PREFIX
 from core.checkpoints.hugging_face import CONFIG, read_hugging_face
+from core.checkpoints.subwords import SubwordTokenizer
 from core.errors import TinySQLError
 from core.language_model import AdapterBase, LanguageModel
 from core.progress import Progress
@@ -41,7 +42,8 @@ def base_of(lm: LanguageModel) -> AdapterBase | None:
     """None unless it can be fetched again, as an open model can."""
     if not lm.origin:
         return None
-    crc = zlib.crc32(repr(lm.vocabulary).encode())
+    assert isinstance(tokenizer := lm.task.tokenizer, SubwordTokenizer)
+    crc = zlib.crc32(repr(tokenizer.readings).encode())
     for tensor in lm.model.state_dict().values():
         crc = zlib.crc32(tensor.numpy().data, crc)
     return AdapterBase(lm.origin, f"{crc:08x}")

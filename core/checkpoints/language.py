@@ -82,7 +82,7 @@ def _task(text: str, of_the_base: Tokenizer | None) -> Task:
     """Snapshots of one run share a task, and so all that it has worked out about the truth."""
     stored = json.loads(text)
     source = msgspec.convert(stored["source"], Source | None)
-    database = stored["database"] and Database(stored["database"])
+    database = stored["database"] and Database(stored["database"], (source or Source()).encoding)
     tokenizer = _tokenizer(stored["tokenizer"], of_the_base, database)
     catalog = msgspec.convert(stored.get("catalog"), Catalog | None)
     return Task(

@@ -46,7 +46,12 @@ class FramedTokenizer(Tokenizer):
 
     def reply(self, answer: str) -> list[int]:
         assert self.stop is not None
-        return [*self.inner.cut(self._gap + answer), self.stop]
+        ids = self.inner.cut(self._gap + answer)
+        if self.frame.after.endswith("\n"):
+            line = self.inner.cut("\n")
+            if self.inner.decode(line + ids) != "\n" + answer:  # SentencePiece put a space first
+                ids = self.inner.cut("\n" + answer)[len(line) :]
+        return [*ids, self.stop]
 
     def question(self, question: str, context: str = "") -> list[int]:
         if not self.mark:

@@ -15,8 +15,8 @@ from core.errors import TinySQLError
 from core.tasks.dataset import Dataset
 from core.tasks.pairs.dataset import EXAMPLES, SPECIMENS
 from core.tasks.pairs.reading import Pair
-from core.tasks.pairs.rows import places
 from core.tasks.sources.kind import DataKind, Written
+from core.tasks.tables.places import places
 from core.tasks.task import Task
 
 LONGEST_EXAMPLE = 1024  # tokens, however many more the model could read

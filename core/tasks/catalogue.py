@@ -9,7 +9,6 @@ from core.data.files import MAX_TASK_BYTES, check_files, read_text
 from core.errors import TinySQLError
 from core.tasks.source import Source
 from core.tasks.sql import ask
-from core.tasks.sql.database import Database
 from core.tasks.sql.introspect import read_schema
 from core.tasks.sql.schema import builtin_schema
 
@@ -20,7 +19,7 @@ def read_task(source: Source) -> tuple[dict[str, Any], list[str]]:
     """The task as written, and notes on what was left out of it."""
     assert source.task
     if source.task == "ask-narrow":
-        schema, notes = read_schema(Database(source.db)) if source.db else (builtin_schema(), [])
+        schema, notes = read_schema(source.database) if source.database else (builtin_schema(), [])
         return ask.ask_task(schema) | {"database": "builtin"}, notes
     if source.task == "modular":
         return _modular(), []

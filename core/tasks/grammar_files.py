@@ -33,8 +33,8 @@ def grammar_dataset(source: Source, context: int) -> Dataset:
             if len(tokenizer.encode(example)) > context:
                 raise TinySQLError(f"the example “{example}” is longer than the context")
         examples = examples or [_opening(r, grammar.mark) for r in grammar.sample(EXAMPLES, 0)]
-        place = source.db or ("database" in written and BUILTIN)
-        task = Task(tokenizer, examples, grammar, Database(place) if place else None, source)
+        database = source.database or (Database(BUILTIN) if "database" in written else None)
+        task = Task(tokenizer, examples, grammar, database, source)
         return Dataset.drawn(task, [written["about"], *notes] if "about" in written else notes)
     except TinySQLError as error:
         raise TinySQLError(f"{source.task}: {error}") from None

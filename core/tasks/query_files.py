@@ -7,7 +7,6 @@ from core.data.files import names, read_text
 from core.errors import TinySQLError
 from core.tasks.dataset import Dataset
 from core.tasks.source import MIN_QUERIES, Source
-from core.tasks.sql.database import Database
 from core.tasks.sql.lexer import START, STOP, Query, is_name
 from core.tasks.sql.script import split_queries
 from core.tasks.sql.tokenizer import SQLTokenizer
@@ -47,7 +46,7 @@ def queries_dataset(source: Source, context: int, fits: Callable[[int, int], boo
         )
     vocabulary = sorted({START}.union(*queries))
     check_vocabulary(names(source.paths), len(vocabulary))
-    database = Database(source.db) if source.db else None
+    database = source.database
     picks = queries[:: max(1, len(queries) // 4)][:4]
     examples = [
         " ".join(query[: max(1, min(query.index(STOP), len(query) * 2 // 3))]) for query in picks

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from core.data.files import MAX_PAIRS_BYTES, MAX_SQL_BYTES, MAX_TEXT_BYTES, check_files
 from core.errors import TinySQLError
+from core.tasks.sql.database import LARGEST_HASHED, Database
 from core.tasks.sql.dialects import AUTO, DIALECTS
 
 STANDARD_COUNT = 100_000
@@ -25,7 +26,6 @@ VOCABULARY, VOCABULARIES = 512, range(257, 16_385)  # of byte pairs: the usual s
 MOST_FOR_BPE = 32_000_000  # bytes of text
 PAIRS_SUFFIXES = ".jsonl", ".ndjson", ".json", ".csv", ".tsv"
 HUB_PREFIX = "hf:"
-LARGEST_HASHED = 300_000_000  # bytes: more than any file to train on, but not than any database
 MIN_QUERIES = 2  # one to train on, one to validate
 MAX_COUNT = 10_000_000
 QUERIES_FILE, MANIFEST_FILE = "queries.txt", "manifest.json"
@@ -50,6 +50,10 @@ class Source:
     @property
     def task_file(self) -> str | None:
         return None if self.task in TASKS else self.task
+
+    @property
+    def database(self) -> Database | None:
+        return Database(self.db, self.encoding) if self.db else None
 
     @property
     def files(self) -> list[str]:
@@ -175,12 +179,12 @@ class Source:
     def content(self, also: Sequence[Path] = ()) -> str | None:
         """A digest of every file that it names. None if there are none."""
         paths = [self.paths[0] / QUERIES_FILE] if self.is_folder else list(self.paths)
-        paths += [Path(name) for name in (self.task_file, self.pairs, self.db) if name]
-        if self.db and os.path.isfile(log := f"{self.db}-wal") and Path(log).stat().st_size:
-            paths.append(Path(log))  # SQLite's latest changes
-        if not (paths := [*paths, *also]):
-            return None
-        return hashlib.sha256(" ".join(map(_digest, paths)).encode()).hexdigest()
+        paths += [Path(name) for name in (self.task_file, self.pairs) if name]
+        digests = [
+            *map(_digest, [*paths, *also]),
+            *filter(None, [self.database and self.database.digest()]),
+        ]
+        return hashlib.sha256(" ".join(digests).encode()).hexdigest() if digests else None
 
     def changed(self) -> TinySQLError:
         what = ", ".join(self.data) or self.pairs or self.task or self.db or "the corpus"
@@ -201,7 +205,7 @@ def after_move(name: str, was: str, now: Path) -> str:
 
 
 def _digest(path: Path) -> str:
-    """A very large database is known by its size and date, so that it starts as promptly."""
+    """A very large model is known by its size and date, so that it starts as promptly."""
     try:
         if (found := path.stat()).st_size > LARGEST_HASHED:
             return f"{found.st_size}@{found.st_mtime_ns}"

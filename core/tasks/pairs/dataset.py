@@ -11,9 +11,8 @@ from core.data.words import ANSWER, QUESTION, START, STOP, WordTokenizer
 from core.errors import TinySQLError
 from core.tasks.dataset import Dataset
 from core.tasks.pairs.reading import Pair, read_pairs
-from core.tasks.pairs.rows import places
 from core.tasks.source import Source
-from core.tasks.sql.database import Database
+from core.tasks.tables.places import places
 from core.tasks.task import Task, hashed_fraction
 
 SPECIMENS = 200  # unseen pairs kept in the checkpoint, for the analyses to measure on
@@ -94,7 +93,7 @@ def _dataset(
     task = Task(
         tokenizer,
         [tokenizer.decode(ids) for ids in shortest],
-        database=Database(source.db) if source.db else None,
+        database=source.database,
         source=source,
         specimens=unseen[:SPECIMENS],
     )

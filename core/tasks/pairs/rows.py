@@ -2,10 +2,6 @@
 
 from typing import Any, NamedTuple
 
-from core.tasks.tables.places import places
-
-__all__ = ["Row", "Rows", "places"]
-
 
 class Row(NamedTuple):
     place: int  # the line on which it begins or, where rows share a line, its number

@@ -61,7 +61,7 @@ class Questions(DataKind):
 
         if context < SHORTEST_CONTEXT:
             raise TinySQLError(f"--task ask needs a --context of at least {SHORTEST_CONTEXT}")
-        database = Database(self.source.db or BUILTIN)
+        database = self.source.database or Database(BUILTIN)
         catalog, notes = read_catalog(database, self.source.tables)
         tokenizer = QuestionTokenizer(None, Phrasebook.of(catalog).to_json(), database)
         records = RECORDS + RECORDS_A_COLUMN * len(tokenizer.book.column_names)

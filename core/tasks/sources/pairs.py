@@ -27,14 +27,13 @@ class Pairs(DataKind):
     def written(self) -> Written:
         from core.tasks.pairs.dataset import seen_and_unseen
         from core.tasks.pairs.reading import Pair, read_pairs
-        from core.tasks.sql.database import Database
 
         pairs, notes, unit = read_pairs(self.source)
         by_question: dict[str, list[Pair]] = {}
         for pair in pairs:
             by_question.setdefault("".join(pair.question.casefold().split()), []).append(pair)
         seen, unseen = seen_and_unseen(self.source, by_question, notes)
-        database = Database(self.source.db) if self.source.db else None
+        database = self.source.database
         return Written(seen, unseen, notes, database, unit)
 
     def suggested(self) -> dict[str, Any]:

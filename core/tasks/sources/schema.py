@@ -31,7 +31,7 @@ class SchemaQueries(DataKind):
         _check_context(context)
         if self.source.db is None:
             return Dataset.drawn(builtin_task(), [])
-        database = Database(self.source.db)
+        database = Database(self.source.db, self.source.encoding)
         schema, notes = read_schema(database)
         return Dataset.drawn(Task.of_grammar(schema, database, self.source), notes)
 

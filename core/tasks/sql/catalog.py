@@ -68,7 +68,7 @@ class Catalog:
 
 def read_catalog(database: Database, chosen: str | None = None) -> tuple[Catalog, list[str]]:
     """`chosen` names some of its tables, with commas between. The notes say what was left out."""
-    notes: list[str] = []
+    notes = database.notes()
     tables: list[Table] = []
     crowded_out, room = [], MOST_COLUMNS
     with database.connect(PATIENT_SECONDS) as connection:
@@ -132,7 +132,7 @@ def _column(name: str, cells: list[Any]) -> Column:
     repeats = len(counts) <= 0.7 * counts.total()
     numbers = sorted(filter(NUMBER.fullmatch, counts), key=float)
     dates = sorted(found[0] for found in map(DATE.match, counts) if found)
-    if 2 * len(numbers) > len(counts):
+    if numbers and not any(isinstance(cell, str) and cell.strip() for cell in cells):
         return Column(name, "number", _spread(numbers), repeats)
     if 2 * len(dates) > len(counts):
         return Column(name, "date", _spread(dates), repeats)
