@@ -42,8 +42,8 @@ def base_of(lm: LanguageModel) -> AdapterBase | None:
     """None unless it can be fetched again, as an open model can."""
     if not lm.origin:
         return None
-    assert isinstance(tokenizer := lm.task.tokenizer, SubwordTokenizer)
-    crc = zlib.crc32(repr(tokenizer.readings).encode())
+    assert isinstance(lm.tokenizer, SubwordTokenizer)
+    crc = zlib.crc32(repr(lm.tokenizer.readings).encode())
     for tensor in lm.model.state_dict().values():
         crc = zlib.crc32(tensor.numpy().data, crc)
     return AdapterBase(lm.origin, f"{crc:08x}")

@@ -12,8 +12,8 @@ from core.stages.words import Point as Point
 MAX_POINTS = 2000  # of each kind, kept by a reader: more than any terminal can draw
 READ_SIZE = 1 << 22
 SCORE_MARK = b'"score"'  # in no other line, however it is spaced or its fields are ordered
-Number = Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)]
-Count = Annotated[int, msgspec.Meta(ge=0)]
+LARGEST = 1e300
+Number = Annotated[float, msgspec.Meta(ge=-LARGEST, le=LARGEST)]
 
 
 class _Sample(msgspec.Struct):
@@ -166,8 +166,6 @@ def _parse(line: bytes) -> Point | None:
 def _holds(name: str, value: object) -> bool:
     if name == "kind" or name in _Line.__struct_fields__:
         return value is not None
-    try:
-        msgspec.convert(value, Number | tuple[Count, Count])
-    except msgspec.ValidationError:
-        return False
-    return True
+    if isinstance(value, list):  # a share: so many, of so many
+        return len(value) == 2 and all(type(count) is int and count >= 0 for count in value)
+    return isinstance(value, int | float) and abs(value) <= LARGEST

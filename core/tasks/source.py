@@ -180,10 +180,8 @@ class Source:
         """A digest of every file that it names. None if there are none."""
         paths = [self.paths[0] / QUERIES_FILE] if self.is_folder else list(self.paths)
         paths += [Path(name) for name in (self.task_file, self.pairs) if name]
-        digests = [
-            *map(_digest, [*paths, *also]),
-            *filter(None, [self.database and self.database.digest()]),
-        ]
+        digests = [_digest(path) for path in (*paths, *also)]
+        digests += [self.database.digest()] if self.database else []
         return hashlib.sha256(" ".join(digests).encode()).hexdigest() if digests else None
 
     def changed(self) -> TinySQLError:
