@@ -9,6 +9,7 @@ from typing import Any, get_type_hints
 from core.errors import TinySQLError, converted, did_you_mean
 from core.model.config import CHOICES, SIZES, ModelConfig
 from core.model.sampling_options import MAX_SEED
+from core.tasks.reward_names import is_reward
 from core.tasks.source import BPE, HUB_PREFIX, Source, absolute
 from core.tasks.sources import kind_of
 
@@ -49,6 +50,7 @@ class Settings:
     lora: int | None = None
     replay: float = 0.0
     reward: str | None = None
+    prefer: str | None = None  # a reward's name, or a file
     beta: float | None = None
     group: int | None = None
     # The model.
@@ -151,7 +153,7 @@ class Settings:
     @property
     def own_files(self) -> dict[str, str]:
         """The settings that name a file of data, beside those of its source."""
-        return {}
+        return {"prefer": self.prefer} if self.prefer and not is_reward(self.prefer) else {}
 
     def absolute(self) -> "Settings":
         files: dict[str, Any] = {name: absolute(path) for name, path in self.own_files.items()}

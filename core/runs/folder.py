@@ -19,6 +19,7 @@ import msgspec
 from core.atomic import PARTIAL, check_ours, write_atomically
 from core.checkpoints import header
 from core.errors import TinySQLError
+from core.runs.metrics import Number
 from core.runs.planning import resolved
 from core.settings import Settings
 from core.stages import STAGES
@@ -47,13 +48,13 @@ class Record:
     plan: Plan
     parameters: int
     sha256: str | None  # of the corpus
-    bigram_loss: float | None
-    floor: float | None
+    bigram_loss: Number | None
+    floor: Number | None
     notes: list[str] = field(default_factory=list)
     created: float = field(default_factory=time.time)
     content: str | None = None  # a digest of the files that it was trained from
     vocabulary: int = 0  # its size, on which the steps for pairs depend
-    optimum: float | None = None  # the best that its stage's goal can be
+    optimum: Number | None = None  # the best that its stage's goal can be
     token_bytes: float | None = None  # of a text: the mean length of a validation token
     answers_english: bool = False
 
@@ -100,7 +101,8 @@ class Record:
 
     def log(self, scores: Sequence[Point]) -> Log:
         """For the stage to speak of. A score that lacks what it needs is left out."""
-        whole = [score for score in scores if all(name in score for name in self.stage.needs)]
+        needs = (self.stage.goal(self.plan), *self.stage.needs)
+        whole = [score for score in scores if all(name in score for name in needs)]
         return Log(self.plan, whole, self.bigram_loss, self.floor, self.optimum)
 
 

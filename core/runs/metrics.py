@@ -7,6 +7,8 @@ from typing import Annotated
 
 import msgspec
 
+from core.stages import MEASURES
+from core.stages.words import SHARES
 from core.stages.words import Point as Point
 
 MAX_POINTS = 2000  # of each kind, kept by a reader: more than any terminal can draw
@@ -166,6 +168,7 @@ def _parse(line: bytes) -> Point | None:
 def _holds(name: str, value: object) -> bool:
     if name == "kind" or name in _Line.__struct_fields__:
         return value is not None
-    if isinstance(value, list):  # a share: so many, of so many
-        return len(value) == 2 and all(type(count) is int and count >= 0 for count in value)
-    return isinstance(value, int | float) and abs(value) <= LARGEST
+    if isinstance(value, list):  # so many, of so many
+        is_share = len(value) == 2 and all(type(count) is int and count >= 0 for count in value)
+        return is_share and (name not in MEASURES or MEASURES[name].is_share)
+    return isinstance(value, int | float) and abs(value) <= LARGEST and name not in SHARES

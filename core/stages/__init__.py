@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from core.settings import Settings
 from core.stages.fine_tune import FineTune
+from core.stages.prefer import Prefer
 from core.stages.pretrain import Pretrain
 from core.stages.reward import Reward
 from core.stages.words import COMMON, Measure
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from core.stages.stage import Stage
 
 # A run is of the first one whose flag is set.
-STAGES = {stage.name: stage for stage in (Reward, FineTune, Pretrain)}
+STAGES = {stage.name: stage for stage in (Prefer, Reward, FineTune, Pretrain)}
 MEASURES = COMMON | {name: one for stage in STAGES.values() for name, one in stage.measures.items()}
 STAGE_SETTINGS = [
     *dict.fromkeys(n for s in reversed(STAGES.values()) for n in (s.flag, *s.takes) if n)

@@ -46,7 +46,7 @@ class FineTune(Stage):
             " A rise is forgetting.",
         ),
     }
-    evaluated, needs = tuple(measures), ("val_loss", "old_loss")
+    evaluated, needs = tuple(measures), ("old_loss",)
 
     def batch(self, model: Transformer, step: int, rng: random.Random) -> Batch:
         """Examples of the new data, with a share of the base model's own."""

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from core.errors import TinySQLError
 from core.model.config import LARGE
@@ -59,8 +59,9 @@ class Reward(Stage):
         "distance": Measure("from base model (KL)"),
         "different": Measure("different answers", is_share=True),
     }
-    board, evaluated = ("distance", "different", "executes"), ("reward",)
-    needs, most_scores, weighs_answers = ("reward",), 9, True
+    board: ClassVar[tuple[str, ...]] = ("distance", "different", "executes")
+    evaluated = ("reward",)
+    most_scores, weighs_answers = 9, True
 
     def __init__(
         self, plan: Plan, dataset: Dataset, lm: LanguageModel, function: Function | None = None

@@ -136,7 +136,7 @@ class Stage(ABC):
 
     noun: ClassVar[str]  # as in "the model before fine-tuning"
     measures: ClassVar[dict[str, Measure]] = {}  # those that it adds
-    needs: ClassVar[tuple[str, ...]] = ("val_loss",)  # in a score, for its words
+    needs: ClassVar[tuple[str, ...]] = ()  # in a score, for its words, beside its goal
     board: ClassVar[tuple[str, ...]] = ()  # shown below the curves; by default the task's checks
     log_scale: ClassVar[bool] = False
     weighs_answers: ClassVar[bool] = False

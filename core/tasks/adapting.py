@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from core.data.corpus import RecordCorpus, TextCorpus, check_vocabulary, compact_type
+from core.data.corpus import Example, RecordCorpus, TextCorpus, check_vocabulary, compact_type
 from core.data.framing import NO_QUESTIONS, PLAIN, Frame, FramedTokenizer, message_of
 from core.data.tokenizers import CharacterTokenizer, Ids, Tokenizer, Turn
 from core.data.words import STOP
@@ -81,14 +81,39 @@ def _text(text: str, base: Tokenizer) -> Dataset:
     return Dataset(TextCorpus(ids, size), task, [])
 
 
+class Framing:
+    """Questions and answers for a model that cuts any text: in its chat template, if it has one."""
+
+    def __init__(self, pairs: Sequence[Pair], base: CharacterTokenizer) -> None:
+        self._frames = _frames(pairs, base)
+        # Where every chat opens alike, as with one system prompt, a typed question opens so too.
+        usual = self._frames[pairs[0].turns if len({pair.turns for pair in pairs}) == 1 else ()]
+        texts = "".join({text for pair in pairs for text in pair[1:4]} | {*usual, "\n"})
+        inner = base.knowing(set(texts), [STOP])
+        self.tokenizer = FramedTokenizer(inner, usual, _stop_token(inner))
+
+    def example(self, pair: Pair) -> Example:
+        in_frame = bool(pair.turns and self.tokenizer.chat)
+        message = pair.question if in_frame else message_of(pair.question, pair.context)
+        prompt = self.tokenizer.prompt(message, self._frames[pair.turns])
+        return Example((*prompt, *self.tokenizer.reply(pair.answer)), len(prompt))
+
+    def dataset(self, seen: Sequence[Ids], unseen: Sequence[Ids]) -> Dataset:
+        tokenizer = self.tokenizer
+        words = [
+            [tuple(tokenizer.vocabulary[i] for i in ids) for ids in some] for some in (seen, unseen)
+        ]
+        shortest = sorted(unseen[:40], key=len)[:EXAMPLES]
+        examples = [
+            tokenizer.decode(ids[: tokenizer.answer_at(ids) or len(ids) // 2]) for ids in shortest
+        ]
+        task = Task(tokenizer, examples, specimens=words[1][:SPECIMENS], adapted=True)
+        return Dataset.of_records(task, words[0], (), words[1])
+
+
 def _framed(written: Written, base: CharacterTokenizer, longest: int) -> Dataset:
-    pairs, notes = [*written.seen, *written.unseen], written.notes
-    frames = _frames(pairs, base)
-    # Where every chat opens alike, as with one system prompt, a typed question opens so too.
-    usual = frames[pairs[0].turns if len({pair.turns for pair in pairs}) == 1 else ()]
-    texts = "".join({text for pair in pairs for text in pair[1:4]} | {*usual, "\n"})
-    inner = base.knowing(set(texts), [STOP])
-    tokenizer = FramedTokenizer(inner, usual, stop_token(inner))
+    framing, notes = Framing([*written.seen, *written.unseen], base), written.notes
+    tokenizer = framing.tokenizer
     left_out: dict[str, list[int]] = {}
     cut: dict[tuple[object, ...], tuple[Ids, str | None]] = {}
 
@@ -96,7 +121,7 @@ def _framed(written: Written, base: CharacterTokenizer, longest: int) -> Dataset
         kept = []
         for pair in some:
             if pair[1:] not in cut:
-                cut[pair[1:]] = _record(pair, tokenizer, frames, longest)
+                cut[pair[1:]] = _record(pair, framing, longest)
             ids, fault = cut[pair[1:]]
             if fault:
                 left_out.setdefault(fault, []).append(pair.place)
@@ -114,35 +139,17 @@ def _framed(written: Written, base: CharacterTokenizer, longest: int) -> Dataset
         how = "in the model's own chat template" if base.chat else "between Question: and Answer:"
         stop = tokenizer.vocabulary[tokenizer.ends[0]]
         notes.append(f"a question goes {how}, and its answer ends in {stop}")
-    words = [
-        [tuple(inner.vocabulary[i] for i in ids) for ids, _ in some] for some in (seen, unseen)
-    ]
-    shortest = sorted((ids for ids, _ in unseen[:40]), key=len)[:EXAMPLES]
-    examples = [
-        tokenizer.decode(ids[: tokenizer.answer_at(ids) or len(ids) // 2]) for ids in shortest
-    ]
-    task = Task(
-        tokenizer,
-        examples,
-        database=written.database,
-        specimens=words[1][:SPECIMENS],
-        wording=written.wording,
-    )
-    dataset = Dataset.of_records(task, words[0], notes, words[1])
-    return replace(dataset, answers={ids: pair.answer for ids, pair in unseen})
+    dataset = framing.dataset(*([ids for ids, _ in some] for some in (seen, unseen)))
+    task = replace(dataset.task, database=written.database, wording=written.wording)
+    return Dataset(dataset.corpus, task, notes, {ids: pair.answer for ids, pair in unseen})
 
 
-def _record(
-    pair: Pair, tokenizer: FramedTokenizer, frames: dict[History, Frame], longest: int
-) -> tuple[Ids, str | None]:
+def _record(pair: Pair, framing: Framing, longest: int) -> tuple[Ids, str | None]:
     """Its tokens, and the reason if it cannot be taught."""
-    in_frame = bool(pair.turns and tokenizer.chat)
-    message = pair.question if in_frame else message_of(pair.question, pair.context)
-    prompt = tokenizer.prompt(message, frames[pair.turns])
-    ids = (*prompt, *tokenizer.reply(pair.answer))
+    tokenizer, (ids, first) = framing.tokenizer, framing.example(pair)
     if len(ids) > longest:
         return ids, f"of more than {longest:,} tokens"
-    found_again = not tokenizer.mark or tokenizer.answer_at(ids) == len(prompt)
+    found_again = not tokenizer.mark or tokenizer.answer_at(ids) == first
     if not found_again or tokenizer.answer_in(ids) != pair.answer:
         return ids, "whose answer holds the model's own marks, or cannot be spelled in its tokens"
     return ids, None
@@ -165,7 +172,7 @@ def _frames(pairs: Sequence[Pair], tokenizer: Tokenizer) -> dict[History, Frame]
     }
 
 
-def stop_token(tokenizer: CharacterTokenizer) -> int:
+def _stop_token(tokenizer: CharacterTokenizer) -> int:
     """Of those that end the model's writing, the one with which its template ends an answer."""
     if tokenizer.chat:
         chat = [Turn("user", "a"), Turn("assistant", _MESSAGE), Turn("user", "a")]

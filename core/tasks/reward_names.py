@@ -8,12 +8,16 @@ PYTHON = "python:"  # and a function's name, which is only ever shown
 LONGEST = 200
 
 
+def is_reward(name: str) -> bool:
+    return name in (RIGHT_ROWS, RUNS, EXACT) or name.startswith((CONTAINS, PYTHON))
+
+
 def check_reward(name: str, flag: str) -> None:
     if name == CONTAINS:
         raise TinySQLError(f"{flag} {CONTAINS} needs some text after it, as in {CONTAINS}GROUP")
     if len(name) > LONGEST:
         raise TinySQLError(f"{flag} may have at most {LONGEST} characters")
-    if name not in (RIGHT_ROWS, RUNS, EXACT) and not name.startswith((CONTAINS, PYTHON)):
+    if not is_reward(name):
         near = did_you_mean(name, [RIGHT_ROWS, RUNS, EXACT])
         raise TinySQLError(f"{flag} must be {NAMES}, not {name}.{near}")
 

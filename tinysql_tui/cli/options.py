@@ -17,7 +17,7 @@ from core.model.parts import Knockout
 from core.model.sampling_options import MAX_SEED
 from core.runs.folder import RunFolder, check_checkpoint, list_runs
 from core.settings import Settings
-from core.stages.reward import BETA, GROUP
+from core.stages import prefer, reward
 from core.startup import import_torch
 from core.tasks.reward_names import NAMES
 from core.tasks.source import TASKS, VOCABULARY, Source
@@ -154,12 +154,20 @@ _FURTHER = {
     "reward": _option(
         str | None, f"Show it no answers, and reward its own: {NAMES}.", metavar="NAME"
     ),
+    "prefer": _option(
+        str | None,
+        "DPO: learn from pairs of answers, judged by a named reward or read from a file.",
+        metavar="NAME|FILE",
+    ),
     "beta": _option(
         float | None,
-        f"How firmly a reward run is held to the base model. [default: {BETA}]",
+        "How firmly it is held to the base model."
+        f" [default: {reward.BETA}; {prefer.BETA} with --prefer]",
         metavar="B",
     ),
-    "group": _option(int | None, f"Its answers to each prompt. [default: {GROUP}]", metavar="N"),
+    "group": _option(
+        int | None, f"Its answers to each prompt. [default: {reward.GROUP}]", metavar="N"
+    ),
 }
 # Each is a field of `Settings` or of `Source`. They are listed in --help under these headings.
 TRAINING_GROUPS = {

@@ -51,7 +51,7 @@ def read_pairs(source: Source) -> Pairs:
             raise TinySQLError("it holds no pairs")
         chat = holds_chat(rows[0].fields)
         if chat and not (source.question_field or source.answer_field):
-            found = [pair for row in rows for pair in _exchanges(row)]
+            found = [pair for row in rows for pair in exchanges(row)]
             which = f"each reply in “{chat[-1]}” answers the turn before, and earlier turns are"
             which += " the context"
         else:
@@ -113,7 +113,7 @@ def _pair(row: Row, fields: dict[str, str]) -> Pair | _LeftOut:
     )
 
 
-def _exchanges(row: Row) -> Iterator[Pair | _LeftOut]:
+def exchanges(row: Row) -> Iterator[Pair | _LeftOut]:
     turns = list(turns_of(row.fields))
     said = [turn.text or "" for turn in turns]
     for at, turn in enumerate(turns):
