@@ -44,6 +44,7 @@ BENCHMARKS = {
     "spider": questions.spider,
     "questions-lora": questions.open_model,
     "closed-form": rewards.closed_form,
+    "dpo": rewards.preferences,
     "rewards": rewards.questions,
     "trl": rewards.beside_trl,
     "concepts": concepts.tiny,

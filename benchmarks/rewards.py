@@ -17,13 +17,53 @@ PROMPTS, GROUP, STEPS = 16, 8, 12
 def closed_form() -> None:
     for seed in SEEDS:
         built_in = _train(first := f"tiny-{seed}", "--seed", seed)
-        rate = _grouping(first)
+        rate = _rate(first, "GROUP")
         for beta in (1, 0.5):
             flags = "--from", first, "--reward", "contains:GROUP", "--beta", beta, "--seed", seed
             took = _train(folder := f"{first}-{beta}", *flags)
             lifted = rate * math.exp(1 / beta)
-            reached = f"{_grouping(folder):.3f}, where {lifted / (lifted + 1 - rate):.3f} is best"
+            reached = (
+                f"{_rate(folder, 'GROUP'):.3f}, where {lifted / (lifted + 1 - rate):.3f} is best"
+            )
             show(f"seed {seed}, β = {beta}", took, "the built-in run", built_in, more=reached)
+
+
+def preferences() -> None:
+    for seed in range(3):
+        built_in = _train(base := f"tiny-{seed}", "--seed", seed)
+        lifted = (rate := _rate(base, "LIMIT")) * math.exp(1 / 0.7)
+        flags = "--from", base, "--prefer", "contains:LIMIT", "--beta", 0.7, "--seed", seed
+        took = _train(folder := f"{base}-dpo", *flags)
+        reached = f"{_rate(folder, 'LIMIT'):.3f}, where {lifted / (lifted + 1 - rate):.3f} is best"
+        show(f"seed {seed}", took, "the built-in run", built_in, more=reached)
+    _loss_beside_trls(base, folder)
+
+
+def _loss_beside_trls(base: str, trained: str) -> None:
+    import core
+    from core.data.corpus import Example
+    from core.stages.prefer import FIRST_WINS, dpo_loss
+    from core.training.samples import Samples
+
+    if not TRL_PYTHON.exists():
+        print("  skipped: run `make trl` to install TRL")
+        return
+    before, after = core.load(base), core.load(trained)
+    queries = [query for query in before.generate("", 40) if query.endswith(";")][:32]
+    pairs = [
+        {"prompt": "<s>", "chosen": f" {chosen}", "rejected": f" {rejected}"}
+        for chosen, rejected in zip(queries[::2], queries[1::2], strict=True)
+    ]
+    Path("pairs.jsonl").write_text("\n".join(map(json.dumps, pairs)))
+    samples = Samples.of(
+        [Example(tuple(before.encode(one))) for one in queries], after.model, [FIRST_WINS] * 16
+    )
+    ratios = samples.answer_log_probs(after.model) - samples.answer_log_probs(before.model)
+    snapshots = (max(Path(folder, "snapshots").iterdir()) for folder in (base, trained))
+    script = Path(__file__).with_name("trl_dpo.py")
+    theirs = run(script, *snapshots, "pairs.jsonl", 0.7, program=str(TRL_PYTHON)).splitlines()[-1]
+    ours = dpo_loss(0.7 * ratios, samples.verdicts)
+    print(f"  the loss of 16 pairs: {ours:.6f}, and TRL's is {float(theirs):.6f}")
 
 
 def questions() -> None:
@@ -75,9 +115,9 @@ def _train(folder: str, *flags: object) -> float:
     return seconds(partial(run, "train", "--checkpoint", folder, *flags))
 
 
-def _grouping(folder: str, count: int = 10_000) -> float:
+def _rate(folder: str, word: str, count: int = 10_000) -> float:
     written = run("generate", "--checkpoint", folder, "--n", count, "--temperature", 1)
-    return sum("GROUP" in line for line in written.splitlines()) / count
+    return sum(word in line for line in written.splitlines()) / count
 
 
 def _tries(folder: str) -> str:

@@ -15,7 +15,6 @@ from core.errors import TinySQLError
 from core.model.config import CHOICES, SIZES
 from core.runs.folder import Control, check_checkpoint
 from core.settings import RECIPES, Settings
-from core.stages.reward import BETA
 from core.tasks.reward_names import CONTAINS, EXACT, NAMES, RIGHT_ROWS
 from core.tasks.source import (
     BPE,
@@ -34,6 +33,7 @@ Number = TypeVar("Number", int, float)
 SQL = "sql"
 PIECES = ("positions", "norm", "mlp")
 PACES = {"full speed": Control(), "slow motion": Control(pace=2.0), "paused": Control(paused=True)}
+METHODS = {"rewards": "reward", "DPO": "prefer"}  # each one's setting
 
 
 class Choice(RadioSet):
@@ -84,9 +84,10 @@ class NewRunDialog(Dialog):
                 "Reward this model",
                 replace(last, reward=_usual_reward(controller)),
             )
-        self._source, self._was_rewarded = last.source, bool(last.reward and not further)
+        judge = last.reward or last.prefer
+        self._source, self._was_rewarded = last.source, bool(judge and not further)
         # Two values of β can be compared only if all else stays the same.
-        kept = {name: str(getattr(last, name)) for name in last.chosen if last.reward}
+        kept = {name: str(getattr(last, name)) for name in last.chosen if judge}
         self._choices = {
             "task": Choice((SQL, *TASKS), last.source.task if last.source.task in TASKS else SQL),
             "size": Choice(list(SIZES), last.size),
@@ -95,6 +96,7 @@ class NewRunDialog(Dialog):
             "start": Choice(list(PACES), "full speed"),
         }
         self._tokenizer = Choice(TOKENIZERS, last.source.tokenizer)
+        self._method = Choice(list(METHODS), "DPO" if last.prefer else "rewards")
         self._pieces = {name: Choice(CHOICES[name], getattr(last, name)) for name in PIECES}
         self._pieces["residual"] = Choice(("yes", "no"), "yes" if last.residual else "no")
         self._lines = {
@@ -106,10 +108,10 @@ class NewRunDialog(Dialog):
                 last.source.db or "", "a SQLite or CSV file; empty for the built-in one"
             ),
             "from": Line(last.start or "", "a run, file or hf:NAME to train further"),
-            "reward": Line(last.reward or "", f"empty, or {NAMES}"),
+            "reward": Line(judge or "", f"empty, or {NAMES}"),
             "β (beta)": Line(
                 "" if last.beta is None else f"{last.beta:g}",
-                f"how firmly it is held to the base model; {BETA} if empty",
+                "how firmly it is held to the base model",
             ),
             "LoRA rank": Line(str(last.lora or ""), "such as 8; empty trains every weight"),
             "replay": Line(str(last.replay or ""), "a share of old data, such as 0.2"),
@@ -122,6 +124,7 @@ class NewRunDialog(Dialog):
         for name, field in (
             *self._choices.items(),
             *self._lines.items(),
+            ("method", self._method),
             ("tokenizer", self._tokenizer),
             *self._pieces.items(),
         ):
@@ -140,7 +143,7 @@ class NewRunDialog(Dialog):
             self._rows[name].display = not rewarded
         self._rows["LoRA rank"].display = self._rows["reward"].display = further
         self._rows["replay"].display = further and not rewarded
-        self._rows["β (beta)"].display = rewarded
+        self._rows["β (beta)"].display = self._rows["method"].display = rewarded
         self._rows["tokenizer"].display = not further and _is_text(self._named_source())
 
     def on_mount(self) -> None:
@@ -150,7 +153,7 @@ class NewRunDialog(Dialog):
     def accept(self) -> None:
         source = self._chosen_source()
         chosen = self._further() if self._lines["from"].text else self._shaped(source)
-        if chosen.get("reward"):
+        if "beta" in chosen:
             source = self._source if self._was_rewarded else Source()
         numbers = {"steps": self._number("steps", int), "lr": self._number("rate", float)}
         chosen |= {name: number for name, number in numbers.items() if number is not None}
@@ -161,7 +164,10 @@ class NewRunDialog(Dialog):
         check_checkpoint(start := self._lines["from"].text)
         chosen = {"start": start, "lora": self._number("LoRA rank", int) or None}
         if reward := self._lines["reward"].text:
-            return chosen | {"reward": reward, "beta": self._number("β (beta)", float)}
+            return chosen | {
+                METHODS[self._method.chosen]: reward,
+                "beta": self._number("β (beta)", float),
+            }
         replay = self._number("replay", float) or 0.0
         return chosen | {"recipe": self._choices["recipe"].chosen, "replay": replay}
 
