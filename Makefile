@@ -6,6 +6,8 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt $(PIP_FLAGS)
 LOWEST_TESTS := app cli hub limits promises reading terminal training
+QUICK_TESTS := $(addprefix tests/core/,model data training evaluation tasks/tables analysis/test_walk.py) \
+	tests/tinysql_tui/panes/test_views.py
 CPU_TORCH ?= https://download.pytorch.org/whl/cpu
 
 # $(call small_torch,PYTHON,CONSTRAINTS). On Linux, PyPI's torch brings gigabytes of CUDA with it.
@@ -13,7 +15,7 @@ small_torch = if [ -n "$(CPU_TORCH)" ] && [ "$$(uname)" = Linux ] && ! nvidia-sm
 	$(1) -m pip install --quiet --no-deps --retries 1 --timeout 15 $(PIP_FLAGS) --constraint $(2) --index-url $(CPU_TORCH) torch 2>/dev/null \
 	|| echo "The CPU build of torch is not to be had from $(CPU_TORCH), so it will be PyPI's: about 3 GB."; fi
 
-.PHONY: run install models test lessons monkey lint wheel lowest benchmarks lens trl screenshot
+.PHONY: run install models test quick lessons monkey lint wheel lowest benchmarks lens trl screenshot
 
 run: install
 	@$(BIN)/tinysql-tui $(ARGS)
@@ -24,6 +26,9 @@ models: .venv/has-models
 
 test: .venv/has-test
 	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+quick: .venv/has-test
+	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal $(QUICK_TESTS) $(ARGS)
 
 # Every claim of every shipped lesson, on runs trained afresh. ioi needs ARGS=--download, and `make models`.
 lessons: .venv/has-app

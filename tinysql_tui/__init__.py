@@ -1,3 +1,3 @@
 """The terminal app and the command line."""
 
-__version__ = "1.3.0"
+__version__ = "2.0.0"
