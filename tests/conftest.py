@@ -1,6 +1,7 @@
 import gc
 import json
 import os
+import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -124,6 +125,25 @@ def gpt2_folder(tmp_path_factory):
     }
     safetensors.torch.save_file(weights, folder / "model.safetensors", {"format": "pt"})
     return folder
+
+
+@pytest.fixture(scope="session")
+def chat_folder(gpt2_folder, tmp_path_factory):
+    folder = shutil.copytree(gpt2_folder, tmp_path_factory.mktemp("chat") / "model")
+    template = "{% for turn in messages %}{{ turn.role }}: {{ turn.content }}\n{% endfor %}sat:"
+    (folder / "chat_template.jinja").write_text(template)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def asked_freely(tmp_path_factory):
+    """Of --task ask, on one small table."""
+    folder = tmp_path_factory.mktemp("asked")
+    rows = [f"{town},{5 * at},{at % 4}" for at, town in enumerate(["Lima", "Oslo", "Paris"] * 4)]
+    (folder / "sales.csv").write_text("\n".join(["region,price,qty", *rows]))
+    source = Source(task="ask", db=str(folder / "sales.csv"))
+    settings = Settings.suited_to(source, steps=400, threads=1, snapshots=2, sample_every=999)
+    return train(folder / "run", **vars(settings))
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ import pickle
 import random
 import re
 import shutil
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,8 +14,10 @@ import pytest
 import torch
 
 import core
+from core.checkpoints.header import GARBLED
 from core.data.bpe_tokenizer import BPETokenizer
 from core.errors import TinySQLError
+from core.runs.planning import check
 from core.settings import Settings
 from core.tasks.dataset import Dataset
 from core.tasks.loading import load_dataset
@@ -78,7 +81,7 @@ def trainable(**source):
     def read():
         settings = Settings.suited_to(Source(**source)) if "data" not in source else None
         load_dataset(Source(**source).absolute(), settings.context or 64 if settings else 64)
-        return settings and settings.check()
+        return settings and check(settings)
 
     return read
 
@@ -134,17 +137,21 @@ def test_a_students_answers():
     survives("class/b.json", read, 4 * TRIES)
 
 
-def test_stored_merges():
-    Path("merges.json").write_text(
-        json.dumps(BPETokenizer([(b"a", b"b"), (b"ab", b"c")]).to_json(), indent=1)
-    )
-
-    def read():
-        with suppress(KeyError, TypeError, ValueError):  # a snapshot's reader calls these damage
-            tokenizer = BPETokenizer.from_json(json.loads(Path("merges.json").read_text()))
-        assert "tokenizer" not in locals() or tokenizer.decode(tokenizer.encode("abc")) == "abc"
-
-    survives("merges.json", read)
+def test_stored_merges_are_refused_or_cut_text_as_they_say():
+    stored = BPETokenizer([(b"a", b"b"), (b"ab", b"c")]).to_json()
+    content, rng, outcomes = json.dumps(stored, indent=1).encode(), random.Random(0), Counter()
+    for _ in range(200):
+        try:
+            tokenizer = BPETokenizer.from_json(read := json.loads(damaged(content, rng)))
+        except GARBLED:  # which a snapshot's reader calls damage
+            outcomes["refused"] += 1
+            continue
+        outcomes["whole" if read == stored else "changed"] += 1
+        ids = tokenizer.encode("abc")
+        assert b"".join(map(tokenizer.bytes_of, ids)) == b"abc"
+        assert len(tokenizer.vocabulary) == 256 + len(read["merges"]) + len(read["marks"])
+        assert read != stored or ids == [257]
+    assert outcomes["refused"] > 50 and outcomes["changed"]
 
 
 @pytest.mark.parametrize("name", ["run.json", "metrics.jsonl"])

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from core.data.tokenizers import Tokenizer
 from core.errors import TinySQLError
-from core.tasks.sql.dialects import DIALECTS
+from core.tasks.sql.dialects import DIFFERENCES
 from core.tasks.sql.lexer import KEYWORDS, START, STOP, is_name, lex, quote_value, unquote
 
 NUMBER = re.compile(r"-?\d+(\.\d+)?")
@@ -27,7 +27,7 @@ class SQLTokenizer(Tokenizer):
         """The vocabulary may come from files in any dialect, so a prompt may be in any too."""
         faults = []
         subscripts = ["postgres"] if "[" in self.ids else []  # elsewhere, [this] is a name
-        for dialect in (*subscripts, *DIALECTS):
+        for dialect in (*subscripts, *DIFFERENCES):
             try:
                 return self._look_up(lex(unicodedata.normalize("NFC", text), dialect))
             except TinySQLError as fault:

@@ -84,7 +84,7 @@ def test_an_even_head_averages_and_generation_uses_the_altered_model(lm):
     (greedy,) = blind.generate("SELECT region", sampling=core.Sampling(0))
     trace = blind.trace(greedy)
     assert trace.probs[2:-1].argmax(-1).tolist() == trace.ids[3:]
-    assert core.evaluate(blind, 100).model.scores.executes.fraction < 0.9
+    assert core.evaluate(blind, 100).model.scores.shares["executes"].fraction < 0.9
 
 
 def test_the_sweep_ranks_every_head_by_its_own_knock_out(lm):

@@ -13,6 +13,7 @@ from core.model.config import ModelConfig
 from core.model.sharing import model_holding
 from core.model.sites import Sites
 from core.model.transformer import Transformer
+from core.runs.start import begin
 from core.settings import Settings
 from core.tasks.catalogue import read_task
 from core.tasks.rule_grammar import RuleGrammar
@@ -90,6 +91,9 @@ def test_the_sums_are_right(task):
         assert list(record[8:]) == ["=", *totals[-1 if task == "sum" else 0 :], ";"]
 
 
-def test_both_tasks_train_alike():
-    at_once, in_steps = (vars(Settings.suited_to(Source(task=t))) for t in ("sum", "sum-steps"))
-    assert at_once | {"source": None} == in_steps | {"source": None}
+def test_both_tasks_get_the_same_model_and_training():
+    at_once, in_steps = (begin(Settings.suited_to(Source(task=t))) for t in ("sum", "sum-steps"))
+    assert at_once.plan == in_steps.plan and at_once.lm.config == in_steps.lm.config
+    assert at_once.lm.config.layers < 7  # or it would have a layer for each of the additions
+    questions = [{ids[:10] for ids in stage.corpus.train} for stage in (at_once, in_steps)]
+    assert min(map(len, questions)) > 0.9 * max(map(len, questions)) > 1000

@@ -69,7 +69,7 @@ def test_pefts_adapter_opens_and_ours_opens_in_peft(family, gpt2_folder):
     theirs = made_by_peft(r=3, lora_alpha=5, target_modules="all-linear")
     lm = core.load("adapter")
     check_same(lm, theirs)
-    assert (lm.base.name, lm.origin) == (str(Path("model").resolve()), None)
+    assert (lm.adapter_base.name, lm.origin) == (str(Path("model").resolve()), None)
     assert lm.model.block(0).mlp_up.lora_a.shape == (3, 32)
 
     plain = core.load("model").model
@@ -109,7 +109,7 @@ def test_an_adapter_beside_its_base_goes_on_learning(gpt2_folder, verse):
     Path("model").rename("both")
     shutil.copytree("adapter", "both", dirs_exist_ok=True)
     check_same(core.load("both"), theirs)
-    assert trained(verse, "both").base.name == str(Path("both").resolve())
+    assert trained(verse, "both").adapter_base.name == str(Path("both").resolve())
     check_same(core.load("run", 0), theirs)
     with pytest.raises(TinySQLError, match=r"needs its base: there is no model in .*model"):
         core.load("adapter")
@@ -119,7 +119,7 @@ def test_an_adapters_own_chat_template_is_used(gpt2_folder):
     base_folder("gpt2", gpt2_folder)
     made_by_peft()
     shutil.copy("model/tokenizer.json", "adapter")
-    assert core.load("adapter").base
+    assert core.load("adapter").adapter_base
     Path("adapter/chat_template.jinja").write_text("<{{ messages[0].content }}>")
     assert core.load("adapter").chat("hi") == "<hi>"
 

@@ -90,12 +90,12 @@ def test_a_snapshot_is_self_contained(lm):
 def test_a_format_from_the_future_asks_for_an_upgrade(run, lm, monkeypatch):
     shutil.copytree(run, "run")
     record = Path("run/run.json")
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"format": 2, "more": 1}))
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"format": 3, "more": 1}))
     with monkeypatch.context() as future:
-        future.setattr(header, "FORMAT", 2)
+        future.setattr(header, "FORMAT", 3)
         write_snapshot(Path("snapshot"), lm)
     for name in ("run", "snapshot"):
-        with pytest.raises(TinySQLError, match=r"format version 2.*Upgrade"):
+        with pytest.raises(TinySQLError, match=r"format version 3.*Upgrade"):
             core.load(name)
 
 

@@ -188,7 +188,7 @@ def test_an_adapter_opens_on_its_base_and_again_offline(hub, beside, mirror, mon
         lm = core.load(NAME)
         qkv = lm.model.block(1).attention.qkv
         torch.testing.assert_close(qkv.matrix, qkv.weight + 3 * b @ a)
-        assert lm.base.name == f"{NAME}@{SECOND if beside else FIRST}"
+        assert lm.adapter_base.name == f"{NAME}@{SECOND if beside else FIRST}"
 
 
 def test_an_exported_adapter_names_its_bases_commit(hub, verse, cli):

@@ -1,6 +1,5 @@
 """The evaluation's figures, and a comparison's, against counting by hand."""
 
-import json
 import math
 import re
 import sqlite3
@@ -16,6 +15,7 @@ import pytest
 import torch
 
 import core
+from core.checkpoints.language import task_of, whole
 from core.evaluation import bigram
 from core.evaluation.answers import score_model
 from core.evaluation.losses import Divergence, model_logits
@@ -23,10 +23,11 @@ from core.evaluation.scores import judge
 from core.runs.comparison import compare
 from core.runs.folder import Record
 from core.runs.metrics import History
+from core.runs.planning import Sizes, plan_for
 from core.settings import Settings
 from core.tasks.loading import load_dataset, write_corpus
 from core.tasks.source import Source
-from core.tasks.task import Task, builtin_task
+from core.tasks.task import builtin_task
 from tests.helpers import lines
 from tests.plain_model import one_hot_model, plain_pass, random_model
 
@@ -44,6 +45,10 @@ WANTED = {
 def nats(lm, ids, first=0):
     log_probs = plain_pass(lm, ids[:-1]).logits.log_softmax(-1)
     return [-log_probs[at, ids[at + 1]].item() for at in range(first, len(ids) - 1)]
+
+
+def trained_on(dataset, **shape):
+    return replace(random_model(dataset.task, **shape), read_data=lambda: dataset)
 
 
 def bigram_nats(train, pairs, size):
@@ -68,7 +73,7 @@ def pets():
 
 
 def test_right_rows_sets_the_models_own_answer_against_the_wanted_one(pets):
-    lm, tokenizer = one_hot_model(pets.task), pets.task.tokenizer
+    lm, tokenizer = replace(one_hot_model(pets.task), read_data=lambda: pets), pets.task.tokenizer
     same = next(r for r in pets.corpus.train if tokenizer.answer_in(r) == WANTED["same"][0])
     for token, following in pairwise(same[same.index(*tokenizer.mark) :]):
         lm.model.output_weight[following, token] = 10  # so it gives one answer to everything
@@ -77,23 +82,23 @@ def test_right_rows_sets_the_models_own_answer_against_the_wanted_one(pets):
     assert len(kinds) == 42 and set(kinds) == set(WANTED)
     for kind, sample in zip(kinds, scores.samples, strict=True):
         assert re.fullmatch(r"\w+ +\d+ +→ +SELECT name FROM pets", sample.text)
-        assert (sample.exact, sample.rows_match) == WANTED[kind][1:], kind
+        assert (sample.verdicts["exact"], sample.verdicts["rows_match"]) == WANTED[kind][1:], kind
     asked = Counter(kinds)
-    assert scores.exact == (asked["same"], 42)
-    assert scores.exact_seen == (70 - asked["same"], 420 - 42)
-    assert scores.rows_match == (asked["same"] + asked["alike"], 42 - asked["broken"])
+    assert scores.shares["exact"] == (asked["same"], 42)
+    assert scores.shares["exact_seen"] == (70 - asked["same"], 420 - 42)
+    assert scores.shares["rows_match"] == (asked["same"] + asked["alike"], 42 - asked["broken"])
     assert len(score_model(lm, corpus=pets.corpus, written=5).samples) == 5
 
     # An answer that is right but for its first token, or its last, is wrong.
     for token in (*tokenizer.mark, same[-2]):
         lm.model.output_weight[:, token] *= -1
         astray = score_model(lm, corpus=pets.corpus)
-        assert astray.exact == (0, 42) and astray.rows_match.passed == 0
+        assert astray.shares["exact"] == (0, 42) and astray.shares["rows_match"].passed == 0
         lm.model.output_weight[:, token] *= -1
 
 
 def test_where_there_are_questions_the_loss_is_on_the_answers_alone(pets):
-    lm, mark = random_model(pets.task), pets.task.tokenizer.mark
+    lm, mark = trained_on(pets), pets.task.tokenizer.mark
     expected = fmean(x for ids in pets.corpus.val for x in nats(lm, ids, ids.index(*mark)))
     report = core.evaluate(lm, 1)
     assert report.model.val_loss == pytest.approx(expected, abs=1e-4)
@@ -101,7 +106,7 @@ def test_where_there_are_questions_the_loss_is_on_the_answers_alone(pets):
 
 
 def test_a_stored_task_of_pairs_keeps_the_unseen_ones_that_it_is_measured_on(pets):
-    stored = Task.from_json(json.loads(json.dumps(pets.task.to_json())), pets.task.tokenizer)
+    stored = task_of(whole(pets.task, False), None)
     ids = stored.tokenizer.ids
     kept = [tuple(ids[token] for token in record) for record in stored.records(100, 0)]
     assert kept == [record[1:] for record in pets.corpus.val]
@@ -111,7 +116,7 @@ def test_a_stored_task_of_pairs_keeps_the_unseen_ones_that_it_is_measured_on(pet
 def evaluated(tmp_path_factory):
     folder = tmp_path_factory.mktemp("corpus")
     write_corpus(folder, 200, 5)
-    lm = replace(random_model(load_dataset(Source((str(folder),)), 64).task), recipe="classic")
+    lm = replace(trained_on(load_dataset(Source((str(folder),)), 64)), recipe="classic")
     queries = (folder / "queries.txt").read_text().splitlines()
     return lm, [lm.encode(query) for query in queries], core.evaluate(lm, 4)
 
@@ -155,7 +160,7 @@ def test_a_held_out_columns_lift_is_over_its_chance_after_another_column(evaluat
 def test_on_text_the_loss_is_over_windows_that_do_not_overlap():
     text = "".join(chr(97 + at * at % 7) for at in range(250))  # its last tenth is three windows
     Path("text.txt").write_text(text)
-    lm = random_model(load_dataset(Source(("text.txt",)), 8).task, context=8)
+    lm = trained_on(load_dataset(Source(("text.txt",)), 8), context=8)
     ids, report = lm.encode(text), core.evaluate(lm)
     expected = fmean(x for start in (225, 233, 241) for x in nats(lm, ids[start : start + 9]))
     assert report.model.val_loss == pytest.approx(expected, abs=1e-5)
@@ -179,11 +184,11 @@ def test_kl_from_a_grammar_file_counts_only_the_answer_and_any_allowed_answer_is
     size = len(lm.vocabulary)  # with no weights, every token is as likely as any other
     side = 0.75 * math.log(0.75 * size) + 0.25 * math.log(0.25 * size)
     assert Divergence(lm.task).of(model_logits(lm)) == pytest.approx((side + math.log(size)) / 2)
-    assert score_model(lm, 3).exact.fraction == 0
+    assert score_model(lm, 3).shares["exact"].fraction == 0
     for token, following in pairwise(map(lm.token_id, ["?", "tails", ";"])):
         lm.model.output_weight[following, token] = 10
     lm.model.output_weight[lm.token_id(";"), lm.token_id("heads")] = 10
-    assert score_model(lm, 3).exact.fraction == 1
+    assert score_model(lm, 3).shares["exact"].fraction == 1
 
 
 @pytest.mark.parametrize("chunk", [2, 3, 100])
@@ -205,10 +210,14 @@ def test_samples_are_judged_one_by_one_and_counted_where_a_check_applies():
     }
     samples = [task.tokenizer.encode(text) for text in verdicts]
     scores = judge(task, samples, {tuple(samples[0])})
-    assert {s.text: (s.executes, s.groupby_agrees, s.novel) for s in scores.samples} == verdicts
-    assert (scores.executes, scores.groupby_agrees, scores.novel) == ((3, 5), (1, 3), (4, 5))
-    assert scores.executes.fraction == 0.6
-    assert judge(task, samples, None).novel.fraction is None
+    assert {s.text: tuple(s.verdicts.values()) for s in scores.samples} == verdicts
+    assert (scores.shares["executes"], scores.shares["groupby_agrees"], scores.shares["novel"]) == (
+        (3, 5),
+        (1, 3),
+        (4, 5),
+    )
+    assert scores.shares["executes"].fraction == 0.6
+    assert judge(task, samples, None).shares["novel"].fraction is None
 
 
 def made_up_run(name, losses, executes=(0, 0), floor=0.5, **settings):
@@ -216,7 +225,9 @@ def made_up_run(name, losses, executes=(0, 0), floor=0.5, **settings):
         {"step": step, "kl": kl, "val_loss": kl + 1, "executes": list(executes), "samples": []}
         for step, kl in losses.items()
     ]
-    return name, Record(Settings(steps=10, **settings), 99, "f00", 2.0, floor), History([], scores)
+    chosen = Settings(steps=10, **settings)
+    plan = plan_for(chosen, Sizes(9, 99, 99, False))
+    return name, Record(chosen, plan, 99, "f00", 2.0, floor), History([], scores)
 
 
 def test_a_comparison_gives_the_mean_and_range_of_the_seeds_that_finished():

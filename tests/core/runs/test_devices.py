@@ -17,7 +17,6 @@ def test_a_run_elsewhere_stops_resumes_and_opens_on_the_cpu(
 ):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("there is no GPU")
-    monkeypatch.setattr(runner, "SNAPSHOTS", 2)
     options = {
         "queries": {"source": few_queries, "copy_head": True, "context": 32},
         "text": {"source": verse, "context": 8, "positions": "rotary"},

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from core.errors import TinySQLError
 from core.runs.comparison import experiment
 from core.runs.folder import Control, RunFolder
+from core.runs.planning import resolved
 from core.runs.process import TrainerProcess
 from core.settings import Settings
 from core.tasks.source import Source
@@ -104,7 +105,7 @@ def test_compare_trains_again_after_an_edit_and_counts_no_run_twice(cli, refused
 def test_each_recipe_keeps_its_own_rate_unless_one_was_chosen(few_queries, typed, rates):
     record = RunFolder(train("run", source=few_queries, steps=1, lr=typed)).read_record()
     runs = experiment(record.as_chosen, "recipe=fast,classic", 1)
-    assert [one.resolved().lr for one in runs.values()] == rates
+    assert [resolved(one).lr for one in runs.values()] == rates
 
 
 def test_a_lesson_trains_only_its_own_runs(verse, started):

@@ -114,7 +114,7 @@ def test_it_learns_to_answer_and_forgets_unless_the_old_data_is_replayed(run, lm
         tuned = further(f"run-{replay}", run, source, steps=100, batch=16, replay=replay)
         found[replay] = json.loads(cli("eval", "--checkpoint", tuned, "--json", "--n", 20))
         assert found[replay]["exact_seen"] > 0.8
-    old = core.load(tuned).first.examples
+    old = core.load(tuned).base_model.examples
     by_hand = [-lm.trace(ids[:-1]).probs[range(len(ids) - 1), ids[1:]].log() for ids, _ in old]
     before = found[0]["old_loss_before"]
     assert before == pytest.approx(torch.cat(by_hand).mean().item(), abs=1e-4)
@@ -123,8 +123,8 @@ def test_it_learns_to_answer_and_forgets_unless_the_old_data_is_replayed(run, lm
 
 def test_a_share_of_each_batch_is_the_first_models_own(run, sources):
     start = begin(Settings(sources["pairs"], start=str(run), replay=0.1, batch=4))
-    objective, stop = start.trainer(torch.device("cpu")).objective, start.further.token_id(";")
-    batches = [objective.draw(step, random.Random(step)).batch for step in range(1, 51)]
+    stop = start.lm.token_id(";")
+    batches = [start.batch(start.lm.model, step, random.Random(step)) for step in range(1, 51)]
     assert sum(ids[-1] == stop for batch in batches for ids in batch.records) == 20
 
 
@@ -132,7 +132,7 @@ def test_lora_moves_only_its_adapter_and_the_new_words(run, lm, sources):
     shutil.copytree(run, "first")
     tuned = further("tuned", "first", sources["pairs"], lora=2, replay=0.25, stop_at=2, decay=1)
     shutil.rmtree("first")
-    assert resume(tuned) == "finished" and core.evaluate(core.load(tuned), 2).old_loss
+    assert resume(tuned) == "finished" and core.evaluate(core.load(tuned), 2).more["old_loss"]
     now, then = (core.load(tuned, step).model.state_dict() for step in (4, 0))
     for name, old in lm.model.state_dict().items():
         assert now[name][: len(old)].equal(old)
@@ -176,8 +176,9 @@ def test_a_model_that_asks_itself_a_second_question_is_judged_on_the_first(gpt2_
 def test_no_example_comes_twice_before_most_have_come_once(run):
     pairs = [{"question": f"say {n}", "answer": "SELECT"} for n in range(110)]
     start = begin(Settings(Source(pairs=lines("many.jsonl", pairs)), start=str(run), batch=5))
-    objective = start.trainer(torch.device("cpu")).objective
-    drawn = [ids for step in range(1, 11) for ids in objective.draw(step, random).batch.records]
+    drawn = [
+        ids for step in range(1, 11) for ids in start.batch(start.lm.model, step, random).records
+    ]
     assert len(set(drawn)) == 50
 
 

@@ -11,6 +11,7 @@ from core.tasks.source import Source
 from core.tasks.sql.database import BUILTIN, Database
 from core.tasks.sql.script import split_queries
 from core.tasks.task import builtin_task
+from core.upgrade import _statements
 from tests.helpers import lines
 
 
@@ -31,7 +32,7 @@ from tests.helpers import lines
 def test_version_1_0s_runs_still_get_their_files_split_as_they_were(statement):
     tokens = (*re.sub("--.*", "", statement).split(), ";")
     for between in ("\n", ";", ";;\n"):
-        assert split_queries(statement + between + statement, "1.0") == [tokens, tokens]
+        assert list(_statements(statement + between + statement)) == [tokens, tokens]
 
 
 @pytest.mark.parametrize(
@@ -148,5 +149,5 @@ def test_a_mistake_in_a_grammar_is_spelled_out(rules, cause):
 
 
 def test_version_1_0_knew_no_combining_marks_in_a_name():
-    assert split_queries("SELECT [नाम]", "1.0") == [("SELECT", "`नाम`", ";")]
+    assert list(_statements("SELECT [नाम]")) == [("SELECT", "`नाम`", ";")]
     assert split_queries("SELECT [नाम]", "sqlite") == [("SELECT", "नाम", ";")]

@@ -194,6 +194,7 @@ def test_the_columns_that_repeat_most_are_kept_with_their_commonest_values():
     assert (t.held_out, u.held_out, v.held_out) == (["serial"], [], ["c"])
     assert u.thresholds == {"tied": ["1"] * 4}
     assert notes == [
+        "u: in tied, read “x” as missing",
         "t: left out long: text too long, or not UTF-8",
         "t: left out blank: only NULLs or BLOBs",
         "t: left out constant: past 4 text columns a table",
@@ -221,7 +222,7 @@ def test_queries_too_long_for_the_context_are_counted_with_the_context_that_woul
 
 def test_a_results_cells_are_written_as_people_read_them():
     result = Database(BUILTIN).run("SELECT 1.0 / 3, NULL, zeroblob(1200), hex(zeroblob(150)), 7")
-    assert result.rows == (("0.3333333333", "NULL", "<1,200 bytes>", "0" * 200, "7"),)
+    assert result.rows == (("0.333333333333333", "NULL", "<1,200 bytes>", "0" * 200, "7"),)
     assert Database(BUILTIN).run("SELECT * FROM sales").stopped is None  # exactly the limit
 
 

@@ -36,7 +36,7 @@ def test_a_run_learns_the_grammar(run):
         scores[0]["val_loss"] > record.bigram_loss > scores[-1]["val_loss"] > record.floor - 0.005
     )
     assert scores[-1]["kl"] < 0.03 and scores[-1]["executes"][0] >= 45
-    assert core.evaluate(core.load(run)).model.scores.executes.passed >= 490
+    assert core.evaluate(core.load(run)).model.scores.shares["executes"].passed >= 490
     assert sorted(path.name for path in run.glob("*.safetensors")) == []
 
 

@@ -88,8 +88,11 @@ def test_several_runs_are_saved_as_one_picture(cli, refused, run, copy_run):
     for _ in range(2):
         printed = cli("compare", run, copy_run, "--json", "--picture", "a.svg", "--light")
     cli("export", "--view", "compare", "--compare", run, "--compare", copy_run, "--out", "b")
+    numbers = json.loads(printed)
+    for group in numbers["groups"]:  # a picture is handed round, so it names no folder
+        group["runs"] = [Path(name).name for name in group["runs"]]
     for stem in "ab":
-        assert json.loads(Path(f"{stem}.json").read_text())["numbers"] == json.loads(printed)
+        assert json.loads(Path(f"{stem}.json").read_text())["numbers"] == numbers
         words = " ".join("".join(ElementTree.parse(f"{stem}.svg").getroot().itertext()).split())
         assert words.count("copy head: yes") >= 2
     Path("c.json").write_text(theirs := '{"view": "compare", "numbers": 1}')

@@ -11,6 +11,7 @@ import core
 from core.errors import TinySQLError
 from core.runs import runner
 from core.runs.folder import RunFolder
+from core.runs.planning import check
 from core.settings import Settings
 from core.tasks.source import Source
 from core.training.loop import Trainer
@@ -69,9 +70,9 @@ def test_the_memory_guard_counts_the_real_batch_and_attention(verse):
         {"recipe": "classic", "context": 4096},
     ):
         with pytest.raises(TinySQLError, match="more than 8 GB"):
-            Settings(**options).check()
-    Settings(context=8192).check()  # the grammar's queries are short, whatever would fit
-    Settings(verse, context=4096, heads=16).check()
+            check(Settings(**options))
+    check(Settings(context=8192))  # the grammar's queries are short, whatever would fit
+    check(Settings(verse, context=4096, heads=16))
 
 
 def test_running_out_of_memory_is_named_and_fails_the_run(refused, monkeypatch):

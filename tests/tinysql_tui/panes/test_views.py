@@ -171,8 +171,11 @@ def test_with_a_head_off_the_training_pane_shows_what_broke(run, lm):
     controller.act(lambda state: state.subject.toggled([Part(*head) for head in lm.heads]))
     screen = screen_of(controller)
     before, after = controller.update().rescored()
-    assert after.executes.passed < before.executes.passed
-    assert f"{percent(before.executes)} → {percent(after.executes)} of 500" in screen
+    assert after.shares["executes"].passed < before.shares["executes"].passed
+    assert (
+        f"{percent(before.shares['executes'])} → {percent(after.shares['executes'])} of 500"
+        in screen
+    )
     assert "failures first" in screen and "✓ SELECT" not in screen
 
 

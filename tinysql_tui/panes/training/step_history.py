@@ -49,7 +49,7 @@ class History(Phase):
             raise Unavailable(
                 "Gradients are recorded during training, and a model file holds none."
             )
-        if not (points := state.run.history.steps):
+        if not (points := [one for one in state.run.history.steps if "layer_grad_norms" in one]):
             raise Unavailable("There is no history until training has taken a step. ↑ goes back.")
         norms = [point["layer_grad_norms"] for point in points]
         layers = ["embeddings", *(f"L{layer}" for layer in range(len(norms[0]) - 2)), "output"]

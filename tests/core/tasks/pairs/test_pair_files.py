@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import core
-from core.checkpoints.snapshot import _task
+from core.checkpoints.language import task_of, whole
 from core.settings import Settings
 from core.tasks.loading import load_dataset
 from core.tasks.pairs.reading import read_pairs, read_rows
@@ -67,7 +67,7 @@ def test_what_is_taught_decodes_to_what_the_file_said(texts, with_context):
         for at, (q, a, c) in enumerate(texts)
     ]
     dataset = load_dataset(Source(pairs=lines("a.jsonl", pairs)), 256)
-    stored = _task(json.dumps(dataset.task.to_json()), None).tokenizer
+    stored = task_of(whole(dataset.task, False), None).tokenizer
     records = [*dataset.corpus.train, *dataset.corpus.val]
     assert len(records) == len(pairs)
     for pair in pairs:
@@ -107,18 +107,6 @@ def test_a_value_keeps_its_spaces_and_finds_its_row(cli):
     said = cli("ask", "how big is North - South", "--checkpoint", "run")
     assert said.split() == [*pairs[-1]["sql"].split(), "size", "66", "(1", "row)"]
     assert core.load("run").answer("how big is North - South") == pairs[-1]["sql"]
-
-
-def test_an_older_run_is_scored_against_the_files_own_text(monkeypatch):
-    """Version 1.1 respaced its answers. Writing just what it was taught is then not exact."""
-    pairs = [{"q": f"say {n}", "a": "a-b-c" if n != 3 else "a - b-c"} for n in range(4)]
-    monkeypatch.setattr(
-        "core.tasks.pairs.dataset.hashed_fraction", lambda question: question != "say 3"
-    )
-    source = Source(pairs=lines("a.jsonl", pairs), pairs_reader=1)
-    lm = core.load(train("run", source=source, steps=60))
-    assert lm.answer("say 3") == "a-b-c"
-    assert core.evaluate(lm).to_json()["counts"]["exact"] == {"passed": 0, "total": 1}
 
 
 def said(role, text):

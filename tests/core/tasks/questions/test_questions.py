@@ -7,16 +7,18 @@ from itertools import islice, product
 import pytest
 
 import core
+from core.checkpoints.language import task_of, whole
 from core.evaluation.free_wording import Question, Tally, same_rows, tally
 from core.settings import Settings
 from core.tasks.loading import load_dataset
 from core.tasks.questions import english
+from core.tasks.questions import source as questions
+from core.tasks.questions.grammar import typical_sql
 from core.tasks.questions.meaning import meaning
 from core.tasks.questions.query import parse, sql_tokens
 from core.tasks.questions.reader import NUMBERS
 from core.tasks.questions.reply import Reply, explained
 from core.tasks.source import Source
-from core.tasks.sources import questions
 from core.tasks.sql.catalog import read_catalog
 from core.tasks.sql.database import Database, Result
 from tests.helpers import driving, train
@@ -101,15 +103,13 @@ def test_every_taught_answer_runs_and_comes_back_from_its_placeholders(task):
 
 
 def test_the_same_seed_gives_the_same_questions_after_the_tokenizer_is_stored(task):
-    stored = task.tokenizer.to_json()
-    again = type(task.tokenizer)(stored["vocabulary"], stored["phrasebook"])
-    assert type(task).from_json(task.to_json(), again).records(200, 3) == task.records(200, 3)
+    assert task_of(whole(task, False), None).records(200, 3) == task.records(200, 3)
 
 
 def test_any_placeholder_has_a_typical_value(task):
     for column, literal in product(("Age", "Name", "Joined"), (*NUMBERS, "<value>")):
         words = ["SELECT", "*", "FROM", "Singer", "WHERE", column, "=", literal, ";"]
-        assert task.database.run(task.grammar.typical_sql(words)).executed
+        assert task.database.run(typical_sql(words, task.catalog)).executed
 
 
 @pytest.mark.parametrize(

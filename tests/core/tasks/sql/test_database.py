@@ -244,7 +244,7 @@ def test_another_programs_lock_pauses_only_execution():
         assert resume(run) == "finished"
         report = core.evaluate(core.load(run), 5).to_json()
     assert report["executes"] is None and "another program has locked" in report["notes"][0]
-    assert core.evaluate(core.load(run), 5).model.scores.executes.total == 5
+    assert core.evaluate(core.load(run), 5).model.scores.shares["executes"].total == 5
 
 
 def test_ctrl_c_in_a_query_is_not_the_time_limit(database):
