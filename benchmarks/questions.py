@@ -48,7 +48,6 @@ def _timed(what: str, folder: str, *flags: object) -> None:
 
 def _in_words(found: Tally) -> str:
     return (
-        f"{found.right} of {found.answerable} right ({found.right_but_doubted} with a warning);"
-        f" {found.wrong_and_sure} wrong with none; {found.flagged} of {found.unanswerable}"
-        " unanswerable ones flagged"
+        f"{found.right} right, {found.wrong} wrong and {found.declined} declined, of"
+        f" {found.answerable} that can be answered and {found.unanswerable} that cannot"
     )

@@ -1,7 +1,6 @@
 """A transformer together with its task: what `core.load` returns."""
 
 import re
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, repeat
@@ -170,16 +169,15 @@ class LanguageModel:
         return template.render(message)
 
     def answer(self, question: str, context: str = "") -> str:
-        """From a model trained on questions and answers. SQL comes ready to run."""
-        asked = self.tokenizer.question(question, context)
-        if not self.task.wording:
-            return self.tokenizer.answer_in(self.answers(asked, 1, 0)[0])
-        reply = self.reply(question)
-        if not reply.sql:
-            raise TinySQLError(f"{reply.doubt} {self.task.wording.reach}")
-        if reply.doubt:
-            warnings.warn(reply.doubt, stacklevel=2)
-        return reply.sql
+        """From a model trained on questions and answers. SQL comes ready to run, or it raises."""
+        task, asked = self.task, self.tokenizer.question(question, context)
+        if task.wording:
+            if not (reply := self.reply(question)).sql:
+                raise TinySQLError(f"{reply.doubt} {task.wording.reach}")
+            return reply.sql
+        if task.truth and task.true_next(asked) is None:
+            raise TinySQLError("It knows only its own wordings, and this is not one of them.")
+        return self.tokenizer.answer_in(self.answers(asked, 1, 0)[0])
 
     def reply(self, question: str, ids: Sequence[int] | None = None) -> Reply:
         """The answer of a model of --task ask, and how far to trust it.

@@ -94,7 +94,7 @@ def _task(text: str, of_the_base: Tokenizer | None) -> Task:
         stored["sha256"],
         [tuple(record) for record in stored.get("specimens", ())],
         stored.get("adapted", False),
-        FreeWording(catalog) if catalog else None,
+        FreeWording(catalog, database) if catalog else None,
         stored.get("detached", False),
     )
 

@@ -25,10 +25,9 @@ class Question(NamedTuple):
 class Tally(NamedTuple):
     answerable: int = 0
     right: int = 0
-    right_but_doubted: int = 0
-    wrong_and_sure: int = 0  # the worst result
+    wrong: int = 0  # the worst result. Any answer to an unanswerable one is among these
+    declined: int = 0  # of the answerable
     unanswerable: int = 0
-    flagged: int = 0  # of those, with a warning or no answer
 
 
 def read_questions(path: Path) -> list[Question]:
@@ -46,15 +45,15 @@ def tally(lm: LanguageModel, questions: Iterable[Question]) -> Tally:
     database, counts = lm.task.database, Counter[str]()
     assert database
     for text, wanted in questions:
-        sql, doubted = _answer(lm, text)
-        if wanted is None:
-            counts.update(unanswerable=1, flagged=doubted)
+        counts["answerable" if wanted else "unanswerable"] += 1
+        try:
+            sql = lm.answer(text)
+        except TinySQLError:
+            counts["declined"] += bool(wanted)
             continue
         results = database.run_all(filter(None, [wanted, sql]), 1.0, MOST_ROWS)
-        right = sql is not None and same_rows(results[wanted], results[sql])
-        counts.update(answerable=1, right=right, right_but_doubted=right and doubted)
-        counts.update(wrong_and_sure=not (right or doubted))
-    return Tally(**{name: int(count) for name, count in counts.items()})
+        counts["right" if wanted and same_rows(results[wanted], results[sql]) else "wrong"] += 1
+    return Tally(**counts)
 
 
 def same_rows(wanted: Result, given: Result) -> bool:
@@ -68,14 +67,3 @@ def same_rows(wanted: Result, given: Result) -> bool:
         == Counter(map(tuple, wanted.rows))
         for order in orders
     )
-
-
-def _answer(lm: LanguageModel, question: str) -> tuple[str | None, bool]:
-    """Its query, and whether it came with a warning."""
-    if lm.task.catalog:
-        reply = lm.reply(question)
-        return reply.sql, bool(reply.doubt)
-    try:
-        return lm.answer(question), False
-    except TinySQLError:  # it has no token for some word
-        return None, True

@@ -73,7 +73,8 @@ class Marker:
         """Each different query runs once."""
         assert self.task.database
         if new := [sql for sql in queries if sql not in self._fetched]:
-            results = self.task.database.run_all(new, SECONDS_AN_ANSWER, ROWS_COMPARED)
+            seconds = self.task.database.scaled(SECONDS_AN_ANSWER)
+            results = self.task.database.run_all(new, seconds, ROWS_COMPARED)
             self._fetched |= {sql: Fetched.of(result) for sql, result in results.items()}
 
     def _text(self, one: Example) -> str:

@@ -16,9 +16,9 @@ class Reply:
     ids: tuple[int, ...]  # the prompt and the answer
     read: str  # the prompt's tokens
     confidence: float  # the model's probability of this very answer
-    sql: str | None = None  # ready to run
+    sql: str | None = None  # ready to run. None if it declines
     meaning: str | None = None
-    doubt: str | None = None
+    doubt: str | None = None  # why it declines
     ignored: tuple[str, ...] = ()
     respelled: tuple[tuple[str, str], ...] = ()  # as typed, and as read
     stand_ins: tuple[tuple[str, str], ...] = ()  # as typed, and the placeholder

@@ -220,7 +220,7 @@ NUMBERS: dict[str, tuple[str, Callable[[ViewState], float]]] = {
     "free_right": ("of those, given the right rows", lambda s: _free_wording(s).right),
     "free_misleading": (
         "given wrong rows, with no warning",
-        lambda s: _free_wording(s).wrong_and_sure,
+        lambda s: _free_wording(s).wrong,
     ),
     "has_history": ("1 or 0", lambda s: s.run.record is not None),
     "has_floor": ("1 or 0", lambda s: bool(s.run.record and s.run.record.floor is not None)),

@@ -47,6 +47,8 @@ def aligned(rows: Sequence[Sequence[str]], widest: int = WIDEST_COLUMN) -> list[
 
 
 def row_count(result: Result) -> str:
+    if result.timed_out:
+        return str(result.stopped)
     count = f"{len(result.rows)} row{'s' * (len(result.rows) != 1)}"
     return f"{count}, {result.stopped}" if result.stopped else count
 

@@ -32,9 +32,10 @@ _SAME = {
     **{f"{word}s": word for word in ("movie", "cookie", "calorie", "rookie", "tie", "pie", "use")},
 }
 _COUNTING = "zero one two three four five six seven eight nine ten eleven twelve"
+_COUNTING += " thirteen fourteen fifteen sixteen seventeen eighteen nineteen"
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 NUMBER_WORDS = {word: number for number, word in enumerate(_COUNTING.split())}
-NUMBER_WORDS |= {word: 20 + 10 * at for at, word in enumerate(_TENS.split())} | {"fifteen": 15}
+NUMBER_WORDS |= {word: 20 + 10 * at for at, word in enumerate(_TENS.split())}
 SCALES = {"hundred": 100, "k": 1000, "thousand": 1000, "million": 10**6, "billion": 10**9}
 _BEFORE_A_COUNT = {"than", "least", "most", "over", "under", "above", "below", "exactly", "only"}
 
@@ -117,23 +118,35 @@ def is_a_slip(typed: str, word: str) -> bool:
 
 def number_at(said: list[str], at: int, scales: dict[str, int]) -> tuple[str, int] | None:
     """The number or date that begins at this word, and how many words it takes."""
-    word, taken = said[at], 1
+    word, following = said[at], "".join(said[at + 1 : at + 2])
     if word[-1].isdecimal() and not word[0].isalpha():
-        if "-" in word[1:]:
-            return word, 1
-        value = Decimal(word.replace(",", ""))
-    elif word in NUMBER_WORDS:
-        if word == "one" and said[at - 1] not in _BEFORE_A_COUNT:  # "the oldest one"
-            return None
-        value = Decimal(NUMBER_WORDS[word])
-        if value >= 20 and 0 < NUMBER_WORDS.get("".join(said[at + 1 : at + 2]), 0) < 10:
-            value, taken = value + NUMBER_WORDS[said[at + 1]], 2
-    elif word in scales and len(word) > 1:  # "a hundred"
-        value, taken = Decimal(1), 0
-    else:
-        return None
-    while at + taken < len(said) and said[at + taken] in scales:
-        value, taken = value * scales[said[at + taken]], taken + 1
-    if taken == 1 and word.isascii() and word.isdecimal():  # 007 may be a code
-        return word, 1
-    return f"{value.normalize():f}", taken
+        if "-" in word[1:] or (word.isascii() and word.isdecimal() and following not in scales):
+            return word, 1  # 007 may be a code
+        value, taken = Decimal(word.replace(",", "")), 1
+        while at + taken < len(said) and said[at + taken] in scales:
+            value, taken = value * scales[said[at + taken]], taken + 1
+        return f"{value.normalize():f}", taken
+    if word == "one" and said[at - 1] not in _BEFORE_A_COUNT and following not in scales:
+        return None  # "the oldest one"
+    if word in NUMBER_WORDS or (word in scales and len(word) > 1):
+        return _spelled_number(said[at:], scales, joins="between" not in said[:at])
+    return None
+
+
+def _spelled_number(said: list[str], scales: dict[str, int], joins: bool) -> tuple[str, int]:
+    """Such as "two thousand three hundred and five". "Two three" is two numbers."""
+    total = part = taken = 0
+    room = 100  # the next word for a number must be below this
+    for at, word in enumerate(said):
+        if (number := NUMBER_WORDS.get(word)) is not None and number < room:
+            part, room = part + number, 10 if number >= 20 else 0
+        elif scales.get(word) == 100 and part < 100:
+            part, room = 100 * (part or 1), 100
+        elif word in scales and word != "hundred":
+            total, part, room = total + (part or 1) * scales[word], 0, 100
+        elif word == "and" and joins and room == 100 and at == taken:
+            continue
+        else:
+            break
+        taken = at + 1
+    return str(total + part), taken

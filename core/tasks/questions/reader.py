@@ -5,9 +5,11 @@ becomes the names of the columns that hold it, and any other word that it has no
 <word>. Nothing here chooses a table, a column or a clause.
 """
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from core.tasks.questions import english
@@ -28,8 +30,20 @@ class Value(NamedTuple):
     sure: bool  # or else it is also an ordinary word, as "high" is
 
 
+class Said(NamedTuple):
+    """A word, a number or a value of the question. The smallest words are left out."""
+
+    word: str  # as it was understood. Empty for a number or a value
+    typed: str
+    start: int  # in the question
+    opens: bool  # whether it begins a clause
+    number: str | None = None
+    value: Value | None = None
+
+
 @dataclass
 class Read:
+    said: list[Said] = field(default_factory=list)
     tokens: list[str] = field(default_factory=list)
     numbers: list[str] = field(default_factory=list)
     values: list[Value] = field(default_factory=list)
@@ -71,10 +85,14 @@ class Reader:
             quote = next((span for span in quoted if span[0] <= start < span[1]), None)
             opens = not at or text[pieces[at - 1].end : start].strip()[:1] in (".", "?", "!")
             marked = bool(quote) or (capitals_tell and typed[0].isupper() and not opens)
+            before = len(read.tokens), len(read.values), len(read.numbers)
+            understood = None  # if that is not what the tokens say
             if found := self._value_at(said, at, values, typed, marked):
                 taken, holders = found
                 typed = text[start : pieces[at + taken - 1].end]
                 self._add_value(read, typed, said[at : at + taken], holders, bool(quote))
+            elif named := self._numbered_name(said, at):
+                read.tokens += named
             elif number := english.number_at(said, at, self._scales):
                 taken = number[1]
                 self._add_number(read, text[start : pieces[at + taken - 1].end], number[0])
@@ -96,6 +114,9 @@ class Reader:
                     self._add_value(read, typed, [near], found[1], False)
                 else:
                     read.tokens.append(near)
+                # "Returned" may be a condition, where "return" is only a way to ask.
+                if english.root(word) == english.root(near) and near not in self.book.name_words:
+                    understood = [word]
             elif marked:
                 while at + taken < len(pieces) and self._goes_on(text, pieces, at + taken):
                     taken += 1
@@ -104,8 +125,37 @@ class Reader:
                 read.ignored.append(typed)
                 ending = next((end for end in BY_ENDING if word[3:].endswith(end)), "")
                 read.tokens.append(BY_ENDING.get(ending, WORD))
+                understood = [word]
+            typed = text[start : pieces[at + taken - 1].end]
+            begun = read.said[-1].start if read.said else 0
+            clause = bool(re.search(r"[.,?!;] |\band\b", text[begun:start]))
+            new = [token for token in read.tokens[before[0] :] if token in self._known]
+            value, figure = read.values[before[1] :], read.numbers[before[2] :]
+            read.said += [
+                Said(one, typed, start, clause) for one in (new if value else understood or new)
+            ]
+            if value or figure or (word not in self._small and not new and not understood):
+                given = next(iter(figure), None), next(iter(value), None)
+                read.said.append(Said("", typed, start, clause, *given))
             at += taken
         return read
+
+    def _numbered_name(self, said: list[str], at: int) -> list[str]:
+        """The words of a name such as Q2 or week 1, whose number is no amount."""
+        if not self.book.lexicon["names"].get("numbered") or said[at].isalpha():
+            return []
+        if not said[at].isdecimal():
+            return list(split) if (split := parts(said[at])) in self._pairs else []
+        beside = {tuple(said[max(0, at - 1) : at + 1]), tuple(said[at : at + 2])}
+        return [said[at]] if beside & self._pairs else []
+
+    @cached_property
+    def _pairs(self) -> set[tuple[str, ...]]:
+        """Of words side by side in a column's name, one of which is a number."""
+        pairs = (pair for name in self.book.column_names for pair in pairwise(parts(name)))
+        return {
+            pair for pair in pairs if any(map(str.isdecimal, pair)) and set(pair) <= self._known
+        }
 
     def _value_at(
         self, said: list[str], at: int, values: Values | None, typed: str, marked: bool

@@ -1,75 +1,82 @@
-"""From the tokens that a model wrote to a query, and any doubts about it."""
+"""From the tokens that a model wrote to a query that is safe to show, or the reason for none."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
+from core.tasks.questions.audit import audit
+from core.tasks.questions.audit.claims import Claims, Unaccounted
+from core.tasks.questions.audit.lookups import Lookups
 from core.tasks.questions.drafts import NEEDS_JOIN, NO_SUCH_COLUMN, TOO_HARD
 from core.tasks.questions.english import words
 from core.tasks.questions.meaning import meaning
+from core.tasks.questions.phrasebook import Phrasebook
 from core.tasks.questions.query import Item, Query, parse
 from core.tasks.questions.reader import NUMBERS, Read
 from core.tasks.questions.tokenizer import VALUE
-from core.tasks.sql.catalog import MOST_VALUES, NUMBER, Catalog, Column
+from core.tasks.sql.catalog import NUMBER
+from core.tasks.sql.database import Database
 from core.tasks.sql.lexer import quote_value, unquote
 from core.tasks.wording import Reply
 
-# The least probability of an answer that is given with no warning. An ignored word may matter.
-SURE, SURE_DESPITE_IGNORING = 0.7, 0.9
 REASONS = {
     NEEDS_JOIN: "This seems to need two tables at once, and it can ask only one.",
     NO_SUCH_COLUMN: "This seems to be about something that it cannot find in the tables.",
     TOO_HARD: "This seems to need a kind of query that it was not taught.",
 }
-NOT_FOUND = "“{}” was not found among the values of {}."
 GARBLED = "It wrote no query that fits both your question and the tables."
 
 
-def explained(reply: Reply, answer: Sequence[str], read: Read | None, catalog: Catalog) -> Reply:
-    """`read` is what tidying made of the question. An open model reads it untidied."""
-    if read:
-        reply = replace(
-            reply,
-            ignored=tuple(read.ignored),
-            respelled=tuple(read.respelled),
-            stand_ins=tuple(read.stand_ins),
-        )
-    for mark, reason in REASONS.items():
-        if "".join(answer).startswith(mark):
-            return replace(reply, doubt=reason)
-    query = parse(answer, catalog)
-    filled = _filled(query, read or Read()) if query else None
-    if not filled:
-        return replace(reply, doubt=GARBLED)
-    query, doubts = filled
-    doubts += _misgivings(query, read or Read())
-    if reply.confidence < (SURE_DESPITE_IGNORING if reply.ignored else SURE):
-        doubts.insert(0, f"It gives this query a chance of only {reply.confidence:.0%}.")
-    return replace(reply, sql=query.sql, meaning=meaning(query), doubt=" ".join(doubts) or None)
+def explained(
+    reply: Reply, answer: Sequence[str], read: Read, book: Phrasebook, database: Database | None
+) -> Reply:
+    """With its `sql` only if that accounts for the question."""
+    doubt = next((why for mark, why in REASONS.items() if "".join(answer).startswith(mark)), None)
+    if not doubt and (query := parse(answer, book.catalog)) and (query := _filled(query, read)):
+        lookups = Lookups(database, query.table)
+        try:
+            audit(Claims(read.said, query, book, lookups))
+        except Unaccounted as fault:
+            doubt = str(fault)
+        else:
+            units = {item.column: lookups.unit(item.column) for item in query.select if item.column}
+            notes = [f" {column.name} is in {unit}." for column, unit in units.items() if unit]
+            sql = _without_blanks(query, lookups)
+            return replace(reply, sql=sql, meaning=meaning(query) + "".join(notes))
+    doubt = doubt or GARBLED
+    unknown = [*read.ignored, *(value.typed for value in read.values if not value.holders)]
+    if unsaid := [f"“{typed}”" for typed in unknown if f"“{typed}”" not in doubt]:
+        doubt += f" It does not know {', '.join(unsaid)}."
+    stored = [value for table in book.catalog.tables for c in table.columns for value in c.values]
+    for typed in unknown:
+        if fuller := [value for value in stored if set(words(typed)) < set(words(value))]:
+            doubt += f" If “{typed}” means “{fuller[0]}”, say it in full."
+    return replace(reply, doubt=doubt)
 
 
-def _filled(query: Query, read: Read) -> tuple[Query, list[str]] | None:
+def _filled(query: Query, read: Read) -> Query | None:
     """With what was typed put back for the placeholders. None if one stands for nothing."""
     values = sorted(read.values, key=lambda value: not value.sure)
-    unused, doubts = list(read.numbers), list[str]()
+    numbers = [one for one in read.said if one.number]
 
     def typed(item: Item | None, literal: str) -> str:
+        column = item and not item.function and item.column
         if literal in NUMBERS:
-            literal = read.numbers[NUMBERS.index(literal)]
-            unused[:] = [number for number in unused if number != literal]
-            is_code = len(literal) > 1 and literal[0] == "0" and literal.isdecimal()
-            literal = literal if NUMBER.fullmatch(literal) and not is_code else quote_value(literal)
+            number = numbers[NUMBERS.index(literal)]
+            literal = str(number.number)
+            if column and column.kind == "text":  # version 3.10 is not 3.1
+                return quote_value(number.typed)
+            literal = literal if NUMBER.fullmatch(literal) else quote_value(literal)
         if not item and not (literal.isdecimal() and len(literal) < 19):
             raise LookupError("LIMIT takes a whole number")
-        if not (item and item.column):
+        if not column or not (literal == VALUE or column.kind == "text"):
             return literal
-        if literal != VALUE:
-            return _as_stored(literal, item.column, doubts)
-        place = query.table.name, item.column.name
-        fitting = [value for value in values if place in value.holders]
-        value = (fitting or [value for value in values if not value.holders])[0]
+        place = query.table.name, column.name
+        # An open model spells a value as it was typed.
+        said = [v for v in values if literal == VALUE or words(v.typed) == words(unquote(literal))]
+        if not said:
+            return literal
+        value = max(said, key=lambda value: place in value.holders)
         values.remove(value)
-        if not fitting:
-            doubts.append(NOT_FOUND.format(value.typed, item.column.name))
         spellings = value.holders.get(place, [value.typed])
         return quote_value(value.typed if value.typed in spellings else spellings[0])
 
@@ -77,36 +84,19 @@ def _filled(query: Query, read: Read) -> tuple[Query, list[str]] | None:
         query = query.with_literals(typed)
     except LookupError:
         return None
-    if VALUE in query.tokens():
-        return None
-    if left := [*(value.typed for value in values if value.sure), *unused]:
-        doubts.append(f"The query makes no use of {', '.join(f'“{one}”' for one in left)}.")
-    return query, doubts
+    return None if VALUE in query.tokens() else query
 
 
-def _as_stored(literal: str, column: Column, doubts: list[str]) -> str:
-    """An open model spells a value as it was typed, and SQLite minds its capitals."""
-    if column.kind != "text" or NUMBER.fullmatch(literal) or unquote(literal) in column.values:
-        return literal
-    said = words(unquote(literal))
-    if alike := [value for value in column.values if words(value) == said]:
-        return quote_value(alike[0])
-    if len(column.values) < MOST_VALUES:  # so the sample has them all
-        doubts.append(NOT_FOUND.format(unquote(literal), column.name))
-    return literal
-
-
-def _misgivings(query: Query, read: Read) -> Iterator[str]:
-    for item in (*query.select, query.order):
-        if (
-            item
-            and item.function in ("SUM", "AVG")
-            and item.column
-            and item.column.kind != "number"
-        ):
-            yield f"{item.column.name} holds no numbers to add up."
-            break
-    stored = [v for column in query.table.columns if column.kind == "text" for v in column.values]
-    for typed in (*read.ignored, *(value.typed for value in read.values if not value.holders)):
-        if fuller := [value for value in stored if set(words(typed)) < set(words(value))]:
-            yield f"If “{typed}” means “{fuller[0]}”, say it in full."
+def _without_blanks(query: Query, lookups: Lookups) -> str:
+    """To SQLite a blank is lowest of all, and blanks make a group that may be the largest."""
+    tokens, order = query.tokens(), query.order
+    if not order:
+        return query.sql
+    at = len(tokens) - 1 - tokens[::-1].index("ORDER")
+    if query.direction == "ASC" and order.column and lookups.has_blanks(order.column):
+        tokens[tokens.index("ASC", at) + 1 : 0] = ["NULLS", "LAST"]
+    blank = [column for column in query.group if query.limit and lookups.has_blanks(column)]
+    if blank:
+        known = " AND ".join(f"{column.token} IS NOT NULL" for column in blank)
+        tokens.insert(at, f"{'AND' if query.having else 'HAVING'} {known}")
+    return " ".join(tokens)

@@ -67,7 +67,7 @@ class Questions(DataKind):
         records = RECORDS + RECORDS_A_COLUMN * len(tokenizer.book.column_names)
         grammar = QuestionGrammar(tokenizer, min(context, LONGEST), records)
         task = Task(tokenizer, grammar.examples(), grammar, database, self.source)
-        task = replace(task, wording=FreeWording(catalog))
+        task = replace(task, wording=FreeWording(catalog, database))
         return task, [ABOUT, *notes]
 
     def suggested(self) -> dict[str, Any]:

@@ -58,3 +58,15 @@ def texts_in(template: Sequence[str | Slot | Choice]) -> Iterator[str]:
         elif isinstance(part, Choice):
             for option in part.options:
                 yield from texts_in(option)
+
+
+def phrases_in(template: Sequence[str | Slot | Choice]) -> list[str]:
+    """Every way to say it, without its slots. Only a short wording has few enough."""
+    phrases = [""]
+    for part in template:
+        if isinstance(part, Choice):
+            ways = [way for option in part.options for way in phrases_in(option)]
+        else:
+            ways = [part if isinstance(part, str) else ""]
+        phrases = [f"{phrase} {way}" for phrase in phrases for way in ways]
+    return phrases

@@ -28,6 +28,7 @@ CSV_SUFFIXES = ".csv", ".tsv", ".tab"
 MAX_CSV_BYTES = 20_000_000
 LARGEST_HASHED = 300_000_000  # bytes
 TIME_LIMIT = 1.0
+BYTES_IN_TIME = 1_000_000  # a limit is for a database of this size, and grows with a larger one
 ROW_LIMIT = 200
 CELL_LIMIT = 200  # characters of a value that are kept for display
 VALUE_LIMIT = 64_000_000  # bytes that SQLite may hold in one value
@@ -99,8 +100,13 @@ class Database:
                 (pages,) = connection.execute("PRAGMA page_count").fetchone()
                 return hashlib.sha256(connection.serialize() if pages else b"").hexdigest()
 
-    def run(self, sql: str, seconds: float = TIME_LIMIT, rows: int = ROW_LIMIT) -> Result:
-        return self.run_all([sql], seconds, rows)[sql]
+    def run(self, sql: str, seconds: float | None = None, rows: int = ROW_LIMIT) -> Result:
+        return self.run_all([sql], seconds or self.scaled(TIME_LIMIT), rows)[sql]
+
+    def scaled(self, seconds: float) -> float:
+        """A time limit that lets an ordinary query finish, however large the database is."""
+        size = 0 if self.location == BUILTIN else sum(n for n, _ in _version(Path(self.location)))
+        return seconds * max(1, size // BYTES_IN_TIME)
 
     def run_all(self, queries: Iterable[str], seconds: float, rows: int) -> dict[str, Result]:
         """Raises if the database cannot be asked just now, which is no fault of the queries."""

@@ -17,7 +17,7 @@ import torch
 import core
 from core.data.corpus import Example
 from core.errors import TinySQLError
-from core.evaluation import budget
+from core.evaluation import budget, sampled
 from core.evaluation.sampled import pass_at
 from core.model.config import ModelConfig
 from core.model.sites import UNTOUCHED
@@ -373,3 +373,12 @@ async def test_the_form_starts_a_reward_run(run, monkeypatch):
         )
         await app.press("1", "enter")
     assert started == [Settings(start=str(run), seed=1, reward="contains:GROUP", beta=1.0)]
+
+
+def test_different_answers_are_counted_without_their_prompts(asked, monkeypatch):
+    lm = core.load(asked)
+    marker = Marker(lm.dataset())
+    answer = (*lm.tokenizer.encode("Show name, age")[-1:], lm.tokenizer.stop)
+    alike = [Example((*prompt, *answer), len(prompt)) for prompt in marker.unseen[:5]]
+    monkeypatch.setattr(sampled, "samples_at", lambda *_, **__: alike)
+    assert sampled.score_samples(lm, lm, marker, 5, False)[1]["different"] == (1, 5)

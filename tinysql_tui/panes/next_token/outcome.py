@@ -49,7 +49,7 @@ def outcome_sentence(state: ViewState) -> str:
         question = in_prose(fit(f"{state.subject.question}?", LONGEST_QUOTE).rstrip())
         if sql is None:
             return f"It has no answer to {question}"
-        text = f"Its {'guess at' if reply.doubt else 'answer to'} {question} is below"
+        text = f"Its answer to {question} is below"
     if sql is None:
         return "It gives no query for these tokens."
     if result is None:
@@ -103,8 +103,7 @@ def _above(canvas: Canvas, state: ViewState, outcome: Outcome) -> Lines:
         lines += [[(row, palette.dim)] for row in wrap(again, canvas.width)]
         return [*lines, []]
     if reply and reply.doubt:
-        label, ink = ("SORRY", palette.bad) if sql is None else ("UNSURE", palette.warning)
-        lines += _labelled(canvas, f" {label} ", reply.doubt, ink.strong, ink.marked)
+        lines += _labelled(canvas, " SORRY ", reply.doubt, palette.bad.strong, palette.bad.marked)
     if sql is None:
         lines += _labelled(canvas, "try", task.wording.reach)
     else:
@@ -114,8 +113,6 @@ def _above(canvas: Canvas, state: ViewState, outcome: Outcome) -> Lines:
     elif sql:
         note = "No question was typed, so typical values stand in for any placeholders."
         lines += _labelled(canvas, "note", note, palette.warning)
-    if reply and reply.ignored:
-        lines += _labelled(canvas, "ignored", ", ".join(reply.ignored), palette.warning)
     return [*lines, []]
 
 

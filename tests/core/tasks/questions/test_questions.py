@@ -1,5 +1,7 @@
 """Questions in free wording: what the model reads, what it is taught, and what is said of it."""
 
+import json
+import re
 import sqlite3
 from contextlib import closing
 from itertools import islice, product
@@ -22,6 +24,7 @@ from core.tasks.source import Source
 from core.tasks.sql.catalog import read_catalog
 from core.tasks.sql.database import Database, Result
 from tests.helpers import driving, train
+from tinysql_tui.cli.main import run as run_command
 
 SCRIPT = """
 CREATE TABLE Singer (Singer_ID, Name, Country, Age, Net_Worth_Millions, Joined);
@@ -54,9 +57,15 @@ def trained(database, tmp_path_factory):
         return train(tmp_path_factory.mktemp("asked") / "run", **vars(settings))
 
 
-def reply_to(task, question, answer, confidence=1.0):
+def reply_to(task, question, answer):
     read = task.tokenizer.read(question)
-    return explained(Reply((), "", confidence), answer.split(), read, task.catalog)
+    return explained(
+        Reply((), "", 1),
+        re.findall(r"'[^']*'|\S+", answer),
+        read,
+        task.tokenizer.book,
+        task.database,
+    )
 
 
 @pytest.mark.parametrize(
@@ -78,7 +87,16 @@ def test_what_the_model_reads(task, question, tokens, ignored):
 
 @pytest.mark.parametrize(
     ("said", "number"),
-    [("2.5k", "2500"), ("twenty one", "21"), ("-3", "-3"), ("March 4, 2010", "2010-03-04")],
+    [
+        *[("2.5k", "2500"), ("twenty one", "21"), ("-3", "-3"), ("March 4, 2010", "2010-03-04")],
+        *[
+            ("thirteen", "13"),
+            ("nineteen", "19"),
+            ("two hundred fifty", "250"),
+            ("a hundred", "100"),
+        ],
+        *[("two thousand three hundred and five", "2305"), ("one thousand", "1000")],
+    ],
 )
 def test_numbers_as_people_write_them(task, said, number):
     assert task.tokenizer.read(f"seats over {said}").numbers == [number]
@@ -96,10 +114,10 @@ def test_every_taught_answer_runs_and_comes_back_from_its_placeholders(task):
     results = task.database.run_all((asked.answer for asked in answered), 1, 10)
     assert [sql for sql, result in results.items() if result.error] == []
     back = [
-        reply_to(task, a.question, " ".join(a.record[a.record.index("?") + 1 :])).sql == a.answer
-        for a in answered
+        reply_to(task, a.question, " ".join(a.record[a.record.index("?") + 1 :])) for a in answered
     ]
-    assert sum(back) / len(back) > 0.98
+    assert all(reply.sql in (None, a.answer) for reply, a in zip(back, answered, strict=True))
+    assert sum(bool(reply.sql) for reply in back) / len(back) > 0.5  # some have stray words
 
 
 def test_the_same_seed_gives_the_same_questions_after_the_tokenizer_is_stored(task):
@@ -140,31 +158,105 @@ def test_what_was_typed_is_put_back_and_stays_text(task):
     reply = reply_to(task, "age of bo o'day if he joined after 2014", answer)
     assert task.database.run(reply.sql).rows == (("52",),) and not reply.doubt
     reply = reply_to(task, 'age of "x\'; DROP TABLE hall; --" after 2014', answer)
-    assert task.database.run(reply.sql) == Result(("Age",)) and "not found" in reply.doubt
+    assert not reply.sql and "is not among the values of Name" in reply.doubt
 
 
-@pytest.mark.parametrize(
-    ("question", "answer", "confidence", "doubt", "runs"),
-    [
-        ("halls", "SELECT * FROM hall ;", 0.5, "a chance of only 50%", True),
-        ("zany halls", "SELECT * FROM hall ;", 0.8, "a chance of only 80%", True),
-        ("halls in Lima", "SELECT * FROM hall ;", 1, "no use of “Lima”", True),
-        ("halls", "SELECT Age FROM hall ;", 1, "no query that fits", False),
-        ("halls", "SELECT town , MAX ( seats ) FROM hall ;", 1, "no query that fits", False),
-        ("halls", "SELECT * FROM hall WHERE seats > <number1> ;", 1, "no query that fits", False),
-        ("age of ann", "SELECT Age FROM Singer ;", 1, "“ann” means “Ann Lee”", True),
-        ("total town", "SELECT SUM ( town ) FROM hall ;", 1, "town holds no numbers", True),
-        ("halls of Cy", "<needs-join> ;", 1, "two tables", False),
-    ],
-)
-def test_a_doubtful_answer_says_so(task, question, answer, confidence, doubt, runs):
-    reply = reply_to(task, question, answer, confidence)
-    assert doubt in reply.doubt and bool(reply.sql) == runs
+# A question; its query; and queries that a model might write instead, each with the reason given.
+AUDITED = [
+    ("halls in Lima", "* FROM hall WHERE town = 'Lima'", {
+        "* FROM hall": "no use of “Lima”",
+        "* FROM hall WHERE town != 'Lima'": "how to compare",
+        "* FROM hall WHERE town = 'Paris'": "does not give",
+        "* FROM hall WHERE town = 'Lima' LIMIT 1": "only some rows",
+        "COUNT ( * ) FROM hall WHERE town = 'Lima'": "a COUNT, which was not asked",
+        "seats FROM hall WHERE town = 'Lima'": "would use seats",
+    }),
+    ("halls not in Lima", "* FROM hall WHERE town != 'Lima'", {
+        "* FROM hall WHERE town = 'Lima'": "how to compare",
+    }),
+    ("all halls but Lima", "* FROM hall WHERE town != 'Lima'", {
+        "* FROM hall WHERE town = 'Lima'": "how to compare",
+    }),
+    ("singers with age at least 41", "* FROM Singer WHERE Age >= 41", {
+        "* FROM Singer WHERE Age > 41": "how to compare",
+        "* FROM Singer WHERE Age <= 41": "how to compare",
+        "* FROM Singer WHERE Singer_ID >= 41": "Singer_ID",
+    }),
+    ("halls with seats over 90 and severity under 3", "* FROM hall WHERE seats > 90 AND sev < 3", {
+        "* FROM hall WHERE sev > 90 AND seats < 3": "which column",
+        "* FROM hall WHERE seats > 90 OR sev < 3": "must all hold",
+        "* FROM hall WHERE seats > 90": "no use of",
+    }),
+    ("name of the youngest singer", "Name FROM Singer ORDER BY Age ASC LIMIT 1", {
+        "Name FROM Singer ORDER BY Age DESC LIMIT 1": "which end",
+        "Name FROM Singer ORDER BY Age ASC": "sort all the rows",
+        "Name FROM Singer": "no use of “youngest”",
+        "MIN ( Age ) FROM Singer": "no use of “name”",
+    }),
+    ("which singer joined most recently", "Name FROM Singer ORDER BY Joined DESC LIMIT 1", {
+        "Name FROM Singer ORDER BY Joined ASC LIMIT 1": "which end",
+        "Name FROM Singer ORDER BY Age DESC LIMIT 1": "would use Age",
+        "MAX ( Joined ) FROM Singer": "a row was asked for",
+    }),
+    ("mean seats by town and sev", "town , sev , AVG ( seats ) FROM hall GROUP BY town , sev", {
+        "town , AVG ( seats ) FROM hall GROUP BY town": "no use of “sev”",
+        "town , sev , SUM ( seats ) FROM hall GROUP BY town , sev": "a SUM, which was not asked",
+    }),
+    ("how many countries are singers from", "COUNT ( DISTINCT Country ) FROM Singer", {
+        "COUNT ( * ) FROM Singer": "no use of “countries”",
+        "SUM ( Country ) FROM Singer": "holds no numbers",
+    }),
+    ("how many singers retired", None, {"COUNT ( * ) FROM Singer": "no use of “retired”"}),
+    ("how many halls were returned", None, {"COUNT ( * ) FROM hall": "no use of “returned”"}),
+    ("how many halls per state", None, {"COUNT ( * ) FROM hall": "no use of “state”"}),
+    ("halls in Oslo", None, {"* FROM hall WHERE town = 'Oslo'": "not among the values of town"}),
+    ("age of ann", None, {"Age FROM Singer": "“ann” means “Ann Lee”"}),
+    ("the longest name", None, {"* FROM Singer ORDER BY Name DESC LIMIT 1": "holds text"}),
+    ("halls", None, {"Age FROM hall": "no query that", "town , MAX ( seats ) FROM hall": "fits"}),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("question", "right", "others"), AUDITED, ids=[a[0] for a in AUDITED])
+def test_only_a_query_that_accounts_for_the_question_is_given(task, question, right, others):
+    if right:
+        assert reply_to(task, question, f"SELECT {right} ;").sql == f"SELECT {right} ;"
+    for wrong, reason in others.items():
+        reply = reply_to(task, question, f"SELECT {wrong} ;")
+        assert not reply.sql and reason in reply.doubt, wrong
 
 
 def test_an_open_models_value_is_spelled_as_the_database_has_it(task):
-    tokens = sql_tokens("SELECT seats FROM hall WHERE town = 'lima';")
-    assert "'Lima'" in explained(Reply((), "", 1), tokens, None, task.catalog).sql
+    reply = reply_to(task, "seats in lima", "SELECT seats FROM hall WHERE town = 'lima' ;")
+    assert "'Lima'" in reply.sql
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "rows"),
+    [
+        (
+            "which runner has the lowest minutes",
+            "runner FROM race ORDER BY minutes ASC LIMIT 1",
+            "Cy",
+        ),
+        (
+            "which club has the most runners",
+            "club FROM race GROUP BY club ORDER BY COUNT ( * ) DESC LIMIT 1",
+            "North",
+        ),
+        ("how many runners have build 3.10", "COUNT ( * ) FROM race WHERE build = <number1>", "2"),
+        ("total Q2 sales", "SUM ( `Q2 sales` ) FROM race", "60"),
+    ],
+)
+def test_blanks_versions_and_numbered_names(question, answer, rows, tmp_path):
+    (tmp_path / "race.csv").write_text(
+        "runner,club,minutes,build,Q1 sales,Q2 sales\nAda,North,52,3.1,1,10\nBo,,,3.10,2,10\n"
+        "Cy,North,47,3.10,3,10\nDi,,61,3.9,4,10\nEd,,55,3.9,5,20\n"
+    )
+    task = questions.Questions(Source(task="ask", db=str(tmp_path / "race.csv")))._task(64)[0]
+    tokens = re.findall(r"`[^`]*`|\S+", f"SELECT {answer} ;")
+    read, book = task.tokenizer.read(question), task.tokenizer.book
+    reply = explained(Reply((), "", 1), tokens, read, book, task.database)
+    assert reply.sql and task.database.run(reply.sql).rows == ((rows,),), reply.doubt
 
 
 def test_a_wide_database_is_told_what_was_left_out():
@@ -197,7 +289,7 @@ def test_a_trained_model_answers_from_python_and_the_command_line(trained, cli, 
     lm = core.load(trained)
     assert lm.answer("How many halls are there?") == "SELECT COUNT ( * ) FROM hall ;"
     asked = [Question("how many halls?", sql) for sql in ("SELECT 3", "SELECT 4", None)]
-    assert tally(lm, asked) == Tally(answerable=2, right=1, wrong_and_sure=1, unanswerable=1)
+    assert tally(lm, asked) == Tally(answerable=2, right=1, wrong=2, unanswerable=1)
     lines = cli("ask", "How many halls are in Lima?", "--checkpoint", trained).splitlines()
     assert lines[:3] == [
         "SELECT COUNT ( * ) FROM hall WHERE town = 'Lima' ;",
@@ -205,7 +297,32 @@ def test_a_trained_model_answers_from_python_and_the_command_line(trained, cli, 
         "-- It read: how many hall in <town> ?",
     ]
     assert lines[4].strip() == "2"
-    assert "It ignored: zorble" in refused("ask", "why zorble?", "--checkpoint", trained)
+    assert "“zorble”" in refused("ask", "how many halls zorble?", "--checkpoint", trained)
+    with pytest.raises(core.TinySQLError, match=r"“zorble”.*one table at a time"):
+        lm.answer("how many halls zorble?")
+
+
+def test_json_has_the_rows_or_the_reason(trained, cli, capsys):
+    found = json.loads(cli("ask", "how many halls?", "--checkpoint", trained, "--json"))
+    assert found == {
+        "sql": "SELECT COUNT ( * ) FROM hall ;",
+        "columns": ["COUNT ( * )"],
+        "rows": [[3]],
+    }
+    assert run_command(["ask", "halls in Oslo", "--checkpoint", str(trained), "--json"]) == 1
+    ((name, why),) = json.loads(capsys.readouterr().out).items()
+    assert name == "declined" and "“Oslo”" in why and "hall: sev, town, seats" in why
+
+
+def test_a_query_that_fails_is_no_answer(trained, refused, monkeypatch):
+    monkeypatch.setattr(Database, "run", lambda *_: Result(stopped="out of time", timed_out=True))
+    assert "out of time" in refused("ask", "how many halls?", "--checkpoint", trained)
+
+
+def test_a_time_limit_grows_with_the_database(database):
+    with closing(sqlite3.connect("large.db")) as db, db:
+        db.execute("CREATE TABLE t AS SELECT zeroblob(5100000)")
+    assert (Database(database).scaled(0.2), Database("large.db").scaled(0.2)) == (0.2, 1.0)
 
 
 async def test_enter_on_a_question_shows_its_rows(trained):
