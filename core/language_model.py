@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -22,6 +23,7 @@ from core.model.sampling import Step, collect, generate
 from core.model.sampling_options import Sampling
 from core.model.sites import Edit, Sites
 from core.model.transformer import Transformer
+from core.model.whole_passes import each_prefix_alone
 from core.progress import Progress, reporting
 from core.tasks.dataset import Dataset
 from core.tasks.loading import drawn_again
@@ -284,7 +286,11 @@ class LanguageModel:
         """An edit with a row for each token acts on the prompt, and not on what is written."""
         later = replace(self, edits=tuple(edit for edit in self.edits if not edit.spans_tokens))
         readers = chain([self], repeat(later))
-
+        if self.has_functions:  # the prompt is read again each time, until the window slides
+            edits = map(self._with_its_mean, self.edits)
+            held = tuple(e.on_the_first(len(ids)) if e.spans_tokens else e for e in edits)
+            again = repeat(replace(self, edits=held), self.config.context - len(ids))
+            readers = chain([self], again, repeat(later))
         return generate(
             lambda rows, **options: next(readers).run(rows, **options),
             [ids],
@@ -345,6 +351,11 @@ class LanguageModel:
     def intact(self) -> "LanguageModel":
         return replace(self, knockouts=(), edits=()) if self.knockouts or self.edits else self
 
+    @property
+    def has_functions(self) -> bool:
+        """Among its edits. Then no pass may be cached, packed or padded."""
+        return any(callable(edit.how) for edit in self.edits)
+
     def is_off(self, part: Part) -> bool:
         """Whether it passes nothing on. An even head still does, as does a held copy gate."""
         modes = ("zero",) if part.layer == self.config.layers else ("zero", "mean")
@@ -370,12 +381,29 @@ class LanguageModel:
 
         The pass runs wherever the weights are, and only its result comes back to the CPU.
         """
+        if self.has_functions and sites is None:
+            return self._run_plainly(ids, **options)
         device = self.model.token_embedding.device
         options = {k: v.to(device) if isinstance(v, Tensor) else v for k, v in options.items()}
         logits: Tensor = self.model(ids.to(device), site=sites or self.sites(), **options).cpu()
         if not logits.sum().isfinite():
             raise Diverged("this model's output is not finite: its weights have blown up")
         return logits
+
+    def _run_plainly(
+        self,
+        ids: Tensor,
+        positions: Tensor | None = None,
+        last: int = 0,
+        only: Tensor | None = None,
+        **_: Any,  # a cache is left empty, so its owner goes on giving every token
+    ) -> Tensor:
+        run = partial(self.run, sites=self.sites())
+        wanted = torch.arange(ids.numel()).view(ids.shape)[:, -last:] if only is None else only
+        if positions is None and not self.tokenizer.mark:  # each row is one whole prompt
+            return run(ids).flatten(0, 1)[wanted]
+        positions = torch.arange(ids.shape[1]) if positions is None else positions
+        return each_prefix_alone(run, ids, positions.expand_as(ids), wanted)
 
     def _with_its_mean(self, edit: Edit) -> Edit:
         needs_it = edit.how == "mean" and edit.value is None

@@ -71,6 +71,16 @@ class Edit:
         by_key = self.site.endswith(("scores", "weights"))
         return any(size > 1 for one in tensors for size in one.shape[-2 : None if by_key else -1])
 
+    def on_the_first(self, tokens: int) -> "Edit":
+        """The same change to the start of a longer prompt."""
+        keys = tokens if self.site.endswith(("scores", "weights")) else None
+
+        def change(x: Tensor) -> Tensor:
+            x[..., :tokens, :keys] = self(x[..., :tokens, :keys])
+            return x
+
+        return Edit(self.site, change)
+
     def _check_fits(self, old: Tensor, units: int) -> None:
         if self.unit is not None and not 0 <= self.unit < units:
             raise TinySQLError(f"{self.site} has units 0 to {units - 1}, and no unit {self.unit}")

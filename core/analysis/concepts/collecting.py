@@ -58,7 +58,7 @@ def collect_all(
     if size > MOST_NUMBERS:
         raise TinySQLError(f"that is {size:,} numbers, and the limit is {MOST_NUMBERS:,}")
     found: dict[str, dict[int, Tensor]] = {site: {} for site in sites}
-    for some in reporting(_batches(prompts, lm.config.is_large), progress):
+    for some in reporting(_batches(lm, prompts), progress):
         reader = _Collecting(sites, lm.all_edits())
         with suppress(_Enough):
             lm.run(padded([prompts[at] for at in some])[0], reader)
@@ -69,12 +69,13 @@ def collect_all(
     return {site: [rows[at] for at in range(len(prompts))] for site, rows in found.items()}
 
 
-def _batches(prompts: Sequence[Sequence[int]], large: bool) -> list[list[int]]:
+def _batches(lm: LanguageModel, prompts: Sequence[Sequence[int]]) -> list[list[int]]:
     """Places in `prompts`, with those of like length together."""
     batches: list[list[int]] = []
-    most = TOKENS_WHEN_LARGE if large else TOKENS_AT_ONCE
+    most = TOKENS_WHEN_LARGE if lm.config.is_large else TOKENS_AT_ONCE
     for at in sorted(range(len(prompts)), key=lambda at: len(prompts[at])):
-        if not batches or (len(batches[-1]) + 1) * len(prompts[at]) > most:
+        full = not batches or (len(batches[-1]) + 1) * len(prompts[at]) > most
+        if full or (lm.has_functions and len(prompts[at]) > len(prompts[batches[-1][0]])):
             batches.append([])
         batches[-1].append(at)
     return batches

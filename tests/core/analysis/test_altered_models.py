@@ -6,9 +6,12 @@ from itertools import cycle
 from pathlib import Path
 
 import pytest
+import torch
 
 import core
 from core.analysis.concepts import neurons
+from core.data.corpus import Example
+from core.evaluation.losses import loss_on
 from core.runs.metrics import MetricsReader
 from tests.helpers import PROMPT, controller_on, inside, screen_of, showing, wait_for
 from tinysql_tui.inference.jobs import Jobs, Pending
@@ -115,3 +118,33 @@ def test_a_fault_of_our_own_keeps_its_traceback():
         jobs.ask("quick", "", "question", None, divide)
     assert "in divide" in "".join(wait_for(lambda: jobs.tracebacks))
     jobs.close()
+
+
+def by_position(x):
+    return x * torch.linspace(2, -1, x.shape[1])[:, None]
+
+
+@pytest.mark.parametrize("site", ["L0.out", "logits"])
+def test_a_function_of_the_position_gives_what_whole_passes_do(lm, site):
+    edited, greedy = lm.edited(core.Edit(site, by_position)), core.Sampling(0)
+    prompts = [lm.encode(text) for text in ("select city", PROMPT, "select region ,")]
+    for ids, together in zip(prompts, edited.continued(prompts, 1, 5, greedy), strict=True):
+        written = list(ids)
+        while len(written) < len(ids) + 5 and written[-1] != lm.tokenizer.stop:
+            written.append(int(edited.trace(written).logits[-1].argmax()))
+        assert next(edited.sample(ids, 1, 5, greedy, 0)) == written == ids + together
+    nats = [
+        -edited.trace(ids[:at]).logits[-1].log_softmax(-1)[ids[at]].item()
+        for ids in prompts
+        for at in range(1, len(ids))
+    ]
+    loss = loss_on(edited, [Example(tuple(ids), 1) for ids in prompts])
+    assert loss == pytest.approx(sum(nats) / len(nats), abs=1e-3)
+    for ids, logits in zip(prompts, core.collect(edited, prompts, "logits"), strict=True):
+        assert torch.allclose(logits, edited.trace(ids).logits, atol=1e-3)
+
+
+def test_a_patch_of_the_prompt_lasts_beside_a_function(lm):
+    patched = lm.edited(core.Edit("L0.in", "replace", value=lm.activations(OTHER)["L0.in"]))
+    both = patched.edited(core.Edit("L1.out", lambda x: x))
+    assert both.generate(PROMPT, 20) == patched.generate(PROMPT, 20)
