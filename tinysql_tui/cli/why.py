@@ -50,14 +50,11 @@ def why(
     if as_json:
         say_json(story.with_habits(found, lm.config, core.name_heads(lm)))
         return
-    from core.analysis.concepts.neuron_names import telling_neurons
-
     probs = lm.next_probs(prompt)
     odds = {word: probs[lm.token_id(word)].item() for word in (found.token, found.against)}
     lines = [f"{story.preference(odds)} {story.deciding_word(found)}", "", story.HEADING]
-    neurons = telling_neurons(lm, found)
     for name in story.in_order(found):
-        lines.append(f"{name:9} {found.effects[name]:z5.0%}  {story.deed(found, name, neurons)}")
+        lines.append(f"{name:9} {found.effects[name]:z5.0%}  {story.deed(found, name)}")
     lines += ["", story.route(found), story.proof(found)]
     if reason := story.no_preference(odds) or story.no_difference(found):
         lines = [f"{reason} {ELSEWHERE}"]

@@ -42,6 +42,12 @@ def progress_bar(canvas: Canvas, x: int, y: int, width: int, fraction: float) ->
     return canvas.put(x, y, "─" * (width - done), canvas.palette.faint)
 
 
+def bar_range(values: Sequence[float], least: float = 1) -> tuple[float, float]:
+    """For `signed_bar`. It spans at least `least`, so that nothing slight looks large."""
+    low = min([0, *values])
+    return low, max([low + least, *values])
+
+
 def signed_bar(canvas: Canvas, y: int, value: float, low: float, high: float) -> None:
     """Across the canvas, from a zero line placed so that `low` and `high` both fit."""
     low, high = min(low, 0), max(high, 0)

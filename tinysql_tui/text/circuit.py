@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from tinysql_tui.text.printable import token_label
@@ -83,33 +84,40 @@ def in_order(found: Circuit) -> list[str]:
     return names if found.parts else names[:CARRIERS]
 
 
-def deed(found: Circuit, part: str, neurons: Mapping[str, str]) -> str:
+def deed(found: Circuit, part: str) -> str:
     """What a part did here, as far as that is known yet."""
     if not (gaze := found.gazes.get(part)):
         return ""
+    steps = list(pairwise(_route(found)))  # a part that is on the route is told of as it has it
     if gaze.looks_at is None:
-        source = _source(found, part)
+        source = {after: before for before, after in steps}.get(part) or _source(found, part)
         did = f"worked on what came from {ENDS.get(source, source)}" if source else "did its work"
     elif gaze.looks_at == gaze.at:
         did = "looked at that same token"
     else:
         did = f"looked back at {_placed(found.tokens, gaze.looks_at)}"
-    sign = math.copysign(1, found.effects[part])
-    sent = {edge.target: sign * edge.effect for edge in found.edges if edge.source == part}
-    if part in neurons:
-        did += f". Its {neurons[part]}"
-    elif target := _strongest(sent):
+    if target := dict(steps).get(part) or _target(found, part):
         did += f", and passed that to {ENDS.get(target, target)}"
     against = " It works against the choice." if found.effects[part] <= -0.005 else ""
     return f"At {_placed(found.tokens, gaze.at)} it {did}.{against}"
 
 
 def route(found: Circuit) -> str:
-    """Back from the answer, by the strongest feed of each part."""
-    chain = ["logit"]
-    while source := _source(found, chain[0]):
-        chain.insert(0, source)
-    return "Main route: " + " → ".join(ENDS.get(name, name) for name in chain) if chain[1:] else ""
+    chain = " → ".join(ENDS.get(name, name) for name in _route(found))
+    return f"Main route: {chain}" if chain else ""
+
+
+def _route(found: Circuit) -> list[str]:
+    """Through the first part of the story that reaches the answer, by the strongest edges."""
+    for lead in in_order(found):
+        chain = [lead]
+        while source := _source(found, chain[0]):
+            chain.insert(0, source)
+        while target := _target(found, chain[-1]):
+            chain.append(target)
+        if chain[-1] == "logit":
+            return chain
+    return []
 
 
 def proof(found: Circuit) -> str:
@@ -139,6 +147,11 @@ def with_habits(found: Circuit, config: ModelConfig, roles: list[HeadRole]) -> d
 def _source(found: Circuit, part: str) -> str | None:
     sign = math.copysign(1, found.effects.get(part, 1))
     return _strongest({e.source: sign * e.effect for e in found.edges if e.target == part})
+
+
+def _target(found: Circuit, part: str) -> str | None:
+    sign = math.copysign(1, found.effects.get(part, 1))
+    return _strongest({e.target: sign * e.effect for e in found.edges if e.source == part})
 
 
 def _strongest(effects: dict[str, float]) -> str | None:

@@ -220,16 +220,6 @@ def test_with_no_grammar_features_are_named_by_tokens(text_run, monkeypatch):
     assert "two short lists" in inside(screen_of(showing(controller_on(text_run), "probes")))
 
 
-def test_why_says_what_a_neuron_of_an_mlp_tracks(run, lm, cli, monkeypatch):
-    monkeypatch.setattr(naming, "EARNED", 0.3)  # so small a model has few good names
-    told = " ".join(cli("why", "--checkpoint", run, "--prompt", "select status from").split())
-    found = re.findall(r"L(\d) MLP +-?\d+% At [^.]*\. Its neuron (\d+) fires when ([^.]*)\.", told)
-    assert found, told
-    for layer, neuron, phrase in found:
-        assert re.search("orders|a table comes|FROM|status", phrase)
-        assert lm.activations("select status from")[f"L{layer}.mlp.neurons"][-1, int(neuron)] > 0
-
-
 async def test_a_push_is_made_by_a_key_undone_and_shared(run):
     async with driving(run) as app:
         await app.press(":", *"probes", "enter")

@@ -7,8 +7,13 @@ import pytest
 
 import core
 from core.analysis.circuits import search as circuits
+from core.analysis.circuits.paths import Edge, Gaze
 from tests.helpers import PROMPT, controller_on, inside, screen_of, showing, wait_for
+from tinysql_tui.drawing.canvas import Canvas
+from tinysql_tui.drawing.palette import DARK
+from tinysql_tui.panes.inside.evidence import Row, Sweep
 from tinysql_tui.screen.commands import COMMANDS
+from tinysql_tui.text import circuit as words
 
 
 def story_of(controller):
@@ -27,9 +32,6 @@ def test_the_story_is_true_of_the_model_and_the_command_tells_the_same(run, lm, 
     trace = lm.trace(PROMPT)
     weights = trace.head(int(layer), int(head))[trace.tokens.index(at)]
     assert trace.tokens[1 + weights[1:].argmax()] == seen
-    edges = core.circuit(lm, PROMPT).edges
-    last = max((edge for edge in edges if edge.target == "logit"), key=lambda edge: edge.effect)
-    assert f"→ {last.source} → the answer" in story
     for paragraph in cli("why", "--checkpoint", run).split("\n\n"):
         assert " ".join(paragraph.split()) in story.replace("▸ ", "")
     assert f"other <s> {PROMPT.replace('region', 'segment')} → segment" in story
@@ -89,3 +91,25 @@ def test_it_is_told_as_it_is_found_and_keys_work_meanwhile(run, lm, monkeypatch)
         allowed.release()
         wait_for(lambda news=news: news in story_of(controller))
     controller.close()
+
+
+def test_the_route_goes_where_the_story_says_that_each_part_passed_it():
+    head, early, late = parts = ["L0 H0", "L0 MLP", "L1 MLP"]
+    edges = [("tokens", head, 0.5), (head, early, 0.4), (early, late, 0.07)]
+    edges += [(early, "logit", 0.22), (late, "logit", 0.29)]
+    found = circuits.Circuit(
+        *(["a", "b"], ["c", "b"], "a", "c", 5, -5, False, "c"),
+        effects=dict(zip(parts, (0.5, 0.4, 0.3), strict=True)),
+        parts=parts,
+        edges=[Edge(*edge) for edge in edges],
+        gazes={head: Gaze(1, 0, 1), early: Gaze(1, None, None), late: Gaze(1, None, None)},
+    )
+    assert words.route(found) == "Main route: the changed word → L0 H0 → L0 MLP → the answer"
+    assert words.deed(found, early).endswith("from L0 H0, and passed that to the answer.")
+
+
+@pytest.mark.parametrize(("effect", "cells"), [(-0.008, 0), (-0.5, 20), (-3, 40)])
+def test_a_slight_effect_has_a_slight_bar(effect, cells):
+    canvas = Canvas(58, 1, DARK)  # 40 cells are left for the bar
+    Sweep().draw_rows(canvas, [Row("L0 H0", "", effect)], range(1))
+    assert str(canvas).count("█") == cells

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import core
 from core.model.parts import MLP, Part
-from tinysql_tui.drawing.bars import signed_bar
+from tinysql_tui.drawing.bars import bar_range, signed_bar
 from tinysql_tui.drawing.canvas import Canvas, centred, spread, width_of, window
 from tinysql_tui.drawing.heat import ink_on
 from tinysql_tui.panes.view import Listing, Numbers, Paged
@@ -52,12 +52,13 @@ class Page(Paged):
 
     def draw_rows(self, canvas: Canvas, rows: list[Row], shown: range, chosen: int = -1) -> None:
         page, sizes = canvas.palette.page, [row.size for row in rows]
+        low, high = bar_range(sizes)
         width = max((len(row.figures) for row in rows), default=0)
         for y, at in enumerate(shown):
             name, figures, size = rows[at]
             canvas.put(0, y, *((f"▸ {name}", page.marked) if at == chosen else (f"  {name}", page)))
             x = canvas.put(13, y, figures.rjust(width)) + 2
-            signed_bar(canvas.part(x, y, canvas.width - x - 2), 0, size, min(sizes), max(sizes))
+            signed_bar(canvas.part(x, y, canvas.width - x - 2), 0, size, low, high)
         self.show_scrolling(canvas, shown, len(rows))
 
 

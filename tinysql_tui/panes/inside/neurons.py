@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import core
 from core.model.parts import MLP, Part
-from tinysql_tui.drawing.bars import signed_bar
+from tinysql_tui.drawing.bars import bar_range, signed_bar
 from tinysql_tui.drawing.canvas import Canvas, window
 from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.panes.inside.concept_page import ConceptPage, draw_profile, verdict_on
@@ -30,7 +30,7 @@ from tinysql_tui.text.wording import in_prose
 if TYPE_CHECKING:
     from core.analysis.concepts.neurons import NeuronEffect, NeuronProfile
 
-
+NOT_A_CAUSE = "A name says where it fires, not why."
 PAGES = {"names": Names(), "features": FeaturesPage(), "probes": Probes(), "steering": Steering()}
 
 
@@ -77,7 +77,7 @@ class Neurons(Listing, ConceptPage):
             table.put(12, y, fired, palette.bad if off else palette.dim)
             table.put(19, y, f"{found.effect:+z6.2f}")
             if width > 29:
-                signed_bar(table.part(26, y, 20, 1), 0, found.effect, min(sizes), max(sizes))
+                signed_bar(table.part(26, y, 20, 1), 0, found.effect, *bar_range(sizes))
             table.on_click(0, y, width, 1, partial(Subject.but, row=at))
         self.show_scrolling(table.part(0, 1, width - 2), rows, len(effects))
         try:
@@ -140,7 +140,7 @@ def _draw_beside(canvas: Canvas, state: ViewState, part: Part, here: float) -> N
     if state.lm.task.grammar:
         with suppress(Pending):
             name = concepts.named_layer(state, part.layer).names[part.neuron or 0]
-            text = f"It {verdict_on(name, here)}" if name and name.earned else text
+            text = f"It {verdict_on(name, here)} {NOT_A_CAUSE}" if name and name.earned else text
     y = canvas.paragraph(0, text, canvas.palette.truth) + (canvas.height > 20)
     heading = f"its strongest firings in {profile.positions:,} tokens:"
     draw_profile(canvas.part(0, y), state, profile, heading)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, cast
 
@@ -24,12 +22,10 @@ from tinysql_tui.text.printable import token_label
 
 if TYPE_CHECKING:
     from core.analysis.circuits.search import Circuit
-    from core.language_model import LanguageModel
-    from core.progress import Progress
 
 EVIDENCE: dict[str, View] = {"sweep": Sweep(), "patching": Patching(), "attribution": Attribution()}
 ESTIMATE = "A first estimate: the parts that add the most to its logit."
-SURE = 0.5  # bits of surprise: a token with less had over 70%
+SURE = 0.35  # nats of surprise: a token with less had over 70%
 
 
 class Story(NamedTuple):
@@ -64,7 +60,6 @@ class Why(Page, Listing):
             return
         names, parts, chosen = list(figures), self.parts(state), self.row(state)
         ending = [(unfinished, palette.warning)]
-        neurons = _neurons(state, found) if found and not unfinished else {}
         if found and found.parts:
             ink = palette.truth if words.convinces(found) else palette.warning
             route = words.route(found) if canvas.height > 11 else ""
@@ -84,7 +79,7 @@ class Why(Page, Listing):
             ink = palette.page if at < words.CARRIERS or at == chosen else palette.dim
             row.put(0, 0, *((f"▸ {name}", ink.marked) if at == chosen else (f"  {name}", ink)))
             row.put(11, 0, figures[name].rjust(6), ink)
-            row.part(19, 0).paragraph(0, words.deed(found, name, neurons) if found else "", ink)
+            row.part(19, 0).paragraph(0, words.deed(found, name) if found else "", ink)
             row.on_click(0, 0, row.width, tall, partial(self.on_row, row=at, part=parts[at]))
             y += tall
         if rest := [name for at, name in enumerate(names) if at not in shown]:
@@ -125,29 +120,6 @@ def found_circuit(state: ViewState) -> Circuit:
     arguments = state.prediction.prompt, state.highlight, state.rival, state.other
     last_draft = state.ask("Looking for the circuit", find_circuit, *arguments, slow=True)
     return cast("Circuit", last_draft)
-
-
-def _neurons(state: ViewState, found: Circuit) -> dict[str, str]:
-    """The story does not wait for them."""
-    with suppress(Pending, TinySQLError):
-        return state.ask("Naming the neurons", _telling, _Same(found), slow=True)
-    return {}
-
-
-@dataclass(frozen=True)
-class _Same:
-    """A circuit as a question's key: it has lists in it, and so no hash of its own."""
-
-    found: Circuit
-
-    def __hash__(self) -> int:
-        return hash(tuple(self.found.tokens))
-
-
-def _telling(lm: LanguageModel, circuit: _Same, progress: Progress) -> dict[str, str]:
-    from core.analysis.concepts.neuron_names import telling_neurons
-
-    return telling_neurons(lm, circuit.found, progress)
 
 
 def open_part(state: ViewState, view: View) -> Subject:
@@ -220,7 +192,7 @@ def _elsewhere(state: ViewState) -> tuple[str, Subject]:
     if state.prediction.asking:
         return "end the question", actions.sample(state)
     surprises = enumerate(state.prediction.surprises[: len(ids)])
-    if sure := [at for at, bits in surprises if at > 1 and bits is not None and bits < SURE]:
+    if sure := [at for at, nats in surprises if at > 1 and nats is not None and nats < SURE]:
         at = max(sure, key=lambda at: (ids[at] in ids[:at], at))  # a repeat has a word behind it
         place = subject.at(state.prediction.start + at - 1)
         return f"go back to where it was sure of {state.word(ids[at])}", place

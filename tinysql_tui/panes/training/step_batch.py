@@ -7,7 +7,7 @@ from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
-from tinysql_tui.drawing.bars import signed_bar
+from tinysql_tui.drawing.bars import bar_range, signed_bar
 from tinysql_tui.drawing.canvas import Canvas, width_of, window
 from tinysql_tui.panes.training.step_history import StepState
 from tinysql_tui.state.view_state import ViewState
@@ -97,20 +97,17 @@ def draw_error(canvas: Canvas, state: ViewState, step: NextStep) -> None:
 def draw_table(
     canvas: Canvas, headings: Sequence[str], rows: Sequence[Row], chosen: int = 0, least: float = 0
 ) -> range:
-    """The last number of each row has a bar too. Returns the rows that there was room for.
-
-    A full bar is at least `least`, so that nothing slight looks large.
-    """
+    """The last number of each row has a bar too. Returns the rows that there was room for."""
     palette, shown = canvas.palette, window(len(rows), canvas.height - 1, chosen)
     names = min(24, max(width_of(headings[0]), *(width_of(row[0]) for row in rows)))
-    sizes = [least, *(rows[at][-1] for at in shown)]
+    low, high = bar_range([rows[at][-1] for at in shown], least)
     titles = "".join(title.rjust(10) for title in headings[1:])
     canvas.line(0, (fit(headings[0], names) + titles, palette.dim))
     for y, at in enumerate(shown, 1):
         name, first, second, last = rows[at]
         ink = palette.page.marked if at == chosen else palette.page
         x = canvas.line(y, (fit(name, names), ink), f"{first:10.5f}{second:10.5f}{last:+10.5f}")
-        signed_bar(canvas.part(x + 1, y, 60, 1), 0, last, min(sizes), max(sizes))
+        signed_bar(canvas.part(x + 1, y, 60, 1), 0, last, low, high)
     return shown
 
 
