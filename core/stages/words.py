@@ -30,8 +30,8 @@ SHARES = {
     "rows_match": "right rows, unseen",
 }
 COMMON = {
-    "kl": Measure("gap to perfect (KL)", "has the lowest loss"),
-    "val_loss": Measure("validation loss", "has the lowest loss"),
+    "kl": Measure("gap to perfect (KL)", "has the smallest gap to perfect"),
+    "val_loss": Measure("validation loss", "has the lowest validation loss"),
     "bits_per_byte": Measure("bits per byte", "has the fewest bits per byte"),
     "window_loss": Measure("window loss"),
     "held_out": Measure("held out, right", "gets most of what was held out", True, is_share=True),

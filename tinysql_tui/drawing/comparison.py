@@ -3,13 +3,14 @@
 import math
 import re
 from itertools import cycle
+from os.path import commonprefix
 
 from core.runs.comparison import Comparison, Group, Spread
 from core.stages import MEASURES, measure
 from core.stages.words import COMMON, SHARES
-from tinysql_tui.drawing.canvas import Canvas
-from tinysql_tui.drawing.plot import Curve, plot
-from tinysql_tui.text.wording import aligned, figure, in_prose
+from tinysql_tui.drawing.canvas import Canvas, width_of
+from tinysql_tui.drawing.plot import AXIS_WIDTH, Curve, plot
+from tinysql_tui.text.wording import aligned, figure, fit, in_prose
 
 GLYPHS = "●▲■◆○△□◇"
 LOWEST = 1e-5  # a log scale has no zero
@@ -32,32 +33,46 @@ def verdict(found: Comparison) -> str:
         )
     if len(ended) < 2:
         return "Too few of these runs have finished to say which is best."
-    best, second, *_ = _ranked(ended, found.measure)
-    ours, theirs = best.results[found.measure], second.results[found.measure]
-    if min(len(group.runs) - group.unfinished for group in (best, second)) < 2:
-        how = "but one seed cannot rule out luck"
-    elif abs(theirs.mean - ours.mean) > max(ours.high - ours.low, theirs.high - theirs.low):
-        how = "by more than seeds differ"
+    best, *others = _ranked(ended, found.measure)
+    if _is_tie(ended, found.measure):
+        text = f"{_quoted(best)} and {_quoted(others[0])} tie on {measure(found.measure).title}."
     else:
-        how = "but by no more than seeds differ"
-    text = f"{in_prose(_name(best))} {measure(found.measure).winner}, {how}."
-    for name in _checks(found):
-        ranked = _ranked([group for group in ended if name in group.results], name)
-        if len({group.results[name].mean for group in ranked}) > 1:
-            return f"{text} {in_prose(_name(ranked[0]))} {measure(name).winner}."
+        how = _against_luck(best, others, found.measure)
+        among = "Of those that finished, " if len(ended) < len(found.groups) else ""
+        text = f"{among}{_quoted(best)} {measure(found.measure).winner}, {how}."
+    if name := _check(found):
+        text += f" {_quoted(_ranked(found.groups, name)[0])} {measure(name).winner}."
     return text
 
 
+def _against_luck(best: Group, others: list[Group], name: str) -> str:
+    if min(len(group.runs) - group.unfinished for group in (best, others[0])) < 2:
+        return "but one seed cannot rule out luck"
+    ours = best.results[name]
+    for theirs in (group.results[name] for group in others):
+        overlap = ours.low <= theirs.high and theirs.low <= ours.high
+        spread = max(ours.high - ours.low, theirs.high - theirs.low)
+        if overlap or abs(theirs.mean - ours.mean) <= spread:
+            return "but by no more than seeds differ"
+    return "by more than seeds differ"
+
+
 def _ranked(groups: list[Group], name: str) -> list[Group]:
-    higher = measure(name).higher_is_better
-    return sorted(groups, key=lambda group: group.results[name].mean, reverse=higher)
+    scored, higher = [g for g in groups if name in g.results], measure(name).higher_is_better
+    return sorted(scored, key=lambda group: group.results[name].mean, reverse=higher)
 
 
-def _checks(found: Comparison) -> list[str]:
+def _is_tie(groups: list[Group], name: str) -> bool:
+    """Whether the table shows no one of them ahead."""
+    leaders = _ranked(groups, name)[:2]
+    return len({_spread(name, group.results[name]).split()[0] for group in leaders}) < 2
+
+
+def _check(found: Comparison) -> str | None:
     """What could make the best run look bad: its stage's other measures first."""
-    losses = "kl", "val_loss", "bits_per_byte"
-    names = [name for name, one in MEASURES.items() if one.winner and name not in losses]
-    return [name for name in reversed(names) if name != found.measure]
+    told = found.measure, "kl", "val_loss", "bits_per_byte"
+    names = [name for name, one in MEASURES.items() if one.winner and name not in told]
+    return next((name for name in reversed(names) if not _is_tie(found.groups, name)), None)
 
 
 def draw_comparison(canvas: Canvas, found: Comparison, log: bool = True) -> None:
@@ -72,12 +87,12 @@ def draw_comparison(canvas: Canvas, found: Comparison, log: bool = True) -> None
     canvas.line(0, (caption, palette.dim))
     canvas.line(top, (heading, palette.dim), x=2)
     inks = cycle([palette.model, palette.warning, palette.truth, palette.other, palette.bad])
-    curves = []
+    curves, names = [], _labels(found.groups, (canvas.width - AXIS_WIDTH) // 3 - 1)
     for y, (group, glyph, ink) in enumerate(zip(found.groups, cycle(GLYPHS), inks, strict=False)):
         canvas.line(top + 1 + y, (f"{glyph} ", ink), rows[y])
         means = tuple((step, max(mean, lowest)) for step, mean in group.curve)
         whiskers = [(step, max(low, lowest), max(high, lowest)) for step, low, high in group.ranges]
-        curves.append(Curve(means, ink, glyph, f" {_name(group)}", whiskers))
+        curves.append(Curve(means, ink, glyph, f" {names[y]}", whiskers))
     last = max(group.steps for group in found.groups)
     plot(canvas.part(0, 1, height=top - 1), curves, (0, last), log=log)
 
@@ -85,11 +100,13 @@ def draw_comparison(canvas: Canvas, found: Comparison, log: bool = True) -> None
 def _table(found: Comparison, width: int) -> list[str]:
     """As many columns as fit, the most telling first."""
     groups = found.groups
-    columns = {"": [_name(group) for group in groups], "seeds": [_seeds(group) for group in groups]}
+    check, names = _check(found), _labels(groups, width // 2)
+    heading = "" if names[0] == _name(groups[0]) else ", ".join(found.differing).replace("_", " ")
+    columns = {heading: names, "seeds": [_seeds(group) for group in groups]}
     present = dict.fromkeys(name for group in groups for name in group.results)
     own = [name for name in MEASURES if name not in COMMON]
-    for name in (found.measure, *own, "held_out", "exact", "rows_match", *SHARES, *present):
-        if name in present and not name.endswith("_before"):
+    for name in (found.measure, check, *own, "held_out", "exact", "rows_match", *SHARES, *present):
+        if name and name in present and not name.endswith("_before"):
             columns[measure(name).title] = [_cell(name, group) for group in groups]
     scores = list(columns)[4:]
     if len({group.steps for group in groups}) > 1:
@@ -97,13 +114,29 @@ def _table(found: Comparison, width: int) -> list[str]:
     columns["parameters"] = [f"{g.parameters:,}" if g.parameters else "–" for g in groups]
     while True:
         lines = aligned([list(columns), *zip(*columns.values(), strict=True)], widest=width // 2)
-        if len(columns) <= 3 or max(map(len, lines)) <= width:
+        if len(columns) <= 3 + bool(check) or max(map(len, lines)) <= width:
             return lines
         del columns[scores.pop() if scores else list(columns)[-1]]
 
 
 def _name(group: Group) -> str:
     return re.sub(r"(\w+)=", lambda setting: setting[1].replace("_", " ") + ": ", group.label)
+
+
+def _quoted(group: Group) -> str:
+    return in_prose(_name(group))
+
+
+def _labels(groups: list[Group], width: int) -> list[str]:
+    """Whole if they fit. If not, their values from where those differ, and never two alike."""
+    if all(width_of(_name(group)) <= width for group in groups):
+        return [_name(group) for group in groups]
+    values = [re.sub(r"\w+=", "", group.label) for group in groups]
+    if max(map(width_of, values)) > width and len(groups) > 1 and (same := commonprefix(values)):
+        values = ["…" + value.removeprefix(same) for value in values]
+    if len({fit(value, width) for value in values}) < len(values):
+        values = [f"{number}. {value}" for number, value in enumerate(values, 1)]
+    return [fit(value, width).rstrip() for value in values]
 
 
 def _seeds(group: Group) -> str:

@@ -1,6 +1,7 @@
 """Line plots in braille, whose cells hold 2 × 4 dots."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,6 +14,7 @@ from tinysql_tui.text.wording import fit
 Points = tuple[tuple[float, float], ...]
 Cell = tuple[int, int]
 AXIS_WIDTH = 7
+TINIEST = 1e-9  # a log scale has no zero
 DOTS = ((0x01, 0x02, 0x04, 0x40), (0x08, 0x10, 0x20, 0x80))
 
 
@@ -62,7 +64,7 @@ class _Frame:
         return self.x(x) // 2, self.y(y) // 4
 
     def _scaled(self, value: float) -> float:
-        return math.log(max(value, 1e-9)) if self.log else value
+        return math.log(max(value, TINIEST)) if self.log else value
 
 
 def plot(
@@ -84,8 +86,13 @@ def plot(
     margin = min(area.width // 3, max((width_of(curve.name) for curve in curves), default=0))
     low, high = y_range or (min(values), max(values))
     high = max(high, 1.05 * low)  # a flat line needs a scale too
+    if log:
+        low = max(low, TINIEST)
+        high, ticks = _log_axis(low, max(high, 1.05 * low), area.height)
+    else:
+        ticks = round_values(low, high, max(2, (area.height + 1) // 2))
     frame = _Frame(area.width - margin, area.height, x_range, (low, high), log)
-    _axes(canvas, frame)
+    _axes(canvas, frame, ticks)
     for level in levels:
         area.put(0, frame.y(level.value) // 4, level.dash * frame.columns, level.ink)
     for marker in markers:
@@ -141,26 +148,34 @@ def _in_blocks(braille: str) -> str:
     return " ▀▄█"[bool(dots & 0x1B) + 2 * bool(dots & 0xE4)]
 
 
-def round_values(low: float, high: float, most: int, log: bool = False) -> list[float]:
+def round_values(low: float, high: float, most: int) -> list[float]:
     """As many as there is room for, at 1, 2 or 5 times a power of ten, or at multiples of one."""
-    if log and low > 0 and high > 5 * low:
-        powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-        choices = [[d * 10.0**p for p in powers for d in ds] for ds in ((1, 2, 5), (1, 3), (1,))]
-        choices += [[10.0**p for p in powers[::stride]] for stride in range(2, len(powers) + 1)]
-    else:
-        unit = 10.0 ** math.floor(math.log10((high - low or 1) / most))
-        gaps = [unit * times for times in (1, 2, 5, 10, 20)]
-        choices = [[n * g for n in range(int(low / g), int(high / g) + 2)] for g in gaps]
+    unit = 10.0 ** math.floor(math.log10((high - low or 1) / most))
+    gaps = [unit * times for times in (1, 2, 5, 10, 20)]
+    choices = [[n * g for n in range(int(low / g), int(high / g) + 2)] for g in gaps]
     inside = ([v for v in values if low <= round(v, 12) <= high] for values in choices)
     return next(values for values in inside if len(values) <= most)
 
 
-def _axes(canvas: Canvas, frame: _Frame) -> None:
+def _log_axis(low: float, high: float, rows: int) -> tuple[float, list[float]]:
+    """Its top, and its ticks: each the same number of rows, and of times, above the last."""
+    height, decades = rows - 0.25, math.log10(high / low)  # from the first dot to the last
+    stride = math.ceil(2 * decades / height)
+    powers = range(math.ceil(math.log10(low)), math.floor(math.log10(high)) + 1, stride)
+    if len(powers) > 1:
+        apart = int(height * stride / decades)
+        return low * 10 ** (stride * height / apart), [10.0**power for power in powers]
+    middles = (row + 0.375 for row in range(0, rows, max(2, rows // 4)))
+    return high, [float(f"{low * 10 ** (decades * y / height):.3g}") for y in middles]
+
+
+def _axes(canvas: Canvas, frame: _Frame, ticks: list[float]) -> None:
     dim, faint = canvas.palette.dim, canvas.palette.faint
     for row in range(frame.rows):
         canvas.put(AXIS_WIDTH - 1, row, "│", faint)
-    for value in round_values(*frame.y_range, max(2, (frame.rows + 1) // 2), frame.log):
-        label = f"{value:g}".replace("e+0", "e").rjust(AXIS_WIDTH - 1)
+    for value in ticks:
+        texts = (re.sub(r"e\+?(-?)0", r"e\1", f"{value:{how}}") for how in ("g", ".2g", ".1e"))
+        label = next((text for text in texts if len(text) < AXIS_WIDTH), "").rjust(AXIS_WIDTH - 1)
         canvas.line(frame.y(value) // 4, (label, dim), ("┤", faint))
     canvas.line(frame.rows, (" step ", dim), ("└" + "─" * frame.columns, faint))
     room = len(f"{frame.x_range[1]:,.0f}") + 7

@@ -67,7 +67,7 @@ def test_compare_trains_what_is_missing_and_holds_all_else_equal(cli, few_querie
         kl = sorted(core.evaluate(core.load(run), 1).model.kl for run in group["runs"])
         assert group["results"]["kl"] == pytest.approx([sum(kl) / 2, *kl], abs=1e-4)
     out = cli(*flags, "--vary", "residual=yes,no")
-    assert cli.err.count("reused") == 2 and "has the lowest loss" in out
+    assert cli.err.count("reused") == 2 and "has the smallest gap to perfect" in out
     assert "● residual: yes" in out and "▲ residual: no" in out
     assert f"{found['groups'][0]['results']['kl'][0]:.3f}" in out
 

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import fields
+from itertools import pairwise
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -27,9 +28,6 @@ from tinysql_tui.state.subject import LocalState, Subject
     [
         ((0, 110, 7), [0, 20, 40, 60, 80, 100]),
         ((0, 1, 3), [0, 0.5, 1]),
-        ((0.62, 5.3, 7, True), [1, 2, 5]),
-        ((0.04, 6, 7, True), [0.05, 0.1, 0.2, 0.5, 1, 2, 5]),
-        ((0.004, 6, 3, True), [0.01, 0.1, 1]),
     ],
 )
 def test_ticks_are_round(asked, ticks):
@@ -54,13 +52,46 @@ def seeds(*losses, **settings):
 @pytest.mark.parametrize(
     ("rotary", "words"),
     [
-        ((0.1, 0.2), "“positions: rotary” has the lowest loss, by more than seeds differ."),
-        ((0.1, 1.1), "“positions: rotary” has the lowest loss, but by no more than seeds differ."),
-        ((2.0,), "“positions: learned” has the lowest loss, but one seed cannot rule out luck."),
+        (
+            (0.1, 0.2),
+            "“positions: rotary” has the smallest gap to perfect, by more than seeds differ.",
+        ),
+        (
+            (0.1, 1.1),
+            "“positions: rotary” has the smallest gap to perfect, but by no more than seeds differ.",
+        ),
+        (
+            (2.0,),
+            "“positions: learned” has the smallest gap to perfect, but one seed cannot rule out luck.",
+        ),
     ],
 )
 def test_a_lead_is_weighed_against_the_seeds(rotary, words):
     assert verdict(compare(seeds(0.9, 1.0) + seeds(*rotary, positions="rotary"))) == words
+
+
+def test_the_headline_claims_no_lead_that_the_table_does_not_show():
+    assert " tie on " in verdict(compare(seeds(0.5001) + seeds(0.5002, positions="rotary")))
+    overlapping = seeds(0.1, 0.1, 0.1, 1.0) + seeds(0.9, 1.8, 1.8, 1.8, positions="rotary")
+    assert "by no more than seeds differ" in verdict(compare(overlapping))
+
+
+def test_labels_that_are_cut_still_differ():
+    alike = {"positions": "rotary", "copy_head": True, "norm": "rms"}
+    runs = seeds(1.0) + seeds(0.1, **alike) + seeds(0.01, **alike, lr=0.5)
+    draw_comparison(canvas := Canvas(60, 15, DARK), compare(runs))
+    assert len({row[2:31] for row in str(canvas).splitlines()[-3:]}) == 3
+
+
+@pytest.mark.parametrize("rows", [6, 11, 18])
+@pytest.mark.parametrize(("low", "high"), [(0.62, 5.3), (0.004, 6), (1e-5, 5), (0.7, 0.9)])
+def test_a_log_axis_is_even(low, high, rows):
+    canvas = Canvas(40, rows, DARK)
+    plot(canvas, [Curve(((0, high), (9, low)), DARK.model)], (0, 9), log=True)
+    lines = enumerate(str(canvas).splitlines())
+    ticks = [(y, float(line.split("┤")[0])) for y, line in lines if "┤" in line]
+    gaps = [(below - y, value / less) for (y, value), (below, less) in pairwise(ticks)]
+    assert gaps and all(gap == pytest.approx(gaps[0], rel=0.02) for gap in gaps)
 
 
 def test_seeds_are_whiskers_and_a_run_may_lack_the_held_out_score():
