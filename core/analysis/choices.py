@@ -1,6 +1,5 @@
 """The choice of the next token: the model's guess, what sampling makes of it, and the truth."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -23,7 +22,7 @@ class Choices:
     sampled: NDArray[np.float64]  # after temperature, top-k and top-p
     order: NDArray[np.int64]  # ids, likeliest first
     ranks: NDArray[np.int64]
-    bits: float  # the entropy of `probs`
+    nats: float  # the entropy of `probs`
     standing: Standing | None  # of the prefix; None without a grammar
     truth: dict[int, float] | None  # None without a grammar, or off it
     held_out: set[int]
@@ -54,6 +53,6 @@ def choices(task: Task, ids: Sequence[int], logits: Tensor, sampling: Sampling) 
         prefix = tuple(tokenizer.vocabulary[index] for index in ids[1:])
         standing, truth = task.truth.standing(prefix), task.true_next(ids)
         held_out = {tokenizer.ids[word] for word in task.truth.held_out_next(prefix)}
-    bits = torch.special.entr(probs).sum().item() / math.log(2)
+    nats = torch.special.entr(probs).sum().item()
     sampled = distribution(logits, sampling).numpy()
-    return Choices(probs.numpy(), sampled, order, ranks, bits, standing, truth, held_out)
+    return Choices(probs.numpy(), sampled, order, ranks, nats, standing, truth, held_out)

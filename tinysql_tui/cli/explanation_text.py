@@ -77,7 +77,7 @@ def _walk(lm: LanguageModel, ids: list[int], last: str) -> Iterator[str]:
 def _distribution(lm: LanguageModel, ids: list[int], last: str, logits: Tensor) -> Iterator[str]:
     heated = [choices(lm.task, ids, logits, Sampling(t)) for t in TEMPERATURES]
     plain = heated[0]
-    yield f"\nThe token after {last}: {plain.bits:.2f} bits of doubt"
+    yield f"\nThe token after {last}: {plain.nats:.2f} nats of doubt"
     if plain.standing not in (None, Standing.IN_GRAMMAR):
         yield f"  This prefix is {plain.standing}, so it has no truth."
     rows = [["token", *(f"T={t:g}" for t in TEMPERATURES), "truth" if plain.truth else "", ""]]

@@ -51,10 +51,10 @@ class Palette:
         """For 0 to 1. The square root spends more of the ramp on small values."""
         return self.ramp[round(math.sqrt(min(1.0, max(0.0, value))) * (len(self.ramp) - 1))]
 
-    def surprise(self, bits: float) -> Ink:
-        if bits < 4:
-            return PLAIN if bits < 1 else self.model
-        return self.warning if bits < 8 else self.bad.strong
+    def surprise(self, nats: float) -> Ink:
+        if nats < math.log(16):
+            return PLAIN if nats < math.log(2) else self.model
+        return self.warning if nats < math.log(256) else self.bad.strong
 
 
 def _ramp(stops: list[str], text: str, inverse: str, flip_at: float) -> tuple[Ink, ...]:

@@ -1,5 +1,6 @@
 """Running the model on a subject. Importing this loads torch, so only background jobs do."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
@@ -69,10 +70,13 @@ class Prediction:
 
     @property
     def surprises(self) -> list[float | None]:
-        """In bits, at each token. None at the first, and in a question, which is not predicted."""
+        """In nats, at each token. None at the first, and in a question, which is not predicted."""
         ids, tokenizer = self.reading.ids, self.lm.task.tokenizer
         given = (tokenizer.answer_at(ids) or len(ids)) if tokenizer.mark else 1
-        return [*[None] * given, *self.reading.surprise[given - 1 :]]
+        return [
+            *[None] * given,
+            *(bits * math.log(2) for bits in self.reading.surprise[given - 1 :]),
+        ]
 
     @property
     def asking(self) -> bool:

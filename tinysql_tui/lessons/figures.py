@@ -71,6 +71,10 @@ def top_effect(state: ViewState) -> "HeadEffect":
     return next(effect for effect in Sweep().effects(state) if effect.head != "mlp")
 
 
+def _surprise(state: ViewState) -> float:
+    return float(_known(state.prediction.surprises[state.prediction.at], "surprise here"))
+
+
 def _pinned(state: ViewState) -> float:
     return float(_known(state.prediction.others.get("pinned"), "pinned model yet")[state.highlight])
 
@@ -150,12 +154,11 @@ NUMBERS: dict[str, tuple[str, Callable[[ViewState], float]]] = {
         "tokens the grammar allows next",
         lambda s: len(_known(s.prediction.choices.truth, "truth here")),
     ),
-    "doubt": ("in bits", lambda s: s.prediction.choices.bits),
-    "choices": ("2 to the power of the doubt", lambda s: 2**s.prediction.choices.bits),
-    "surprise": (
-        "at the cursor's token, in bits",
-        lambda s: _known(s.prediction.surprises[s.prediction.at], "surprise here"),
-    ),
+    "doubt_nats": ("the entropy of the next token", lambda s: s.prediction.choices.nats),
+    "doubt": ("the same, in bits", lambda s: s.prediction.choices.nats / math.log(2)),
+    "choices": ("as if picking among so many", lambda s: math.exp(s.prediction.choices.nats)),
+    "surprise_nats": ("at the cursor's token", _surprise),
+    "surprise": ("the same, in bits", lambda s: _surprise(s) / math.log(2)),
     "temperature": ("of sampling", lambda s: s.prediction.request.sampling.temperature),
     "weight": ("the selected head's attention to `key`", lambda s: s.weights[s.key]),
     "even_weight": ("what an even share would be", lambda s: 1 / len(s.weights)),
@@ -175,7 +178,7 @@ NUMBERS: dict[str, tuple[str, Callable[[ViewState], float]]] = {
     "different": ("answers, among its tries", lambda s: logged(s, "different")[0]),
     "hacked": ("1 if the reward rose while what is wanted fell", _is_warned),
     "pass_at_16": ("right within 16 tries", _pass_at_16),
-    "val_bits": ("the same, in bits", lambda s: logged(s, "val_loss") / math.log(2)),
+    "val_bits": ("`val_loss`, in bits", lambda s: logged(s, "val_loss") / math.log(2)),
     "train_loss": ("of the last step", partial(logged, name="loss", kind="steps")),
     "gradient_norm": ("of the last step", partial(logged, name="grad_norm", kind="steps")),
     "rate": ("of the last step", partial(logged, name="lr", kind="steps")),

@@ -22,19 +22,19 @@ def draw_strip(canvas: Canvas, state: ViewState) -> None:
     shown = window(
         len(lines), canvas.height, next(i for i, line in enumerate(lines) if prediction.at in line)
     )
-    bits, x, y = prediction.surprises, 0, 0
+    nats, x, y = prediction.surprises, 0, 0
     for y, index in enumerate(shown):
         x = canvas.put(0, y, "…" if y == 0 and (index or prediction.start) else "", palette.dim)
         for at in lines[index]:
-            ink = palette.surprise(bits[at] or 0)
+            ink = palette.surprise(nats[at] or 0)
             canvas.on_click(x, y, widths[at], 1, partial(Subject.at, cursor=prediction.start + at))
             x = canvas.put(x, y, state.labels[at], ink.marked if at == prediction.at else ink) + gap
     if state.waiting or prediction.start + lines[shown[-1]].stop < len(prediction.request.tokens):
         x = canvas.put(x, y, "…", palette.dim)
-    if (surprise := bits[prediction.at]) is not None:
+    if (surprise := nats[prediction.at]) is not None:
         spans: list[Span] = [
             (f"surprise at {state.labels[prediction.at]}: ", palette.dim),
-            (f"{surprise:.2f} bits", palette.surprise(surprise)),
+            (f"{surprise:.2f} nats", palette.surprise(surprise)),
         ]
         canvas.right(canvas.height - 1, *spans, after=x + 2 if y == canvas.height - 1 else 0)
 

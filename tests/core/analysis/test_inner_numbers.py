@@ -106,7 +106,7 @@ def test_the_choices_give_entropy_in_bits_and_each_tokens_standing():
     logits = torch.full((len(ids),), -math.inf)
     logits[[3, 5, 9]] = torch.tensor([0.25, 0.5, 0.25]).log()
     found = choices(task, encode("SELECT product ,"), logits, core.Sampling(0.5))
-    assert found.bits == pytest.approx(1.5)
+    assert found.nats == pytest.approx(1.5 * math.log(2))
     assert found.sampled[[3, 5, 9]] == pytest.approx([1 / 6, 4 / 6, 1 / 6])
     assert [found.standing_of(ids[token]) for token in ("qty", "COUNT", "FROM")] == [
         Standing.IN_GRAMMAR,

@@ -4,9 +4,11 @@ import math
 import re
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
+from torch.nn import functional as F
 
 import core
 from core.analysis.concepts.naming import Name
@@ -16,8 +18,10 @@ from core.analysis.walk.source_lines import source_lines
 from core.analysis.walk.stages import stages_of, stream_after
 from core.analysis.walk.working import Walk
 from tests.helpers import PROMPT, controller_on, driving, inside, screen_of, showing
+from tests.plain_model import one_hot_model, plain_pass, task_of
 from tinysql_tui.drawing.palette import NO_COLOR
 from tinysql_tui.panes.diagram import ForwardState, at_stage
+from tinysql_tui.panes.inside.lens import Lens
 from tinysql_tui.text.wording import signed
 
 MODELS = ["run", "copy_run", "text_run", "gpt2_folder"]
@@ -149,8 +153,33 @@ def test_a_short_pane_keeps_a_term_of_the_score(run, lm):
         assert "÷ √16" in shown
 
 
+def test_surprise_is_shown_in_the_losss_unit(run, lm):
+    nats = -lm.next_probs("select")[lm.token_id("city")].log()
+    screen = screen_of(controller_on(run, "select city"), (120, 36))
+    assert f"surprise at city: {nats:.2f} nats" in screen and "bits" not in screen
+
+
+def test_the_lens_names_the_last_layer_to_change_its_mind():
+    lm = one_hot_model(task_of(["a b c"]), layers=4)
+    for layer, (token, size) in enumerate([("b", 3), ("c", 9), ("b", 27), ("b", 1)]):
+        lm.model.block(layer).mlp_down.bias[lm.token_id(token)] = size
+    lm.model.unembedding.copy_(torch.eye(*lm.model.unembedding.shape))
+    ids = tuple(lm.encode("a"))
+    state = SimpleNamespace(
+        here="a",
+        highlight=lm.token_id("b"),
+        word=lm.vocabulary.__getitem__,
+        prediction=SimpleNamespace(prompt=ids),
+        ask=lambda _, work, *arguments: work(lm, *arguments),
+    )
+    assert "layer 2 that changes the best guess from c to b" in Lens().sentence(state)
+
+
 def test_the_lens_names_the_layer_from_which_the_answer_stays_the_best(run, lm):
-    best = core.logit_lens(lm, PROMPT).probs[:, -1].argmax(-1).tolist()
+    streams = torch.stack(plain_pass(lm, lm.encode(PROMPT)).streams)[:, -1]
+    norm, bias = lm.model.final_norm, lm.model.output_bias
+    normed = F.layer_norm(streams, streams.shape[1:], norm.weight, norm.bias)
+    best = F.linear(normed, lm.model.unembedding, bias).argmax(-1).tolist()
     layer = next(n for n in range(len(best)) if set(best[n:]) == {lm.token_id("region")}) - 1
     controller = showing(controller_on(run), "lens")
     said = f"layer {layer} that changes the best guess from “{lm.vocabulary[best[layer]]}”"

@@ -58,7 +58,7 @@ def test_the_tour_reads_its_figures_from_the_model(run, lm, copy_run, monkeypatc
             player.go(1), controller.update()
     assert f"gives it {lm.next_probs(PROMPT).max():.1%}" in pages[4]
     loss = controller.run.history.scores[-1]["val_loss"]
-    assert f"{loss:.3f} is {loss * 1.442695:.2f} bits" in pages[5]
+    assert f"in nats: here it is {loss:.3f}" in pages[5]
     assert f"{lm.next_probs(lm.task.examples[-1])[lm.token_id('product')]:.3g}" in pages[7]
     assert re.search(r"it gives product (0\.9|1\.0)", pages[8])
     assert "That is the end" in screen_of(controller) and not controller.subject.pinned

@@ -103,5 +103,5 @@ def _draw_kinds(canvas: Canvas, state: ViewState) -> None:
     )
     text = " · ".join(f"{kind} {share:.0%}" for share, kind in shares if share >= 0.005)
     end = canvas.line(0, (f"by kind: {text}", canvas.palette.dim))
-    doubt = f"doubt {state.prediction.choices.bits:.2f} bits"
+    doubt = f"doubt {state.prediction.choices.nats:.2f} nats"
     canvas.right(0, (doubt, canvas.palette.dim), after=end + 2)

@@ -1,5 +1,6 @@
 """What has been written, laid out to be read."""
 
+import math
 from functools import partial
 from operator import length_hint
 from unicodedata import combining
@@ -20,11 +21,11 @@ class Text(View):
 
     def sentence(self, state: ViewState) -> str:
         prediction = state.prediction
-        bits = {at: one for at, one in enumerate(prediction.surprises) if one is not None}
+        nats = {at: one for at, one in enumerate(prediction.surprises) if one is not None}
         text = "It has nothing to be surprised by yet."
-        if bits:
-            most = max(bits, key=bits.__getitem__)
-            p = probability(2 ** -bits[most]).strip()
+        if nats:
+            most = max(nats, key=nats.__getitem__)
+            p = probability(math.exp(-nats[most])).strip()
             word = in_prose(state.labels[most])
             text = f"The token it least expected is {word}, to which it gave {p}."
         return f"{text} The dim part is out of the model's sight." if prediction.start else text
@@ -32,12 +33,12 @@ class Text(View):
     def draw(self, canvas: Canvas, state: ViewState) -> None:
         palette, prediction = canvas.palette, state.prediction
         cursor, lines = prediction.request.cursor, _lines(state, canvas.width, canvas.height)
-        bits = dict(enumerate(prediction.surprises, prediction.start))
+        nats = dict(enumerate(prediction.surprises, prediction.start))
         focus = sum(line[-1][0] < cursor for line in lines)
         for y, index in enumerate(window(len(lines), canvas.height, focus)):
             x = 0
             for at, text in lines[index]:
-                ink = palette.surprise(bits[at] or 0) if at in bits else palette.dim
+                ink = palette.surprise(nats[at] or 0) if at in nats else palette.dim
                 canvas.on_click(x, y, width_of(text), 1, partial(Subject.at, cursor=at))
                 x = canvas.put(x, y, text, ink.marked if at == cursor else ink)
 
