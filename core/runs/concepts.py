@@ -45,6 +45,8 @@ def features(
             f"features need whole numbers, with 1 ≤ active ≤ count ≤ {MOST_FEATURES:,} and 0 ≤ seed"
         )
     records = ordinary(lm, part(progress, 0, 0.1))
+    if not records[1].unseen:
+        raise TinySQLError("this model has too few different prompts to test features on new ones")
     (seen,) = records[0].read(lm, [site], part(progress, 0.1, 0.2))
     (fresh,) = records[1].read(lm, [site], part(progress, 0.2, 0.3))
     path = _place(lm, f"{site}-{count}-{active}-{seed}")

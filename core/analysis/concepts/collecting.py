@@ -87,14 +87,30 @@ class Labelled:
 
     prompts: list[Ids]
     facts: list[Facts]  # at each position
+    learned: "Labelled | None" = None  # the records that these are to test
 
     @classmethod
-    def of(cls, records: Sequence[tuple[Ids, list[Facts]]]) -> "Labelled":
-        return cls([ids for ids, _ in records], [known for _, all_ in records for known in all_])
+    def of(
+        cls, records: Sequence[tuple[Ids, list[Facts]]], learned: "Labelled | None" = None
+    ) -> "Labelled":
+        facts = [known for _, all_ in records for known in all_]
+        return cls([ids for ids, _ in records], facts, learned)
 
     @cached_property
     def places(self) -> list[tuple[Ids, int]]:
         return [(ids, at) for ids in self.prompts for at in range(1, len(ids))]
+
+    @cached_property
+    def unseen(self) -> list[int]:
+        """The positions fit for a test. Most records begin as some learned one does."""
+        last = {ids[: at + 1]: index for index, (ids, at) in enumerate(self.places)}
+        for ids, at in self.learned.places if self.learned else ():
+            last.pop(ids[: at + 1], None)
+        return sorted(last.values())
+
+    @property
+    def unseen_facts(self) -> list[Facts]:
+        return [self.facts[index] for index in self.unseen]
 
     def read(
         self, lm: LanguageModel, sites: Sequence[str], progress: Progress | None = None
@@ -115,10 +131,10 @@ def ordinary(lm: LanguageModel, progress: Progress | None = None) -> tuple[Label
     if len(records) < 4:
         raise TinySQLError("this model has too little ordinary input to measure that on")
     cut = len(records) * 3 // 4
-    return Labelled.of(records[:cut]), Labelled.of(records[cut:])
+    return (learned := Labelled.of(records[:cut])), Labelled.of(records[cut:], learned)
 
 
 @lru_cache(maxsize=2)
 def _of_the_grammar(task: Task) -> tuple[Labelled, Labelled]:
     records = drawn_with_facts(task, 2 * RECORDS, SEED)
-    return Labelled.of(records[:RECORDS]), Labelled.of(records[RECORDS:])
+    return (learned := Labelled.of(records[:RECORDS])), Labelled.of(records[RECORDS:], learned)

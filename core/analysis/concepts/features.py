@@ -7,16 +7,15 @@ import torch
 from torch import Tensor
 
 from core.analysis.concepts.autoencoder import Autoencoder
-from core.analysis.concepts.collecting import Labelled
+from core.analysis.concepts.collecting import Labelled, collect
 from core.analysis.concepts.naming import Name, coverage, names_for
 from core.analysis.concepts.neurons import Context, strongest_contexts, votes_of
-from core.data.batches import padded
-from core.data.corpus import Example
+from core.data.tokenizers import Ids
 from core.errors import TinySQLError
 from core.language_model import LanguageModel, Prompt
 from core.model.sites import Edit
 
-LOSS_PROMPTS, LOSS_TOKENS = 200, 1500
+LOSS_TOKENS, PROMPTS_AT_ONCE = 1000, 16
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class FeatureProfile:
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """Every figure is measured on records that the autoencoder did not learn from."""
+    """Every score is measured after prefixes that the autoencoder did not learn from."""
 
     lm: LanguageModel = field(repr=False)
     site: str
@@ -51,11 +50,12 @@ class Features:
         streams: tuple[Tensor, Tensor],
     ) -> "Features":
         seen, fired = map(autoencoder.encode, streams)
-        stream = streams[1]
-        lost = (stream - fired @ autoencoder.directions - autoencoder.centre).square().sum()
+        tested, stream = fired[records[1].unseen], streams[1][records[1].unseen]
+        lost = (stream - tested @ autoencoder.directions - autoencoder.centre).square().sum()
         explained = 1 - lost / (stream - stream.mean(0)).square().sum().clamp(min=1e-12)
         dead = (fired.amax(0) == 0).float().mean().item()
-        names, covered = names_for(seen, fired, records), coverage(fired, records[1])
+        facts = records[0].facts, records[1].unseen_facts
+        names, covered = names_for(seen, tested, facts), coverage(tested, facts[1])
         return cls(lm, site, autoencoder, names, explained.item(), dead, covered, records[1], fired)
 
     @property
@@ -96,23 +96,24 @@ class Features:
             return torch.cat([x[:, :1], self.autoencoder.rebuilt(x[:, 1:])], 1)
 
         altered = replace(self.lm, edits=(*self.lm.edits, Edit(self.site, rebuilt)))
-        return _loss(self.lm, self._examples()), _loss(altered, self._examples())
-
-    def _examples(self) -> list[Example]:
-        tokenizer, prompts = self.lm.task.tokenizer, self.fresh.prompts
-        count = min(LOSS_PROMPTS, max(1, LOSS_TOKENS * len(prompts) // len(self.fresh.facts)))
-        return [Example(ids, tokenizer.answer_at(ids) or 1) for ids in prompts[:count]]
+        places = [self.fresh.places[index] for index in self.fresh.unseen]
+        answer_at = self.lm.tokenizer.answer_at
+        taught = [(ids, at) for ids, at in places if (answer_at(ids) or 1) <= at + 1 < len(ids)]
+        if not taught:
+            raise TinySQLError("no token follows a new prefix, so there is no loss to measure")
+        return _loss(self.lm, taught[:LOSS_TOKENS]), _loss(altered, taught[:LOSS_TOKENS])
 
     def _check(self, feature: int) -> None:
         if not 0 <= feature < len(self.names):
             raise TinySQLError(f"there are features 0 to {len(self.names) - 1}, and no {feature}")
 
 
-def _loss(lm: LanguageModel, examples: list[Example]) -> float:
-    nats = []
-    for start in range(0, len(examples), 16):
-        some = examples[start : start + 16]
-        logs = lm.run(padded([ids for ids, _ in some])[0]).log_softmax(-1)
-        for row, (ids, first) in zip(logs, some, strict=True):
-            nats.append(-row[range(first - 1, len(ids) - 1), list(ids[first:])])
-    return torch.cat(nats).mean().item()
+def _loss(lm: LanguageModel, places: list[tuple[Ids, int]]) -> float:
+    prompts, nats = sorted({ids for ids, _ in places}, key=len), []
+    for start in range(0, len(prompts), PROMPTS_AT_ONCE):
+        some = prompts[start : start + PROMPTS_AT_ONCE]
+        logits = dict(zip(some, collect(lm, some, "logits"), strict=True))
+        nats += [
+            -logits[ids][at].log_softmax(-1)[ids[at + 1]] for ids, at in places if ids in logits
+        ]
+    return torch.stack(nats).mean().item()

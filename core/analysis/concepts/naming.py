@@ -7,25 +7,25 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from core.analysis.concepts.collecting import Labelled
 from core.progress import with_pauses
 from core.tasks.facts import NEXT, WORDS, phrase_for
+from core.tasks.grammar import Facts
 
 LEVELS = 10  # of threshold: 0, a tenth of the unit's strongest firing, two tenths...
 FEWEST_CASES, MOST_VALUES = 10, 300  # for a fact's value to be a name; and of those, for one fact
-COMMON = 0.002  # of positions, for a state to count towards coverage
 EARNED = 0.8  # both shares must reach this, or the name is only the nearest
 
 
 @dataclass(frozen=True)
 class Name:
-    """Chosen on some records, and measured on fresh ones."""
+    """Chosen on some records, and measured after prefixes that those lack."""
 
     fact: str
     value: str
     threshold: float  # above it, the unit counts as firing; or below it, if it is negative
     right: float  # the share of its firings where the fact holds
     missed: float  # the share of the places where it holds, at which it does not fire
+    cases: int  # how many such places there were. With none, the name is untested
 
     @property
     def phrase(self) -> str:
@@ -72,23 +72,25 @@ class _Firings(NamedTuple):
         return (2 * counts / (counts.sum(0) + cases[:, None, None]).clamp(min=1))[:-1]
 
 
-def names_for(seen: Tensor, fresh: Tensor, records: tuple[Labelled, Labelled]) -> list[Name | None]:
+def names_for(
+    seen: Tensor, fresh: Tensor, facts: tuple[list[Facts], list[Facts]]
+) -> list[Name | None]:
     """For each column of the two [positions, units] tensors: the fact that fits it best."""
     peaks = _peaks(seen)
     firings, best = _Firings.of(seen, peaks), torch.zeros(len(peaks))
     chosen: dict[int, tuple[str, str, int]] = {}
     # A tie goes to the earlier fact, so to what the task knows before the bare token.
-    for fact in with_pauses(facts_of(records[0])):
-        if not (values := common_values(records[0], fact, FEWEST_CASES)[:MOST_VALUES]):
+    for fact in with_pauses(facts_of(facts[0])):
+        if not (values := common_values(facts[0], fact, FEWEST_CASES)[:MOST_VALUES]):
             continue
-        scores = firings.f1(codes_of(records[0], fact, values), len(values))
+        scores = firings.f1(codes_of(facts[0], fact, values), len(values))
         top, where = scores.transpose(0, 1).flatten(1).max(1)
         for unit in (top > best + 1e-6).nonzero().flatten().tolist():
             index, level = divmod(int(where[unit]), LEVELS)
             chosen[unit] = fact, values[index], level
         best = torch.maximum(best, top)
     holds = {
-        name: codes_of(records[1], name[0], [name[1]]) == 0
+        name: codes_of(facts[1], name[0], [name[1]]) == 0
         for name in {one[:2] for one in chosen.values()}
     }
     names: list[Name | None] = [None] * len(peaks)
@@ -97,35 +99,35 @@ def names_for(seen: Tensor, fresh: Tensor, records: tuple[Labelled, Labelled]) -
         fires, true = shares[unit] > level / LEVELS, holds[fact, value]
         both, threshold = int((fires & true).sum()), peaks[unit].item() * max(level / LEVELS, 1e-9)
         right, found = both / max(1, int(fires.sum())), both / max(1, int(true.sum()))
-        names[unit] = Name(fact, value, threshold, right, 1 - found)
+        names[unit] = Name(fact, value, threshold, right, 1 - found, int(true.sum()))
     return names
 
 
-def coverage(values: Tensor, records: Labelled) -> float | None:
+def coverage(values: Tensor, facts: list[Facts]) -> float | None:
     """A state is the set of tokens that may come next. For each common one, take the best F1 that
     any one unit reaches at any threshold. This is their mean, or None if there are no states.
     """
-    if not (states := common_values(records, NEXT, COMMON * len(records.facts))):
+    if not (states := common_values(facts, NEXT, FEWEST_CASES)):
         return None
-    scores = _Firings.of(values, _peaks(values)).f1(codes_of(records, NEXT, states), len(states))
+    scores = _Firings.of(values, _peaks(values)).f1(codes_of(facts, NEXT, states), len(states))
     return scores.flatten(1).amax(1).mean().item()
 
 
-def facts_of(records: Labelled) -> list[str]:
+def facts_of(facts: list[Facts]) -> list[str]:
     """The task's own first, and those of the tokens last."""
-    found, order = {fact for known in records.facts for fact in known}, list(WORDS)
+    found, order = {fact for known in facts for fact in known}, list(WORDS)
     return sorted(found, key=lambda f: (order.index(f) if f in order else len(order) - 2.5, f))
 
 
-def common_values(records: Labelled, fact: str, fewest: float) -> list[str]:
-    counts = Counter(known[fact] for known in records.facts if fact in known)
+def common_values(facts: list[Facts], fact: str, fewest: int) -> list[str]:
+    counts = Counter(known[fact] for known in facts if fact in known)
     return [value for value, count in counts.most_common() if count >= fewest]
 
 
-def codes_of(records: Labelled, fact: str, values: list[str]) -> Tensor:
+def codes_of(facts: list[Facts], fact: str, values: list[str]) -> Tensor:
     """Each position's place among the values, or one past the last."""
     places: dict[str | None, int] = {value: at for at, value in enumerate(values)}
-    return torch.tensor([places.get(known.get(fact), len(values)) for known in records.facts])
+    return torch.tensor([places.get(known.get(fact), len(values)) for known in facts])
 
 
 def _peaks(values: Tensor) -> Tensor:

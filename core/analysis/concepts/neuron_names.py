@@ -24,5 +24,6 @@ def name_neurons(lm: LanguageModel, layer: int, progress: Progress | None = None
         records, site = ordinary(lm, part(progress, 0, 0.3)), f"L{layer}.mlp.neurons"
         (seen,) = records[0].read(lm.intact, [site], part(progress, 0.3, 0.6))
         (fresh,) = records[1].read(lm.intact, [site], part(progress, 0.6, 0.9))
-        known[layer] = NamedLayer(names_for(seen, fresh, records), coverage(fresh, records[1]))
+        fresh, facts = fresh[records[1].unseen], (records[0].facts, records[1].unseen_facts)
+        known[layer] = NamedLayer(names_for(seen, fresh, facts), coverage(fresh, facts[1]))
     return known[layer]

@@ -49,21 +49,16 @@ class Probe:
     tested: int
     means: dict[str, Tensor] = field(repr=False)  # by site, [labels, C]
 
-    @property
-    def telling_site(self) -> str | None:
-        """Where it most clearly beats its controls, if it anywhere does by more than luck would."""
+    def shows_at(self, site: str) -> bool:
+        """Whether it beats its controls by more than luck would, wherever they do best."""
         blind = max(self.chance, fmean(self.shuffled.values()))  # each of those is only noise
-        leads = {}
-        for site, ours in self.accuracy.items():
-            control = max(blind, self.untrained[site])
-            error = math.sqrt((ours * (1 - ours) + control * (1 - control)) / self.tested)
-            if ours - control > max(LEAD, ERRORS * error):
-                leads[site] = ours - control
-        return max(leads, key=leads.__getitem__, default=None)
+        ours, control = self.accuracy[site], max(blind, *self.untrained.values())
+        error = math.sqrt((ours * (1 - ours) + control * (1 - control)) / self.tested)
+        return ours - control > max(LEAD, ERRORS * error)
 
     @property
     def shows_something(self) -> bool:
-        return self.telling_site is not None
+        return any(map(self.shows_at, self.accuracy))
 
     def steer(self, label: str, site: str, strength: float = 1.0) -> Edit:
         """Adds, at every token, twice the label's mean activation less the mean of all the labels'.
@@ -81,19 +76,19 @@ class Probe:
 
 
 def facts_to_probe(lm: LanguageModel, progress: Progress | None = None) -> list[str]:
-    records = ordinary(lm, progress)[0]
-    return [f for f in facts_of(records) if len(common_values(records, f, FEWEST_CASES)) > 1]
+    facts = ordinary(lm, progress)[0].facts
+    return [f for f in facts_of(facts) if len(common_values(facts, f, FEWEST_CASES)) > 1]
 
 
-def cases_of_fact(lm: LanguageModel, fact: str, progress: Progress | None = None) -> Cases:
+def cases_of_fact(lm: LanguageModel, fact: str) -> Cases:
     """No prompt is in both halves."""
-    if fact not in (offered := facts_to_probe(lm, progress)):
+    if fact not in (offered := facts_to_probe(lm)):
         raise TinySQLError(
             f"this model's facts are {', '.join(offered)}, not {fact!r}. For any other, give lists"
             " of prompts."
         )
     records = ordinary(lm)[0]
-    labels = common_values(records, fact, FEWEST_CASES)[:MOST_LABELS]
+    labels = common_values(records.facts, fact, FEWEST_CASES)[:MOST_LABELS]
     found = _distinct(records, fact, labels)
     places, rng = list(found), random.Random(0)
     places = rng.sample(places, min(len(places), MOST_CASES))

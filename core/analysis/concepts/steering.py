@@ -59,9 +59,10 @@ def aim_at_fact(lm: LanguageModel, fact: str, value: str) -> Aim:
         ((owner, count),) = counts.most_common(1)
         if count >= max(FEWEST_CASES, PURITY * counts.total()):
             owners[token] = owner
+    followed = map(_followed(fresh).__getitem__, fresh.unseen)
     places = [
-        (ids, at)
-        for (ids, at), (token, known) in zip(fresh.places, _followed(fresh), strict=True)
+        fresh.places[index]
+        for index, (token, known) in zip(fresh.unseen, followed, strict=True)
         if known.get(fact, value) != value and owners.get(token) == known[fact]
     ]
     return Aim([token for token, owner in owners.items() if owner == value], None, places)
@@ -75,7 +76,7 @@ def aim_at_feature(found: Features, feature: int) -> Aim:
     wanted = [
         token for token, count in followers.most_common() if count >= USUAL * followers.total()
     ]
-    places = [place for place, on in zip(fresh.places, values.tolist(), strict=True) if not on]
+    places = [fresh.places[index] for index in fresh.unseen if not values[index]]
     return Aim([token for token in wanted if token >= 0], None, places)
 
 

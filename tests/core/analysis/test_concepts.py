@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 import core
 from core.analysis.concepts import autoencoder, collecting, naming, probes, steering
-from core.analysis.concepts.collecting import Labelled, ordinary
+from core.analysis.concepts.collecting import ordinary
 from core.data.words import WordTokenizer
 from core.errors import TinySQLError
 from core.runs import concepts
@@ -80,7 +80,7 @@ def test_a_grammar_file_has_facts_with_nothing_more_to_write():
 
 
 def labelled(values):
-    return Labelled([], [{"next": value} for value in values])
+    return [{"next": value} for value in values]
 
 
 def test_a_name_is_chosen_on_some_records_and_marked_on_others():
@@ -126,14 +126,22 @@ def test_the_autoencoder_finds_planted_directions():
 
 
 def test_what_is_said_of_the_features(lm, found):
-    stream = torch.cat([rows[1:] for rows in core.collect(lm, found.fresh.prompts, "L1.out")])
+    learned, drawn = (
+        {ids[:end] for ids in records.prompts for end in range(2, len(ids) + 1)}
+        for records in ordinary(lm)
+    )
+    new = list(drawn - learned)
+    assert len(new) == len(found.fresh.unseen) < len(found.fresh.places) / 4
+    stream = torch.stack([rows[-1] for rows in core.collect(lm, new, "L1.out")])
+    places = steering.aim_at_fact(lm, "grouped", "segment").places
+    assert places and learned.isdisjoint(ids[: at + 1] for ids, at in places)
     rebuilt = found.autoencoder.rebuilt(stream)
     explained = 1 - F.mse_loss(rebuilt, stream) / stream.var(0, correction=0).mean()
-    assert found.variance_explained == pytest.approx(explained.item(), abs=1e-3)
+    assert found.variance_explained == pytest.approx(explained.item(), abs=1e-4)
     assert found.variance_explained > 0.9 and found.dead < 0.15 and found.coverage > 0.85
     assert found.activations(PROMPT).shape == (12, 128) and found.directions.shape == (128, 64)
     own, with_features = found.losses
-    assert 0.6 < own < 0.85 and own != with_features < own + 0.1
+    assert 0 < own != with_features < own + 0.1
     feature = next(at for at, label in enumerate(found.labels) if label == "“BY” comes next")
     assert found.describe(feature).contexts[0].tokens[-1] in ("GROUP", "ORDER")
 
@@ -180,6 +188,21 @@ def test_a_probe_shows_something_only_if_it_beats_its_controls():
     assert not any([shows(0.99, 0.96, 0.5), shows(0.9, 0.5, 0.88), shows(0.9, 0.7, 0.5, tested=8)])
 
 
+def test_a_probe_is_set_against_the_untrained_models_best_layer():
+    ours, untrained, shuffled = ({"a": a, "b": b} for a, b in ((1, 1), (0.8, 1), (0.1, 0.1)))
+    assert not probes.Probe("f", [], ours, untrained, shuffled, 0.1, 500, {}).shows_something
+
+
+def test_the_probes_headline_is_of_the_chosen_layer(run, lm):
+    probed, controller = core.probe(lm, "column"), showing(controller_on(run), "probes")
+    for layer in (0, 1):
+        controller.subject = ConceptsState.put(controller.subject, fact="column").but(layer=layer)
+        said = re.search(
+            rf"After L{layer}, a probe reads .*? (\d+%)", inside(screen_of(controller))
+        )
+        assert said[1] == f"{probed.accuracy[f'L{layer}.out']:.0%}"
+
+
 def test_two_lists_give_the_difference_of_their_means(lm):
     ends = [f" , {agg} ( qty ) FROM sales GROUP BY" for agg in ("SUM", "MAX", "MIN", "AVG")]
     lists = {column: [f"SELECT {column}{end}" for end in ends] for column in ("region", "segment")}
@@ -216,7 +239,7 @@ def test_with_no_grammar_features_are_named_by_tokens(text_run, monkeypatch):
     labels = list(filter(None, found.labels))
     assert found.coverage is None and labels
     assert all(label.startswith(("it is on", "it comes after")) for label in labels)
-    assert set(naming.facts_of(ordinary(lm)[0])) == {"token", "previous"}
+    assert set(naming.facts_of(ordinary(lm)[0].facts)) == {"token", "previous"}
     assert "two short lists" in inside(screen_of(showing(controller_on(text_run), "probes")))
 
 

@@ -51,6 +51,8 @@ def verdict_on(name: Name | None, here: float | None = None) -> str:
     """To follow a neuron's or a feature's own name."""
     if not name:
         return "never fires on ordinary input."
+    if not name.cases:
+        return f"has an untested name: when {name.phrase}. No new prompt has such a place."
     marks = f"right {name.right:.0%} of the time, and misses {name.missed:.0%}"
     if name.earned and here and not name.applies(here):
         strong = f"It passes {name.threshold:.1f} when {name.phrase}."
@@ -72,7 +74,7 @@ def draw_name(canvas: Canvas, y: int, name: Name | None, here: float = 0) -> Non
         phrase = name.phrase if name.earned else f"(nearest: {name.phrase})"
         if name.earned and here and not name.applies(here):
             ink, phrase = canvas.palette.dim, f"(past {name.threshold:.1f}: {name.phrase})"
-        marks = f"{name.right:6.0%} {name.missed:6.0%}"
+        marks = f"{name.right:6.0%} {name.missed:6.0%}" if name.cases else "     untested"
         canvas.line(y, (fit(phrase, canvas.width - len(MARKS)), ink), marks)
 
 

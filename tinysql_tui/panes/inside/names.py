@@ -99,7 +99,7 @@ def _listed(state: ViewState) -> tuple[list[Named], str]:
     named, where = sum(one.name.earned for one in listed), f" in layer {own}" * alone
     found = f"match “{search}”" if search else "are well named"
     total = len(layers) * config.neurons
-    return listed, note or f"{named:,} of {total:,} neurons{where} {found}, on fresh records."
+    return listed, note or f"{named:,} of {total:,} neurons{where} {found}, on new prompts."
 
 
 def _best_first(lm: LanguageModel, layers: tuple[int, ...]) -> list[Named]:

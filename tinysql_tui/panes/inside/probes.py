@@ -45,18 +45,17 @@ class Probes(Pushing):
         )
 
     def sentence(self, state: ViewState) -> str:
-        found = self.probe(state)
-        if site := found.telling_site:
-            where = dict(zip(found.accuracy, layer_names(state.lm.config), strict=True))[site]
-            return (
-                f"A probe reads {_title(found)} {found.accuracy[site]:.0%} of the time ({where}),"
-                f" against {found.untrained[site]:.0%} untrained. So training made it plainer."
-            )
-        ours, theirs = max(found.accuracy.values()), max(found.untrained.values())
-        text = f"A probe reads {_title(found)} {ours:.0%} of the time"
+        found, layer = self.probe(state), concepts.layer_of(state)
+        ours, theirs = found.accuracy[site := f"L{layer}.out"], max(found.untrained.values())
+        text = (
+            f"After L{layer}, a probe reads {_title(found)} {ours:.0%} of the time. Untrained, the"
+            f" best layer gets {theirs:.0%}."
+        )
+        if found.shows_at(site):
+            return f"{text} So training made it plainer."
         if found.tested < FEW and ours > theirs:
-            return f"{text}, but on {found.tested} cases that could be luck. Try longer lists."
-        return f"{text}, and {theirs:.0%} untrained. So it cannot show that this was learned."
+            return f"{text} On {found.tested} cases that could be luck. Try longer lists."
+        return f"{text} So this cannot show that it was learned."
 
     def draw_page(self, canvas: Canvas, state: ViewState) -> None:
         from core.tasks.facts import phrase_for
