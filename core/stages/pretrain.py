@@ -232,5 +232,5 @@ class Pretrain(Stage):
         if not formed:
             return [Remark(f"No {name} head yet: the best, {head}, scores {score:.2f}.")]
         since = next(step for step, habit in habits.items() if habit["formed"])
-        text = f"{head} is the {name} head: it scores {score:.2f}."
+        text = f"{head} is the strongest {name} head: it scores {score:.2f}."
         return [Remark(f"{text} One had formed by step {since:,}.")]

@@ -75,6 +75,11 @@ def _surprise(state: ViewState) -> float:
     return float(_known(state.prediction.surprises[state.prediction.at], "surprise here"))
 
 
+def _habit_heads(state: ViewState) -> int:
+    roles = state.ask("Naming the heads", core.name_heads, slow=True, intact=True)
+    return [role.label for role in roles].count(logged(state, "habit")["name"])
+
+
 def _pinned(state: ViewState) -> float:
     return float(_known(state.prediction.others.get("pinned"), "pinned model yet")[state.highlight])
 
@@ -193,6 +198,7 @@ NUMBERS: dict[str, tuple[str, Callable[[ViewState], float]]] = {
         for name, title in (SHARES | {"first_try": measure("first_try").title}).items()
     },
     "habit_score": ("of the head that the task watches for", lambda s: logged(s, "habit")["score"]),
+    "habit_heads": ("how many heads have that habit", _habit_heads),
     "p_without_top_head": ("`p`, with `top_head` off", lambda s: top_effect(s).after),
     "circuit_parts": ("in the circuit of `why`", lambda s: len(found_circuit(s).parts)),
     "all_parts": ("heads and MLPs", lambda s: len(found_circuit(s).effects)),

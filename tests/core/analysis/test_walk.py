@@ -18,7 +18,7 @@ from core.analysis.walk.source_lines import source_lines
 from core.analysis.walk.stages import stages_of, stream_after
 from core.analysis.walk.working import Walk
 from tests.helpers import PROMPT, controller_on, driving, inside, screen_of, showing
-from tests.plain_model import one_hot_model, plain_pass, task_of
+from tests.plain_model import plain_pass, random_model, task_of
 from tinysql_tui.drawing.palette import NO_COLOR
 from tinysql_tui.panes.diagram import ForwardState, at_stage
 from tinysql_tui.panes.inside.lens import Lens
@@ -160,7 +160,11 @@ def test_surprise_is_shown_in_the_losss_unit(run, lm):
 
 
 def test_the_lens_names_the_last_layer_to_change_its_mind():
-    lm = one_hot_model(task_of(["a b c"]), layers=4)
+    task = task_of(["a b c"])
+    width = len(task.tokenizer.vocabulary)
+    lm = random_model(task, layers=4, heads=1, width=width, norm="none")
+    for weights in lm.model.parameters():
+        weights.zero_()
     for layer, (token, size) in enumerate([("b", 3), ("c", 9), ("b", 27), ("b", 1)]):
         lm.model.block(layer).mlp_down.bias[lm.token_id(token)] = size
     lm.model.unembedding.copy_(torch.eye(*lm.model.unembedding.shape))

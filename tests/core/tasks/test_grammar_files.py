@@ -130,7 +130,7 @@ def test_a_built_in_task_is_sound(name):
 def test_an_induction_head_is_named_once_it_forms():
     settings = vars(Settings.suited_to(Source(task="repeat"), steps=200, snapshots=2, threads=1))
     controller = opened(train("repeat", **settings | {"sample_every": 200}))
-    assert "is the induction head" in inside(screen_of(controller))
+    assert "is the strongest induction head" in inside(screen_of(controller))
     assert "induction" in [
         role.label for role in core.name_heads(core.load("repeat")) if role.layer
     ]
