@@ -16,8 +16,9 @@ def each_prefix_alone(
     prefixes: list[tuple[int, ...]] = []
     for token, at in zip(ids.flatten().tolist(), positions.flatten().tolist(), strict=True):
         prefixes.append((*prefixes[-1][:at], token) if at else (token,))
-    asked, logits = [prefixes[place] for place in wanted.flatten().tolist()], {}
+    asked = [prefixes[place] for place in wanted.flatten().tolist()]
+    logits: dict[tuple[int, ...], Tensor] = {}
     for length, alike in groupby(sorted(dict.fromkeys(asked), key=len), len):
-        for rows in torch.tensor(list(alike)).split(max(1, TOKENS_AT_ONCE // length)):
+        for rows in torch.split(torch.tensor(list(alike)), max(1, TOKENS_AT_ONCE // length)):
             logits.update(zip(map(tuple, rows.tolist()), run(rows)[:, -1].clone(), strict=True))
     return torch.stack([logits[prefix] for prefix in asked]).view(*wanted.shape, -1)

@@ -132,7 +132,8 @@ def _labels(groups: list[Group], width: int) -> list[str]:
     if all(width_of(_name(group)) <= width for group in groups):
         return [_name(group) for group in groups]
     values = [re.sub(r"\w+=", "", group.label) for group in groups]
-    if max(map(width_of, values)) > width and len(groups) > 1 and (same := commonprefix(values)):
+    same = commonprefix(values) if len(groups) > 1 else ""  # noqa: RUF071 (they are not paths)
+    if same and max(map(width_of, values)) > width:
         values = ["…" + value.removeprefix(same) for value in values]
     if len({fit(value, width) for value in values}) < len(values):
         values = [f"{number}. {value}" for number, value in enumerate(values, 1)]

@@ -54,20 +54,22 @@ def seeds(*losses, **settings):
     [
         (
             (0.1, 0.2),
-            "“positions: rotary” has the smallest gap to perfect, by more than seeds differ.",
+            "“positions: rotary” {}, by more than seeds differ.",
         ),
         (
             (0.1, 1.1),
-            "“positions: rotary” has the smallest gap to perfect, but by no more than seeds differ.",
+            "“positions: rotary” {}, but by no more than seeds differ.",
         ),
         (
             (2.0,),
-            "“positions: learned” has the smallest gap to perfect, but one seed cannot rule out luck.",
+            "“positions: learned” {}, but one seed cannot rule out luck.",
         ),
     ],
 )
 def test_a_lead_is_weighed_against_the_seeds(rotary, words):
-    assert verdict(compare(seeds(0.9, 1.0) + seeds(*rotary, positions="rotary"))) == words
+    assert verdict(compare(seeds(0.9, 1.0) + seeds(*rotary, positions="rotary"))) == words.format(
+        "has the smallest gap to perfect"
+    )
 
 
 def test_the_headline_claims_no_lead_that_the_table_does_not_show():
