@@ -80,7 +80,7 @@ def test_the_headline_claims_no_lead_that_the_table_does_not_show():
 
 def test_labels_that_are_cut_still_differ():
     alike = {"positions": "rotary", "copy_head": True, "norm": "rms"}
-    runs = seeds(1.0) + seeds(0.1, **alike) + seeds(0.01, **alike, lr=0.5)
+    runs = seeds(1.0) + seeds(0.1, **alike) + seeds(0.01, **alike | {"norm": "layer"})
     draw_comparison(canvas := Canvas(60, 15, DARK), compare(runs))
     assert len({row[2:31] for row in str(canvas).splitlines()[-3:]}) == 3
 
