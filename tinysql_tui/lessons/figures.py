@@ -71,6 +71,15 @@ def top_effect(state: ViewState) -> "HeadEffect":
     return next(effect for effect in Sweep().effects(state) if effect.head != "mlp")
 
 
+def _surprise(state: ViewState) -> float:
+    return float(_known(state.prediction.surprises[state.prediction.at], "surprise here"))
+
+
+def _habit_heads(state: ViewState) -> int:
+    roles = state.ask("Naming the heads", core.name_heads, slow=True, intact=True)
+    return [role.label for role in roles].count(logged(state, "habit")["name"])
+
+
 def _pinned(state: ViewState) -> float:
     return float(_known(state.prediction.others.get("pinned"), "pinned model yet")[state.highlight])
 
@@ -150,12 +159,11 @@ NUMBERS: dict[str, tuple[str, Callable[[ViewState], float]]] = {
         "tokens the grammar allows next",
         lambda s: len(_known(s.prediction.choices.truth, "truth here")),
     ),
-    "doubt": ("in bits", lambda s: s.prediction.choices.bits),
-    "choices": ("2 to the power of the doubt", lambda s: 2**s.prediction.choices.bits),
-    "surprise": (
-        "at the cursor's token, in bits",
-        lambda s: _known(s.prediction.surprises[s.prediction.at], "surprise here"),
-    ),
+    "doubt_nats": ("the entropy of the next token", lambda s: s.prediction.choices.nats),
+    "doubt": ("the same, in bits", lambda s: s.prediction.choices.nats / math.log(2)),
+    "choices": ("as if picking among so many", lambda s: math.exp(s.prediction.choices.nats)),
+    "surprise_nats": ("at the cursor's token", _surprise),
+    "surprise": ("the same, in bits", lambda s: _surprise(s) / math.log(2)),
     "temperature": ("of sampling", lambda s: s.prediction.request.sampling.temperature),
     "weight": ("the selected head's attention to `key`", lambda s: s.weights[s.key]),
     "even_weight": ("what an even share would be", lambda s: 1 / len(s.weights)),
@@ -175,7 +183,7 @@ NUMBERS: dict[str, tuple[str, Callable[[ViewState], float]]] = {
     "different": ("answers, among its tries", lambda s: logged(s, "different")[0]),
     "hacked": ("1 if the reward rose while what is wanted fell", _is_warned),
     "pass_at_16": ("right within 16 tries", _pass_at_16),
-    "val_bits": ("the same, in bits", lambda s: logged(s, "val_loss") / math.log(2)),
+    "val_bits": ("`val_loss`, in bits", lambda s: logged(s, "val_loss") / math.log(2)),
     "train_loss": ("of the last step", partial(logged, name="loss", kind="steps")),
     "gradient_norm": ("of the last step", partial(logged, name="grad_norm", kind="steps")),
     "rate": ("of the last step", partial(logged, name="lr", kind="steps")),
@@ -190,6 +198,7 @@ NUMBERS: dict[str, tuple[str, Callable[[ViewState], float]]] = {
         for name, title in (SHARES | {"first_try": measure("first_try").title}).items()
     },
     "habit_score": ("of the head that the task watches for", lambda s: logged(s, "habit")["score"]),
+    "habit_heads": ("how many heads have that habit", _habit_heads),
     "p_without_top_head": ("`p`, with `top_head` off", lambda s: top_effect(s).after),
     "circuit_parts": ("in the circuit of `why`", lambda s: len(found_circuit(s).parts)),
     "all_parts": ("heads and MLPs", lambda s: len(found_circuit(s).effects)),

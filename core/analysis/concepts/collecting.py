@@ -58,7 +58,7 @@ def collect_all(
     if size > MOST_NUMBERS:
         raise TinySQLError(f"that is {size:,} numbers, and the limit is {MOST_NUMBERS:,}")
     found: dict[str, dict[int, Tensor]] = {site: {} for site in sites}
-    for some in reporting(_batches(prompts, lm.config.is_large), progress):
+    for some in reporting(_batches(lm, prompts), progress):
         reader = _Collecting(sites, lm.all_edits())
         with suppress(_Enough):
             lm.run(padded([prompts[at] for at in some])[0], reader)
@@ -69,12 +69,13 @@ def collect_all(
     return {site: [rows[at] for at in range(len(prompts))] for site, rows in found.items()}
 
 
-def _batches(prompts: Sequence[Sequence[int]], large: bool) -> list[list[int]]:
+def _batches(lm: LanguageModel, prompts: Sequence[Sequence[int]]) -> list[list[int]]:
     """Places in `prompts`, with those of like length together."""
     batches: list[list[int]] = []
-    most = TOKENS_WHEN_LARGE if large else TOKENS_AT_ONCE
+    most = TOKENS_WHEN_LARGE if lm.config.is_large else TOKENS_AT_ONCE
     for at in sorted(range(len(prompts)), key=lambda at: len(prompts[at])):
-        if not batches or (len(batches[-1]) + 1) * len(prompts[at]) > most:
+        full = not batches or (len(batches[-1]) + 1) * len(prompts[at]) > most
+        if full or (lm.has_functions and len(prompts[at]) > len(prompts[batches[-1][0]])):
             batches.append([])
         batches[-1].append(at)
     return batches
@@ -86,14 +87,30 @@ class Labelled:
 
     prompts: list[Ids]
     facts: list[Facts]  # at each position
+    learned: "Labelled | None" = None  # the records that these are to test
 
     @classmethod
-    def of(cls, records: Sequence[tuple[Ids, list[Facts]]]) -> "Labelled":
-        return cls([ids for ids, _ in records], [known for _, all_ in records for known in all_])
+    def of(
+        cls, records: Sequence[tuple[Ids, list[Facts]]], learned: "Labelled | None" = None
+    ) -> "Labelled":
+        facts = [known for _, all_ in records for known in all_]
+        return cls([ids for ids, _ in records], facts, learned)
 
     @cached_property
     def places(self) -> list[tuple[Ids, int]]:
         return [(ids, at) for ids in self.prompts for at in range(1, len(ids))]
+
+    @cached_property
+    def unseen(self) -> list[int]:
+        """The positions fit for a test. Most records begin as some learned one does."""
+        last = {ids[: at + 1]: index for index, (ids, at) in enumerate(self.places)}
+        for ids, at in self.learned.places if self.learned else ():
+            last.pop(ids[: at + 1], None)
+        return sorted(last.values())
+
+    @property
+    def unseen_facts(self) -> list[Facts]:
+        return [self.facts[index] for index in self.unseen]
 
     def read(
         self, lm: LanguageModel, sites: Sequence[str], progress: Progress | None = None
@@ -114,10 +131,10 @@ def ordinary(lm: LanguageModel, progress: Progress | None = None) -> tuple[Label
     if len(records) < 4:
         raise TinySQLError("this model has too little ordinary input to measure that on")
     cut = len(records) * 3 // 4
-    return Labelled.of(records[:cut]), Labelled.of(records[cut:])
+    return (learned := Labelled.of(records[:cut])), Labelled.of(records[cut:], learned)
 
 
 @lru_cache(maxsize=2)
 def _of_the_grammar(task: Task) -> tuple[Labelled, Labelled]:
     records = drawn_with_facts(task, 2 * RECORDS, SEED)
-    return Labelled.of(records[:RECORDS]), Labelled.of(records[RECORDS:])
+    return (learned := Labelled.of(records[:RECORDS])), Labelled.of(records[RECORDS:], learned)
