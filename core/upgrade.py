@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import copy
 import csv
+import hashlib
 import io
 import json
 import os
@@ -28,11 +29,12 @@ from core.checkpoints.chat import ChatTemplate
 from core.checkpoints.header import GARBLED, damaged, read_description
 from core.data.files import MAX_PAIRS_BYTES, read_text
 from core.data.framing import FramedTokenizer
+from core.data.tokenizers import CharacterTokenizer
 from core.errors import TinySQLError
 from core.runs.planning import Sizes, plan_for, resolved
 from core.settings import Settings, name_of_model
 from core.stages.pretrain import FOR_RECORDS
-from core.tasks.source import HUB_PREFIX, Source, absolute
+from core.tasks.source import BPE, HUB_PREFIX, Source, absolute
 from core.tasks.sources import kind_of
 from core.tasks.sql import dialects, lexer
 from core.training.plan import Tuning
@@ -90,6 +92,7 @@ def snapshot(description: Stored, path: Path) -> tuple[Stored, Private]:
 
     folder = path.parent.parent if path.parent.name == "snapshots" else path.parent
     language, upgraded, examples = dict(description["language"]), dict(description), []
+    language["tokenizer"] = _tokenizer(language["tokenizer"])
     if written := language["source"]:
         source = _source(written, folder)
         language |= {"source": asdict(source), "database": source.db or language["database"]}
@@ -105,6 +108,12 @@ def snapshot(description: Stored, path: Path) -> tuple[Stored, Private]:
     context, reader = description["config"]["context"], written and _old_reader(written)
     read = partial(_dataset, folder.absolute(), context, reader, wrote)
     return upgraded, Private(language, examples, base, read)
+
+
+def _tokenizer(stored: Stored) -> Stored:
+    if "inner" in stored:
+        return stored | {"inner": _tokenizer(stored["inner"])}
+    return stored | {"pattern": "split at marks"} if "merges" in stored else stored
 
 
 def _source(stored: Stored, folder: Path) -> Source:
@@ -153,10 +162,17 @@ def _dataset(folder: Path, context: int, reader: str | None, wrote: Any, task: T
     try:
         if task.grammar and not source.data:
             dataset = drawn_again(task)
-        elif reader:
+        elif reader or (source.is_sql and not task.adapted):
             source.check_data()
-            read = _pairs_of_1_1 if reader == "pairs" else _queries_of_1_0
-            dataset = limited(read(source, task, context), source.records)
+            whole = (
+                _pairs_of_1_1(source, task, context)
+                if reader == "pairs"
+                else _queries(source, task, context, of_1_0=bool(reader))
+            )
+            dataset = limited(whole, source.records)
+        elif kind_of(source).in_windows:
+            source.check_data()
+            dataset = _text_as_it_was_cut(source, task)
         else:
             dataset = load_dataset(source, context, base=_as_it_cut(task))
     except (*GARBLED, IndexError, RecursionError, csv.Error):
@@ -170,6 +186,26 @@ def _dataset(folder: Path, context: int, reader: str | None, wrote: Any, task: T
         except ValueError:
             raise damaged(path, "it does not hold the examples to replay") from None
     return replace(dataset, task=task, extras=extras)
+
+
+def _text_as_it_was_cut(source: Source, task: Task) -> Dataset:
+    """By its own tokenizer. One that was learned now would have other tokens."""
+    import numpy as np
+
+    from core.data.corpus import TextCorpus, encode_text, training_share
+    from core.tasks.adapting import PIECE
+    from core.tasks.dataset import Dataset
+    from core.tasks.sources.text import CHUNK, Text
+
+    text, tokenizer, size = Text(source).text(), task.tokenizer, len(task.tokenizer.vocabulary)
+    if task.sha256 not in (None, hashlib.sha256(text.encode()).hexdigest()):
+        raise source.changed()
+    assert isinstance(tokenizer, CharacterTokenizer)
+    if source.tokenizer != BPE:
+        return Dataset(TextCorpus(encode_text(tokenizer, text, PIECE), size), task, [])
+    cut = training_share(len(text))
+    train, val = (encode_text(tokenizer, part, CHUNK) for part in (text[:cut], text[cut:]))
+    return Dataset(TextCorpus(np.concatenate([train, val]), size, len(train)), task, [])
 
 
 def _as_it_cut(task: Task) -> Tokenizer | None:
@@ -311,20 +347,22 @@ _OPENERS = {"SELECT", "INSERT", "UPDATE", "DELETE", "WITH", "CREATE", "DROP", "A
 _EXPECT_MORE = {"UNION", "ALL", "INTERSECT", "EXCEPT", "AS", "EXPLAIN", "PLAN", "DO", "FOR", "("}
 
 
-def _queries_of_1_0(source: Source, task: Task, context: int) -> Dataset:
+def _queries(source: Source, task: Task, context: int, of_1_0: bool) -> Dataset:
+    """No release up to 1.3 read the views in a mysqldump."""
     from core.tasks.dataset import Dataset
+    from core.tasks.sql.script import split_queries
 
     spelling: dict[str, str] = {}  # names that differ only in case keep their first
 
     def spelled(token: str) -> str:
-        is_name = token[0] == "`" or re.fullmatch(_WORD, token)
+        is_name = token[0] == "`" or re.fullmatch(_WORD if of_1_0 else dialects.WORD, token)
         return spelling.setdefault(token.lower() if is_name else token, token)
 
     texts = (read_text(path, source.encoding, may_be_empty=True) for path in source.paths)
     queries = [
         tuple(spelled(token) for token in query if token != lexer.START)
         for text in texts
-        for query in _statements(text)
+        for query in (_statements(text) if of_1_0 else split_queries(text, source.dialect))
     ]
     return Dataset.of_records(task, [query for query in queries if len(query) < context])
 

@@ -5,18 +5,25 @@ pairs that are equally common, the one that is met first in the text is joined.
 """
 
 import heapq
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
+from re import Pattern
+
+import regex
+
+from core.data.tokenizers import END_OF_TEXT
 
 Pieces = tuple[bytes, ...]
 Pair = tuple[bytes, bytes]
 BYTES = [bytes([byte]) for byte in range(256)]
-# An ending such as 's; letters, digits or marks, with the space before them; or spaces. A run is
-# cut after 32 characters, since a merge rewrites the whole of each word that it is in.
-WORD = re.compile(
-    r"'(?:[sdmt]|ll|ve|re)| ?[^\W\d_]{1,32}| ?\d{1,32}| ?(?:[^\s\w]|_){1,32}"
+# The end of a text; an ending such as 's; letters, digits or symbols, with the space before them;
+# or spaces. A run is cut after 32 characters, since a merge rewrites each word that it is in.
+_END = regex.escape(END_OF_TEXT)
+_LETTERS = r"\p{L}\p{M}\u200c\u200d"  # with their vowel signs, accents and joiners
+WORD: Pattern[str] = regex.compile(
+    _END + r"|'(?:[sdmt]|ll|ve|re)"
+    rf"| ?[{_LETTERS}]{{1,32}}| ?\p{{N}}{{1,32}}| ?(?:(?!{_END})[^\s{_LETTERS}\p{{N}}]){{1,32}}"
     r"|\s{1,32}(?!\S)|\s{1,32}"
 )
 
@@ -50,8 +57,9 @@ class PairCounts:
     changed, so only they are counted again.
     """
 
-    def __init__(self, text: str) -> None:
-        words = Counter(match[0] for match in WORD.finditer(text))  # in the order they are met
+    def __init__(self, text: str, pattern: Pattern[str]) -> None:
+        words = Counter(match[0] for match in pattern.finditer(text))  # in the order they are met
+        del words[END_OF_TEXT]  # it is a token already
         self._words, self._times = list(map(bytes_of, words)), list(words.values())
         self._counts: dict[Pair, int] = defaultdict(int)
         self._holders: dict[Pair, set[int]] = defaultdict(set)  # words that have held each pair
@@ -100,9 +108,11 @@ class PairCounts:
         return index, sum(map(len, self._words[index][: pairs.index(pair)]))
 
 
-def learn(text: str, merges: int, rivals: int = 1) -> Iterator[list[tuple[Pair, int]]]:
+def learn(
+    text: str, merges: int, rivals: int = 1, pattern: Pattern[str] = WORD
+) -> Iterator[list[tuple[Pair, int]]]:
     """For each merge, the commonest pairs and their counts. The first of them is the one joined."""
-    counts = PairCounts(text)
+    counts = PairCounts(text, pattern)
     for _ in range(merges):
         commonest = counts.commonest(rivals)
         if not commonest or commonest[0][1] < 2:  # a token that is used once saves nothing

@@ -3,13 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from core.data.tokenizers import Ids, Record, Tokenizer, answer_start
+from core.data.tokenizers import (
+    END_OF_TEXT,
+    CharacterTokenizer,
+    Ids,
+    Record,
+    Tokenizer,
+    answer_start,
+)
 from core.errors import TinySQLError
 from core.progress import with_pauses
 
@@ -35,6 +42,22 @@ def check_vocabulary(name: str, size: int) -> None:
 
 def compact_type(vocab_size: int) -> np.dtype[Any]:
     return np.min_scalar_type(vocab_size - 1)
+
+
+def outside_a_mark(text: str, at: int) -> int:
+    """This place or, if it is inside an end of text, the start of that."""
+    reach = len(END_OF_TEXT) - 1
+    found = text.find(END_OF_TEXT, max(0, at - reach), at + reach)
+    return at if found < 0 else found
+
+
+def encode_text(tokenizer: CharacterTokenizer, text: str, chunk: int) -> Stream:
+    """So many characters at a time, lest a large text be held as a list."""
+    starts = [
+        outside_a_mark(text, at) if tokenizer.ends else at for at in range(0, len(text), chunk)
+    ]
+    pieces = (tokenizer.cut(text[start:end]) for start, end in pairwise([*starts, len(text)]))
+    return np.fromiter(chain.from_iterable(pieces), compact_type(len(tokenizer.vocabulary)))
 
 
 class Corpus(ABC):

@@ -1,6 +1,7 @@
 """Text to token ids and back: what every tokenizer does, and those by character and by byte."""
 
 import codecs
+import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple, Protocol, Self
 from core.errors import TinySQLError
 
 MAX_PROMPT_CHARACTERS = 20_000
+END_OF_TEXT = "<|endoftext|>"  # stands between the documents of a text
 Record = tuple[str, ...]  # the tokens of one query, or of any other whole that a task writes
 Ids = tuple[int, ...]
 
@@ -157,6 +159,11 @@ class CharacterTokenizer(Tokenizer):
     kind = "characters"
     slides = cuts_any_text = True
 
+    def __init__(self, vocabulary: Sequence[str]) -> None:
+        super().__init__(vocabulary)
+        if END_OF_TEXT in self.vocabulary:
+            self.ends = (self.vocabulary.index(END_OF_TEXT),)
+
     def cut(self, text: str) -> list[int]:
         """Of any length, and with nothing put in front."""
         return self._encode(text) if text else []
@@ -167,7 +174,10 @@ class CharacterTokenizer(Tokenizer):
         return self.with_vocabulary([*self.vocabulary, *new])
 
     def _encode(self, text: str) -> list[int]:
-        return self._look_up(unicodedata.normalize("NFC", text))
+        return self._look_up(self._characters(unicodedata.normalize("NFC", text)))
+
+    def _characters(self, text: str) -> Iterable[str]:
+        return re.findall(f"{re.escape(END_OF_TEXT)}|.", text, re.DOTALL) if self.ends else text
 
     def _look_up(self, tokens: Iterable[str]) -> list[int]:
         try:
@@ -193,9 +203,10 @@ class ByteTokenizer(CharacterTokenizer):
 
     def _encode(self, text: str) -> list[int]:
         spelled: list[str] = []
-        for character in text:
+        for character in self._characters(text):
             parts = [bytes([byte]).decode(errors="backslashreplace") for byte in character.encode()]
-            spelled += parts if all(part in self.ids for part in parts) else [character]
+            in_bytes = character != END_OF_TEXT and all(part in self.ids for part in parts)
+            spelled += parts if in_bytes else [character]
         return self._look_up(spelled)
 
     def stream(self, ids: Iterable[int]) -> Iterator[str]:

@@ -3,13 +3,10 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
 
-import numpy as np
-
-from core.data.corpus import Example, RecordCorpus, TextCorpus, check_vocabulary, compact_type
+from core.data.corpus import Example, RecordCorpus, TextCorpus, check_vocabulary, encode_text
 from core.data.framing import NO_QUESTIONS, PLAIN, Frame, FramedTokenizer, message_of
-from core.data.tokenizers import CharacterTokenizer, Ids, Tokenizer, Turn
+from core.data.tokenizers import END_OF_TEXT, CharacterTokenizer, Ids, Tokenizer, Turn
 from core.data.words import STOP
 from core.errors import TinySQLError
 from core.tasks.dataset import Dataset
@@ -70,10 +67,8 @@ def _text(text: str, base: Tokenizer) -> Dataset:
     if len(text) > MOST_TEXT:
         raise TinySQLError(f"a text to train further on may have {MOST_TEXT:,} characters")
     by_text = base if isinstance(base, CharacterTokenizer) else CharacterTokenizer(base.vocabulary)
-    tokenizer = by_text.knowing(set(text))
-    pieces = (tokenizer.cut(text[at : at + PIECE]) for at in range(0, len(text), PIECE))
-    size = len(tokenizer.vocabulary)
-    ids = np.fromiter(chain.from_iterable(pieces), compact_type(size))
+    tokenizer = by_text.knowing(set(text), [END_OF_TEXT] if END_OF_TEXT in text else [])
+    ids, size = encode_text(tokenizer, text, PIECE), len(tokenizer.vocabulary)
     if len(ids) < 20:
         raise TinySQLError(f"the text is too short: it has {len(ids)} tokens, and needs 20")
     examples = [text[at : at + 24] for at in range(0, len(text), len(text) // EXAMPLES)[:EXAMPLES]]

@@ -8,7 +8,7 @@ from core.errors import TinySQLError
 from core.tasks.dataset import Dataset
 from core.tasks.source import MIN_QUERIES, Source
 from core.tasks.sql.lexer import START, STOP, Query, is_name
-from core.tasks.sql.script import split_queries
+from core.tasks.sql.script import split_queries, with_dumped_views
 from core.tasks.sql.tokenizer import SQLTokenizer
 from core.tasks.task import Task
 
@@ -20,7 +20,7 @@ def read_queries(source: Source) -> Iterator[Query]:
     for path in source.paths:
         text = read_text(path, source.encoding, may_be_empty=len(source.paths) > 1)
         try:
-            for query in split_queries(text, source.dialect):
+            for query in split_queries(with_dumped_views(text), source.dialect):
                 for token in query:
                     if token not in spelled:
                         key = token.lower() if is_name(token) else token

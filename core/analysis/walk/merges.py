@@ -68,5 +68,6 @@ def pair_counts(
 @lru_cache(maxsize=1)
 def _counted(dataset: Dataset) -> list[list[tuple[Pair, int]]]:
     tokenizer = dataset.task.tokenizer
+    assert isinstance(tokenizer, BPETokenizer)
     text = tokenizer.decode(dataset.corpus.streams[0].tolist())
-    return list(with_pauses(learn(text, len(tokenizer.ranks), RIVALS)))
+    return list(with_pauses(learn(text, len(tokenizer.ranks), RIVALS, tokenizer.pattern)))

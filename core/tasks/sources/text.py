@@ -6,7 +6,7 @@ import hashlib
 from typing import TYPE_CHECKING
 
 from core.data.files import names, read_text
-from core.data.tokenizers import CharacterTokenizer, Tokenizer
+from core.data.tokenizers import END_OF_TEXT, CharacterTokenizer, Tokenizer
 from core.errors import TinySQLError
 from core.tasks.source import BPE, PAIRS_SUFFIXES, VOCABULARY, Source
 from core.tasks.sources.kind import DataKind, Fits, Pace
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from core.tasks.dataset import Dataset
 
 CHUNK = 1 << 22  # characters converted at a time, so that a large text is never held as 32-bit ids
+STAND_IN = "\ud800"  # for an end of text, as one character. No text can hold it
 
 
 class Text(DataKind):
@@ -38,23 +39,23 @@ class Text(DataKind):
         from core.tasks.task import Task
 
         source, text, notes = self.source, self.text(), list[str]()
-        if len(text) - training_share(len(text)) <= context:
+        plain = text.replace(END_OF_TEXT, "")
+        if len(plain) - training_share(len(plain)) <= context:
             raise TinySQLError(
-                f"{names(source.paths)} is too short: {len(text):,} characters, and a context of"
+                f"{names(source.paths)} is too short: {len(plain):,} characters, and a context of"
                 f" {context} needs {10 * context + 1:,}. Add text, or lower --context."
             )
         tokenizer, corpus = (
             self._in_pairs(text, context, notes)
             if source.tokenizer == BPE
-            else self._in_characters(text)
+            else self._in_characters(text.replace(END_OF_TEXT, STAND_IN))
         )
         digest = hashlib.sha256()
         for start in range(0, len(text), CHUNK):
             digest.update(text[start : start + CHUNK].encode())
-        places = [
-            text.find("\n", at, at + 200) + 1 or at for at in range(0, len(text), len(text) // 4)
-        ]
-        examples = [text[:24]] + [text[at : at + 24] for at in places[1:4]]
+        quarters = range(0, len(plain), len(plain) // 4)[1:4]
+        places = [0, *(plain.find("\n", at, at + 200) + 1 or at for at in quarters)]
+        examples = [plain[at : at + 24] for at in places]
         if tables := [path for path in source.paths if path.suffix.lower() in PAIRS_SUFFIXES]:
             advice = "If it holds questions and answers, use --pairs."
             notes.append(f"{names(tables)} is read by character. {advice}")
@@ -68,12 +69,13 @@ class Text(DataKind):
         from core.data.corpus import TextCorpus, check_vocabulary, compact_type
 
         def code_points(start: int) -> np.typing.NDArray[np.uint32]:
-            return np.frombuffer(text[start : start + CHUNK].encode("utf-32-le"), np.uint32)
+            wide = text[start : start + CHUNK].encode("utf-32-le", "surrogatepass")
+            return np.frombuffer(wide, np.uint32)
 
         starts, present = range(0, len(text), CHUNK), np.zeros(0x110000, bool)
         for start in starts:
             present[code_points(start)] = True
-        vocabulary = [chr(code) for code in np.flatnonzero(present)]
+        vocabulary = [chr(code).replace(STAND_IN, END_OF_TEXT) for code in np.flatnonzero(present)]
         check_vocabulary(names(self.source.paths), len(vocabulary))
         id_of = (present.cumsum() - 1).astype(compact_type(len(vocabulary)))
         ids = np.empty(len(text), id_of.dtype)
@@ -87,29 +89,21 @@ class Text(DataKind):
 
         from core.data.bpe import BYTES, learn
         from core.data.bpe_tokenizer import BPETokenizer
-        from core.data.corpus import TextCorpus, compact_type, training_share
+        from core.data.corpus import TextCorpus, encode_text, outside_a_mark, training_share
 
-        cut, wanted = training_share(len(text)), self.source.vocabulary or VOCABULARY
-        tokenizer = BPETokenizer([top[0][0] for top in learn(text[:cut], wanted - len(BYTES))])
+        cut = outside_a_mark(text, training_share(len(text)))
+        wanted, marks = self.source.vocabulary or VOCABULARY, [END_OF_TEXT] * (END_OF_TEXT in text)
+        merges = [top[0][0] for top in learn(text[:cut], wanted - len(BYTES) - len(marks))]
+        tokenizer = BPETokenizer(merges, marks)
         size = len(tokenizer.vocabulary)
-        train, val = (
-            np.concatenate(
-                [
-                    np.array(tokenizer.cut(part[at : at + CHUNK]), compact_type(size))
-                    for at in range(0, len(part), CHUNK)
-                ]
-            )
-            for part in (text[:cut], text[cut:])
-        )
+        train, val = (encode_text(tokenizer, part, CHUNK) for part in (text[:cut], text[cut:]))
         if len(train) <= context or len(val) < 2:
             raise TinySQLError(
                 f"{names(self.source.paths)} is too short: it makes only {len(train) + len(val):,}"
                 f" tokens, for a context of {context}. Add text, or lower --context."
             )
         each = len(text[:cut].encode()) / len(train)
-        notes.append(
-            f"learned {size - len(BYTES):,} merges: a token is {each:.2f} bytes on average"
-        )
+        notes.append(f"learned {len(merges):,} merges: a token is {each:.2f} bytes on average")
         if size < wanted:
             notes.append(
                 f"no other pair comes twice, so there are {size:,} tokens and not {wanted:,}"

@@ -16,6 +16,16 @@ _CLIENT_COMMAND = re.compile(r"(?:\\\w|\.[a-z])[^\n]*|delimiter[ \t]+(\S+)[^\n]*
 _SEND = re.compile(r"\\g[^\n]*|(?<=\n)go[ \t]*$", re.IGNORECASE | re.MULTILINE)  # \G, \gset, GO
 _END_OF_ROWS = re.compile(r"^\\\.[ \t]*$", re.MULTILINE)
 _LABELLED = re.compile(r"""(?i)(\s*(?:select|with|\().*[\w'"`);*] *)\t+([^\W\d][\w.-]*)\s*""")
+_NEXT_PART = r"\*/(\s*)/\*!\d{5}(?: DEFINER=[^*\n]*(?=\*/))?"
+_DUMPED = re.compile(
+    rf"^/\*!\d{{5}} (CREATE\b(?:{_NEXT_PART}|/\*(?!!).*?\*/|(?!\*/|/\*!).)++)\*/(?=\s*;)",
+    re.DOTALL | re.MULTILINE,
+)
+
+
+def with_dumped_views(sql: str) -> str:
+    """mysqldump writes views and triggers inside comments that MySQL runs. No line moves."""
+    return _DUMPED.sub(lambda found: re.sub(_NEXT_PART, r"\1 ", found[1]), sql)
 
 
 def split_queries(sql: str, dialect: str = AUTO) -> list[Query]:

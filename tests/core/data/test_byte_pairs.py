@@ -17,10 +17,12 @@ import core
 from core.analysis.walk.merges import cutting
 from core.data import bpe
 from core.data.bpe_tokenizer import BPETokenizer
+from core.model.sampling_options import Sampling
 from core.tasks import source as sources
 from core.tasks.loading import load_dataset
 from core.tasks.source import Source
 from tests.helpers import (
+    FIXTURES,
     HOSTILE,
     VERSE,
     controller_on,
@@ -182,3 +184,35 @@ async def test_the_view_steps_through_the_merges_with_their_counts(paired):
         assert f"Merge 1 of 14 joins “{left.decode()}” and “{right.decode()}”" in inside(app.text)
         await app.press("end")
         assert f"now {len(app.tokens)} tokens" in inside(app.text)
+
+
+HINDI = "भारत एक विशाल देश है जिसमें अनेक भाषाएँ बोली जाती हैं और हिन्दी उनमें सबसे अधिक बोली जाती है"
+
+
+def test_vowel_signs_stay_in_their_words():
+    text = " ".join(random.Random(0).choices(HINDI.split(), k=500))
+    theirs, before = tokenizers.ByteLevelBPETokenizer(), tokenizers.pre_tokenizers
+    theirs.pre_tokenizer = before.Sequence(
+        [before.Split(" ", "merged_with_next"), before.ByteLevel(False, use_regex=False)]
+    )
+    theirs.train_from_iterator([text], 356, show_progress=False)
+    assert len(learned(text, 100).cut(text)) == pytest.approx(len(theirs.encode(text)), rel=0.03)
+
+
+def test_an_earlier_releases_tokenizer_cuts_as_it_did():
+    stored = core.load(FIXTURES / "format-1/project-1.3.0/checkpoints/bpe").tokenizer.to_json()
+    stored["merges"] = [[0x95, 0xE0]]  # the end of a letter, and the start of its vowel sign
+    assert BPETokenizer.from_json(stored).cut("कि") == list("कि".encode())
+    assert 256 in BPETokenizer([(b"\x95", b"\xe0")]).cut("कि")
+
+
+@pytest.mark.parametrize("kind", ["characters", "bpe"])
+def test_the_end_of_a_text_is_one_token_that_ends_a_sample(kind, monkeypatch):
+    monkeypatch.setattr("core.tasks.sources.text.CHUNK", 50)
+    Path("a.txt").write_text(text := "a cat sat.<|endoftext|>" * 205)
+    lm = core.load(train("run", source=Source(("a.txt",), tokenizer=kind), steps=30, context=16))
+    (end,), ids = lm.tokenizer.ends, [int(i) for part in lm.dataset().corpus.streams for i in part]
+    assert ids.count(end) == 205 and lm.tokenizer.decode(ids) == text
+    assert not any("end" in token for token in lm.vocabulary if token != "<|endoftext|>")
+    assert lm.encode("sat.<|endoftext|>")[-1] == end
+    assert lm.generate("a cat", sampling=Sampling(0)) == ["a cat sat.<|endoftext|>"]

@@ -194,3 +194,19 @@ def test_a_statement_with_semicolons_inside_it_trains():
     assert len(read(text + "\nselect 3 //")) == 3
     assert len(load_dataset(Source(("q.sql",)), 64).corpus.train) == 2
     assert core.load(train("run", source=Source(("q.sql",)), steps=2)).step == 2
+
+
+def test_a_mysqldumps_views_and_triggers_are_read():
+    dump = """/*!40101 SET NAMES utf8 */;
+/*!50001 CREATE ALGORITHM=UNDEFINED */
+/*!50013 DEFINER=`root`@`localhost` SQL SECURITY DEFINER */
+/*!50001 VIEW `v` AS select `a` from `t` */;
+DELIMITER ;;
+/*!50003 CREATE*/ /*!50017 DEFINER=`root`@`%`*/ /*!50003 TRIGGER g BEFORE INSERT ON t
+FOR EACH ROW BEGIN /* why */ SET x = 1; END */;;
+DELIMITER ;
+"""
+    assert read(dump) == [
+        "CREATE ALGORITHM = UNDEFINED VIEW v AS SELECT a FROM t",
+        "CREATE TRIGGER g BEFORE INSERT ON t FOR EACH ROW BEGIN SET x = 1 ; END",
+    ]
