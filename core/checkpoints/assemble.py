@@ -8,6 +8,7 @@ from pathlib import Path
 from torch import Tensor
 
 from core.checkpoints.header import damaged
+from core.errors import TinySQLError
 from core.model.config import ModelConfig
 from core.model.sharing import model_holding
 from core.model.transformer import Transformer
@@ -54,7 +55,7 @@ def assemble(
             raise damaged(path, f"it has no {name} of shape {list(expected.shape)}")
         # A copy, since it may be mapped from a file that somebody will yet replace.
         if not expected.copy_(found).sum().isfinite():
-            raise damaged(path, f"{name} holds numbers that are not finite")
+            raise _not_finite(path, name)
     return model.eval().requires_grad_(False)
 
 
@@ -71,5 +72,12 @@ def with_adapter(
         if (len(b), a.shape[1]) != matrix.shape or b.shape[1] != len(a):
             raise damaged(path, f"its adapter for {name} is not of the model's shape")
         if not (a.sum() + b.sum()).isfinite():
-            raise damaged(path, f"its adapter for {name} holds numbers that are not finite")
+            raise _not_finite(path, f"the adapter for {name}")
     return model_holding(config or model.config, {**weights, **adapter})
+
+
+def _not_finite(path: Path, name: str) -> TinySQLError:
+    return TinySQLError(
+        f"{path} holds weights that are not finite (NaN or infinity, in {name}), as when training"
+        " has diverged. Open an earlier checkpoint, or train again at a lower rate."
+    )

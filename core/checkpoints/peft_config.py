@@ -18,7 +18,7 @@ _HONOURED = {"base_model_name_or_path", "revision", "r", "lora_alpha", "use_rslo
 _HONOURED |= {"peft_type", "rank_pattern", "alpha_pattern"}
 # The file of weights shows which matrices have an adapter, and stores A and B one way for all.
 _IMPLIED = {"target_modules", "exclude_modules", "layers_to_transform", "layers_pattern"}
-_IMPLIED |= {"fan_in_fan_out"}
+_IMPLIED |= {"fan_in_fan_out", "modules_to_save"}
 # These matter only in training, or beside a field that is refused.
 _HARMLESS = {"auto_mapping", "peft_version", "inference_mode", "lora_dropout", "runtime_config"}
 _HARMLESS |= {"eva_config", "megatron_core", "qalora_group_size", "ensure_weight_tying"}
@@ -66,7 +66,8 @@ def read_lora_config(path: Path, name: str) -> LoraConfig:
 def unsupported(name: str, what: str) -> TinySQLError:
     return TinySQLError(
         f"{name} cannot be opened: its {what} is not supported, only plain LoRA on the blocks'"
-        " matrices. Merge it into its base with peft's merge_and_unload, and open what that saves."
+        " matrices, and whole embeddings. Merge it into its base with peft's merge_and_unload, and"
+        " open what that saves."
     )
 
 

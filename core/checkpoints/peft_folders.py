@@ -9,19 +9,30 @@ from pathlib import Path
 import safetensors.torch
 
 from core.atomic import check_ours, write_together
-from core.checkpoints.assemble import with_adapter
+from core.checkpoints.architectures import Weights
+from core.checkpoints.assemble import assemble, tied_as_stored, with_adapter
 from core.checkpoints.bases import Place, base_of, locate, read_base
 from core.checkpoints.chat import ChatTemplate
 from core.checkpoints.header import HUB_PREFIX
 from core.checkpoints.hugging_face import CONFIG, read_weights
 from core.checkpoints.peft_config import ADAPTER, ADAPTER_WEIGHTS, LoraConfig, read_lora_config
-from core.checkpoints.peft_layout import FAMILIES, PREFIX, A, B, Family, from_peft, to_peft
+from core.checkpoints.peft_layout import (
+    FAMILIES,
+    PREFIX,
+    A,
+    B,
+    Family,
+    from_peft,
+    take_embeddings,
+    to_peft,
+)
 from core.checkpoints.subwords import read_tokenizer
 from core.checkpoints.tokenizer_files import TOKENIZER, VOCABULARY, read_settings
 from core.data.tokenizers import Tokenizer
 from core.errors import TinySQLError
 from core.language_model import LanguageModel
 from core.model.sharing import adapter_of
+from core.model.transformer import Transformer
 from core.progress import Progress
 from core.tasks.task import Task
 
@@ -40,13 +51,27 @@ def read_adapter(place: Place, name: str, progress: Progress | None) -> Language
         base = read_base(base_place)
     except TinySQLError as error:
         raise TinySQLError(f"{name} is an adapter, and needs its base: {error}") from None
+    embeddings = take_embeddings(stored)
     adapter = from_peft(files[0], stored, lora, base.model, _family(base_place))
-    model = with_adapter(files[0], base.model, adapter)
-    lm = replace(base, model=model, adapter_base=base_of(base), origin=None)
-    if not beside and (own := _own_tokenizer(place.folder, base, base_place)):
-        # A snapshot that names a base takes that base's tokenizer, so this one names none.
-        return replace(lm, task=Task(own, base.task.examples), adapter_base=None)
-    return lm
+    size = max(map(len, embeddings.values()), default=base.config.vocab_size)
+    tokenizer = _tokenizer(place, base, base_place, size)
+    # A snapshot that names a base takes that base's tokens and weights, so these name none.
+    if embeddings or _habits(tokenizer) != _habits(base.tokenizer):
+        base = replace(base, task=Task(tokenizer, base.task.examples), origin=None)
+    model = _with_embeddings(files[0], base, embeddings, lora) if embeddings else base.model
+    model = with_adapter(files[0], model, adapter)
+    return replace(base, model=model, adapter_base=base_of(base), origin=None)
+
+
+def _with_embeddings(
+    path: Path, base: LanguageModel, embeddings: Weights, lora: LoraConfig
+) -> Transformer:
+    weights = base.model.state_dict()
+    if lora.fields.get("modules_to_save") and not lora.fields.get("ensure_weight_tying"):
+        weights.setdefault("output_weight", weights["token_embedding"])  # PEFT trained a copy
+    weights |= {name: matrix.float() for name, matrix in embeddings.items()}
+    config = replace(base.config, vocab_size=len(base.vocabulary))
+    return assemble(path, tied_as_stored(config, weights), weights, base.task)
 
 
 def write_adapter(folder: Path, lm: LanguageModel, run: Path) -> list[Path]:
@@ -138,14 +163,13 @@ def _base_name(lora: LoraConfig, adapter: Place) -> str:
     return HUB_PREFIX + lora.base + (f"@{lora.revision}" if lora.revision else "")
 
 
-def _own_tokenizer(folder: Path, base: LanguageModel, base_place: Place) -> Tokenizer | None:
-    """None unless it differs from the base's. Most that are saved with an adapter are copies."""
-    if not any((folder / file).is_file() for file in (TOKENIZER, VOCABULARY)):
-        return None
-    usual = base.task.tokenizer
-    fields = read_settings(base_place.folder / CONFIG) | {"eos_token_id": list(usual.ends)}
-    own = read_tokenizer(folder, base.config.vocab_size, fields)
-    return None if _habits(own) == _habits(usual) else own
+def _tokenizer(place: Place, base: LanguageModel, base_place: Place, size: int) -> Tokenizer:
+    """The adapter's own, if it has one. Most are copies of the base's."""
+    has_own = any((place.folder / file).is_file() for file in (TOKENIZER, VOCABULARY))
+    if size == base.config.vocab_size and (place == base_place or not has_own):
+        return base.tokenizer
+    fields = read_settings(base_place.folder / CONFIG) | {"eos_token_id": list(base.tokenizer.ends)}
+    return read_tokenizer((place if has_own else base_place).folder, size, fields)
 
 
 def _habits(tokenizer: Tokenizer) -> tuple[object, ...]:

@@ -19,6 +19,10 @@ from core.model.transformer import Transformer
 
 PREFIX, A, B = "base_model.model.", ".lora_A.weight", ".lora_B.weight"
 QKV = "attention.qkv"
+EMBEDDINGS = {
+    "token_embedding": ("transformer.wte", "model.embed_tokens", "gpt_neox.embed_in"),
+    "output_weight": ("lm_head", "embed_out"),
+}
 
 
 class Family(NamedTuple):
@@ -78,6 +82,17 @@ def to_peft(model: Transformer, family: Family) -> dict[str, Thin]:
         for module, rows in zip(theirs, b.split(_heights(config, theirs, len(b))), strict=True):
             found[module] = Thin(a.clone(), rows.clone())
     return found
+
+
+def take_embeddings(stored: Weights) -> Weights:
+    """PEFT saves them whole, if tokens were added or they were trained."""
+    copies = "original_module.weight", "weight", "modules_to_save.weight"  # the last is in force
+    return {
+        ours: stored.pop(name)
+        for ours, modules in EMBEDDINGS.items()
+        for name in (f"{PREFIX}{module}.{copy}" for module in modules for copy in copies)
+        if isinstance(stored.get(name), Tensor) and stored[name].ndim == 2
+    }
 
 
 def from_peft(

@@ -103,6 +103,35 @@ def test_its_settings_are_honoured(settings, gpt2_folder):
     check_same(core.load("adapter"), theirs)
 
 
+@pytest.mark.parametrize(
+    ("family", "added", "whole"),
+    [
+        ("gpt2", 2, None),
+        ("gpt2", 0, ["wte"]),
+        ("llama", 2, ["embed_tokens", "lm_head"]),
+        ("neox", 2, ["embed_in"]),
+    ],
+)
+def test_embeddings_that_grew_or_were_trained_come_with_it(family, added, whole, gpt2_folder):
+    import peft
+    import transformers
+
+    base_folder(family, gpt2_folder)
+    base, tokenizer = their_base(), transformers.AutoTokenizer.from_pretrained("model")
+    if added:
+        tokenizer.add_tokens(["<tool>"])
+        base.resize_token_embeddings(base.config.vocab_size + added, mean_resizing=False)
+    config = peft.LoraConfig(r=2, target_modules="all-linear", modules_to_save=whole)
+    theirs = peft.get_peft_model(base, config).eval()
+    for weight in theirs.parameters():
+        if weight.requires_grad:
+            weight.data.normal_(0, 0.15)
+    theirs.save_pretrained("adapter")
+    tokenizer.save_pretrained("adapter")
+    check_same(lm := core.load("adapter"), theirs)
+    assert lm.encode("a<tool>") == tokenizer.encode("a<tool>") and lm.adapter_base is None
+
+
 def test_an_adapter_beside_its_base_goes_on_learning(gpt2_folder, verse):
     saved("neox", gpt2_folder)
     theirs = made_by_peft(r=2, target_modules=["query_key_value"])
@@ -133,7 +162,7 @@ def test_an_adapters_own_chat_template_is_used(gpt2_folder):
             "type PREFIX_TUNING",
         ),
         ({"use_dora": True}, "DoRA"),
-        ({"modules_to_save": ["ln_f"]}, "modules_to_save"),
+        ({"modules_to_save": ["ln_f"]}, "ln_f"),
         ({"bias": "all"}, r"bias \(all\)"),
         ({"init_lora_weights": "pissa"}, "pissa"),
         ({"trainable_token_indices": [1]}, "trainable_token_indices"),
