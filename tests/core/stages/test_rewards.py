@@ -238,6 +238,13 @@ def test_a_python_reward_opens_anywhere_and_resumes_only_from_python(run, refuse
     assert "core.train" in refused("train", "--resume", "--checkpoint", "cut")
     assert json.loads(cli("eval", "--checkpoint", "cut", "--json", "--n", 5))["reward"] is None
     assert "Python function" in inside(screen_of(showing(controller_on("whole"), "step")))
+
+    def long(prompt, answer):
+        return len(answer) / 50
+
+    long.__name__ = "short"
+    with pytest.raises(TinySQLError, match=r"keeps its reward function, which gave -"):
+        core.train("cut", resume=True, reward=long)
     core.train("cut", resume=True, reward=short)
     assert same_weights("whole", "cut") and set(calls) == {""}
     with pytest.raises(TinySQLError, match="must be a number"):
