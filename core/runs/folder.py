@@ -30,7 +30,7 @@ from core.tasks.sources import kind_of
 from core.training.plan import Plan
 
 RUNS = Path("checkpoints")
-DIVERGED = "the loss stopped being a number"
+DIVERGED = "training diverged"
 WATCH_SECONDS = 3.0  # a viewer touches the control file more often than this
 
 HEARTBEAT_SECONDS, SILENCE_SECONDS = 1.0, 6.0  # a trainer touches its status file
@@ -60,8 +60,9 @@ class Record:
 
     def is_run_of(self, settings: Settings) -> bool:
         """Whether these settings, on their files as they are now, would train this run again."""
+        sizes = self.vocabulary, self.parameters, self.plan.records
         ours, theirs = (
-            replace(resolved(one, self.vocabulary, self.parameters), threads=None, device="auto")
+            replace(resolved(one, *sizes), threads=None, device="auto")
             for one in (self.settings, settings)
         )
         return ours == theirs and self.content == settings.content()

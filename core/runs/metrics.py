@@ -22,6 +22,10 @@ class _Sample(msgspec.Struct):
     text: str
 
 
+class _Continued(_Sample):
+    prompt: str
+
+
 class _Habit(msgspec.Struct):
     name: str
     head: str
@@ -42,6 +46,7 @@ class _Line(msgspec.Struct):
     layer_grad_norms: Annotated[list[Number], msgspec.Meta(min_length=3)] = []
     samples: list[_Sample] = []
     habit: _Habit | None = None
+    old_sample: _Continued | None = None
 
 
 class MetricsWriter:

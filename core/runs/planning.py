@@ -1,5 +1,6 @@
 """From what was chosen to a plan with every number in it. Training reads only the plan."""
 
+import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from core.tasks.sources import kind_of
 from core.training.plan import Plan, Watching
 
 SNAPSHOTS, MOST_SCORES, SCORES_WHEN_LARGE = 14, 60, 5
+MOST_STEPS = 2000  # that a run takes by default to get through a file
 # The room for a run's snapshots, and more for a model of which that would not hold enough.
 SNAPSHOT_BYTES, ENOUGH, MOST_SNAPSHOT_BYTES, FEWEST = 14_000_000, 6, 70_000_000, 3
 
@@ -24,6 +26,7 @@ class Sizes(NamedTuple):
     stored: int  # of those, in each snapshot
     has_answers: bool
     own_writing: bool = False
+    records: int = 0  # to train on, in a file that is to be read through
 
 
 def check(settings: Settings) -> None:
@@ -48,12 +51,17 @@ def _misplaced(name: str, stage: type[Stage]) -> str:
     return f"--{name} goes with {' or '.join(reversed(flags))}"
 
 
-def resolved(settings: Settings, vocabulary: int = 0, parameters: int = 0) -> Settings:
+def resolved(
+    settings: Settings, vocabulary: int = 0, parameters: int = 0, records: int = 0
+) -> Settings:
     """With the stage's own numbers, where none was given."""
     stage = stage_of(settings)
     usual: dict[str, Any] = stage.pace(settings, vocabulary, parameters)._asdict() | stage.defaults(
         settings
     )
+    if records:
+        a_step = (settings.batch or usual["batch"]) * (1 - settings.replay)
+        usual["steps"] = max(usual["steps"], min(MOST_STEPS, math.ceil(records / a_step)))
     return replace(settings, **{k: v for k, v in usual.items() if getattr(settings, k) is None})
 
 
@@ -63,7 +71,8 @@ def folder_name(settings: Settings) -> str:
 
 
 def plan_for(settings: Settings, sizes: Sizes) -> Plan:
-    stage, full = stage_of(settings), resolved(settings, sizes.vocabulary, sizes.parameters)
+    stage = stage_of(settings)
+    full = resolved(settings, sizes.vocabulary, sizes.parameters, sizes.records)
     assert full.steps and full.batch and full.lr
     gentle = full.start and (full.lora or sizes.parameters > LARGE)
     return Plan(
@@ -87,6 +96,7 @@ def plan_for(settings: Settings, sizes: Sizes) -> Plan:
         reward=stage.reward_name(full),
         beta=full.beta or 0.0,
         group=full.group or 1,
+        records=sizes.records,
     )
 
 

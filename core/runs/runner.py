@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, replace
+from statistics import fmean
 
 import torch
 
@@ -16,7 +17,7 @@ from core.checkpoints.snapshot import read_tensors, write_snapshot, write_tensor
 from core.errors import Diverged, TinySQLError, explained
 from core.language_model import LanguageModel
 from core.runs.folder import DIVERGED, Control, Record, RunFolder, State, Status
-from core.runs.metrics import MetricsWriter, Point
+from core.runs.metrics import MetricsReader, MetricsWriter, Point
 from core.runs.planning import check, resolved
 from core.runs.start import again, begin
 from core.settings import Settings
@@ -31,6 +32,7 @@ SAVING_SHARE = 0.05  # of the time, at most, goes to each of those two files
 SLOW_MOTION = 5  # at this many steps a second or fewer, there is time to score every step
 SINGLE_STEPS = 5  # on the way to a pause further off than this, training goes at full speed
 MOST_THREADS = 8  # more only slow a model this small
+FAR_WORSE = 1.5  # times the loss of a model that has learned nothing
 
 
 def train(
@@ -73,7 +75,7 @@ def train(
 def _record_of(stage: Stage, settings: Settings, content: str | None) -> Record:
     config, task, scorer = stage.lm.config, stage.lm.task, stage.scorer
     return Record(
-        resolved(settings, config.vocab_size, config.parameters),
+        resolved(settings, config.vocab_size, config.parameters, stage.plan.records),
         stage.plan,
         config.parameters,
         task.sha256,
@@ -108,6 +110,7 @@ class _Run:
                 self._save_progress()
                 self._report("stopped")
             else:
+                self._check_not_diverged(record)
                 self._report("finished")
                 self._tidy()
         except Exception as error:
@@ -118,8 +121,8 @@ class _Run:
             )
             if isinstance(error, Diverged):
                 failure = TinySQLError(
-                    f"{DIVERGED} at step {self.trainer.step}. The snapshots"
-                    " before it are kept; start a new run with a lower --lr."
+                    f"{DIVERGED} by step {self.trainer.step}: {error}. Its snapshots are kept;"
+                    " start a new run with a lower --lr."
                 )
             with suppress(OSError):
                 self.folder.write_status(Status("failed", str(failure or repr(error))))
@@ -127,6 +130,22 @@ class _Run:
                 raise
             raise failure from None
         return self.status.state
+
+    def _check_not_diverged(self, record: Record) -> None:
+        """Both losses must show it: one batch can be unlucky, and validation alone may overfit."""
+        history = MetricsReader(self.folder.metrics).read()
+        train = [point["loss"] for point in history.steps if "loss" in point]
+        val = [point["val_loss"] for point in history.scores if "val_loss" in point]
+        if self.stage.weighs_answers or not (train and val):  # a reward may rightly raise the loss
+            return
+        unlearned = max(math.log(self.stage.corpus.vocab_size), val[0], train[0])
+        ends_worse = val[-1] > FAR_WORSE * unlearned and fmean(train[-5:]) > unlearned / 2
+        blew_up = min(max(train), max(val)) > FAR_WORSE * unlearned
+        recovered = val[-1] < (record.bigram_loss or unlearned)
+        if ends_worse or (blew_up and not recovered):
+            raise Diverged(
+                f"its loss rose from {val[0]:,.2f} to {max(val):,.2f}, and ended at {val[-1]:,.2f}"
+            )
 
     def _tidy(self) -> None:
         spare = [self.folder.live, self.folder.resume]

@@ -6,6 +6,7 @@ import random
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
+from os.path import commonprefix
 from typing import TYPE_CHECKING
 
 from core.errors import TinySQLError
@@ -13,7 +14,7 @@ from core.model.config import LARGE
 from core.settings import Settings
 from core.stages.pretrain import CLASSIC, FOR_ANSWERS, FOR_FREE_WORDING
 from core.stages.stage import Stage
-from core.stages.words import Log, Measure, Point
+from core.stages.words import Log, Measure, Point, Remark
 from core.tasks.sources import kind_of
 from core.training.plan import Pace, Plan, Tuning
 
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
 WHOLE, WHOLE_WHEN_LARGE = Pace(400, 20, 0.004), Pace(120, 8, 1e-4)
 LORA, LORA_WHEN_LARGE = Pace(400, 20, 0.02), Pace(120, 4, 0.006)
 FORGOTTEN = 0.2  # nats added to the old loss: a token is then a fifth less likely, on average
+OLD_PROMPT, OLD_CONTINUATION = 6, 12  # tokens, of the one old example that is shown
+ROW = 56  # characters that fit in half a screen
 
 
 class FineTune(Stage):
@@ -42,8 +45,8 @@ class FineTune(Stage):
         "old_loss": Measure(
             "old loss",
             "has the lowest on the old data",
-            note="Old loss is on the base model's data, or else on its own writing."
-            " A rise is forgetting.",
+            note="Old loss is on the base model's data, where a rise is forgetting. Failing that"
+            " it is on the base model's own writing, where a rise shows only that it has changed.",
         ),
     }
     evaluated, needs = tuple(measures), ("old_loss",)
@@ -51,10 +54,9 @@ class FineTune(Stage):
     def batch(self, model: Transformer, step: int, rng: random.Random) -> Batch:
         """Examples of the new data, with a share of the base model's own."""
         from core.data.batches import pack_examples
-        from core.tasks.adapting import window_for
 
-        plan, window = self.plan, window_for(self.lm.task, model.config.context)
-        replayed = [round(steps * (plan.replay * plan.batch)) for steps in (step - 1, step)]
+        plan, window = self.plan, self._window
+        replayed = plan.replayed_by(step - 1), plan.replayed_by(step)
         numbers = range((step - 1) * plan.batch - replayed[0], step * plan.batch - replayed[1])
         new = [self.corpus.example(place, window) for place in plan.places(numbers)]
         old = rng.choices(self.dataset.extras.get("replayed", ()), k=plan.batch - len(new))
@@ -73,13 +75,35 @@ class FineTune(Stage):
             optimizers.append(LetNewWordsIn(model.output_bias, self.lm.old_words))
         return optimizers
 
+    def survey(self) -> None:
+        plan, corpus = self.plan, self.corpus
+        read = plan.steps * plan.batch - plan.replayed_by(plan.steps)
+        if read < plan.records:
+            note = f"only {read:,} of the {plan.records:,} training examples: --steps sets more"
+        elif plan.records:
+            note = f"all {plan.records:,} training examples, {read / plan.records:,.1f} times over"
+        elif corpus.train:
+            note = f"{read:,} examples, drawn from {len(corpus.train):,}"
+        else:
+            tokens = read * min(self._window, size := len(corpus.streams[0]))
+            note = f"{tokens:,} tokens, in windows from all over the {size:,} that it trains on"
+        self.dataset.notes.append(f"in {plan.steps:,} steps it reads {note}")
+
+    @property
+    def _window(self) -> int:
+        from core.tasks.adapting import window_for
+
+        return window_for(self.lm.task, self.lm.config.context)
+
     def score(self, lm: LanguageModel, final: bool) -> Point:
         from core.evaluation.losses import loss_on
         from core.training.recipes import in_training_precision
 
         assert lm.base_model
         with in_training_precision(lm.model) if lm.config.is_large else nullcontext():
-            return super().score(lm, final) | {"old_loss": loss_on(lm, lm.base_model.examples)}
+            old = lm.base_model.examples
+            found = {"old_loss": loss_on(lm, old), "old_sample": _continued(lm, old[0])}
+            return super().score(lm, final) | found
 
     @classmethod
     def evaluate(
@@ -139,14 +163,16 @@ class FineTune(Stage):
     @classmethod
     def sentence(cls, log: Log) -> str:
         first, last = log.scores[0], log.scores[-1]
-        old = "its own writing" if log.plan.own_writing else "the old data"
+        old = "the base model's own writing" if log.plan.own_writing else "the old data"
         if not last["step"]:
             return (
                 "Before fine-tuning, its loss (its surprise at each token) is"
                 f" {last['val_loss']:.2f} on the new data, and {last['old_loss']:.2f} on {old}."
             )
         risen, verdict = last["old_loss"] - first["old_loss"], "It has hardly forgotten."
-        if risen > FORGOTTEN:
+        if log.plan.own_writing:
+            verdict = "That shows how far it has changed, not what it still knows."
+        elif risen > FORGOTTEN:
             more = "more" if log.plan.replay else "some"
             verdict = f"It forgot: press n, and replay {more} old data."
         elif risen > FORGOTTEN / 4:
@@ -155,6 +181,23 @@ class FineTune(Stage):
             f"Loss on the new data went from {first['val_loss']:.2f} to {last['val_loss']:.2f}, and"
             f" on {old} from {first['old_loss']:.2f} to {last['old_loss']:.2f}. {verdict}"
         )
+
+    @classmethod
+    def remarks(cls, log: Log) -> list[Remark]:
+        samples = [score["old_sample"] for score in log.scores if "old_sample" in score]
+        if len(samples) < 2:
+            return []
+        prompt, before, now = (
+            " ".join(text.split())
+            for text in (samples[0]["prompt"], samples[0]["text"], samples[-1]["text"])
+        )
+        # Each has one short row, so skip to the last word that they share.
+        shared = commonprefix([before, now]) if before != now else ""
+        if (skip := shared.rstrip().rfind(" ")) > 0:
+            before, now = f"…{before[skip:]}", f"…{now[skip:]}"
+        prompt = prompt if len(prompt) <= 20 else f"…{prompt[-19:]}"
+        rows = f"Before: {prompt} ▸ {before}", f"Now: {prompt} ▸ {now}"
+        return [Remark(row if len(row) <= ROW else f"{row[: ROW - 1]}…") for row in rows]
 
     @classmethod
     def curves(cls, log: Log) -> dict[str, str]:
@@ -166,11 +209,20 @@ class FineTune(Stage):
         if report["old_loss"] is None or report["val_loss"] is None:
             return ""
         return (
-            f"On new examples set aside from training, its loss is {report['val_loss']:.3f}. On old"
-            f" ones it is {report['old_loss']:.3f}, and the base model's was"
+            f"On new examples set aside from training, its loss is {report['val_loss']:.3f}. Its"
+            f" old loss is {report['old_loss']:.3f}, and the base model's was"
             f" {report['old_loss_before']:.3f}."
         )
 
     @classmethod
     def facts(cls, plan: Plan) -> str:
         return f"{plan.replay:.0%} of each batch is replayed" if plan.replay else ""
+
+
+def _continued(lm: LanguageModel, old: Example) -> dict[str, str]:
+    """The start of an old example, and the likeliest tokens to follow it."""
+    from core.model.sampling_options import Sampling
+
+    prompt = old.ids[: max(old.first, min(OLD_PROMPT, len(old.ids) // 2))]
+    (written,) = lm.continued([prompt], 1, OLD_CONTINUATION, Sampling(0))
+    return {"prompt": lm.tokenizer.decode(prompt), "text": lm.tokenizer.decode(written)}

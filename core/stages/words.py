@@ -9,7 +9,7 @@ from core.training.plan import Plan
 Point = dict[str, Any]  # a line of the log: a step, and named numbers
 # In a log, but no measure of the model.
 BOOKKEEPING = {"kind", "step", "seconds", "samples", "habit", "val_tokens", "kl_queries"}
-BOOKKEEPING |= {"loss", "train_loss", "lr", "grad_norm", "layer_grad_norms", "tokens"}
+BOOKKEEPING |= {"loss", "train_loss", "lr", "grad_norm", "layer_grad_norms", "tokens", "old_sample"}
 
 
 class Measure(NamedTuple):

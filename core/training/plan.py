@@ -1,7 +1,9 @@
 """Every number that a run needs. It is stored, so a later release resumes it as it began."""
 
+import math
 import random
 from dataclasses import dataclass
+from itertools import count
 from typing import Literal, NamedTuple
 
 # Strides of this share of the data never land in one place twice, and soon reach all parts.
@@ -71,8 +73,16 @@ class Plan:
     reward: str | None = None  # its name
     beta: float = 0.0  # how firmly the model is held to the base model
     group: int = 1  # answers to each prompt
+    records: int = 0  # in a file that is read in turn: each once, before any is read again
 
     def places(self, numbers: range) -> list[float]:
         """How far along the data the run's examples of these numbers lie, from 0 to 1."""
         start = random.Random(self.seed).random()
-        return [(start + number * GOLDEN) % 1 for number in numbers]
+        if not (size := self.records):
+            return [(start + number * GOLDEN) % 1 for number in numbers]
+        stride = next(n for n in count(round(GOLDEN * size)) if math.gcd(n, size) == 1)
+        return [(int(start * size) + number * stride + 0.5) % size / size for number in numbers]
+
+    def replayed_by(self, step: int) -> int:
+        """How many of the examples so far were the base model's."""
+        return round(step * (self.replay * self.batch))

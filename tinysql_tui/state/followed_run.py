@@ -1,8 +1,10 @@
 """Following a run folder, whoever is training it."""
 
+import math
 import time
 from collections.abc import Hashable
 from pathlib import Path
+from statistics import fmean
 from typing import Protocol
 
 from core.checkpoints.header import HUB_PREFIX
@@ -115,16 +117,15 @@ class FollowedRun:
         """The best snapshot, if validation loss has since risen while training loss fell."""
         if not self.record or self.stage.goal(self.record.plan) != "val_loss":
             return None
-        losses = {score["step"]: score["val_loss"] for score in self._snapshot_scores()}
-        best, steps = self.best_step, [step for step in self.history.steps if "loss" in step]
-        if best is None or not steps:
+        scores = {score["step"]: score for score in self._snapshot_scores()}
+        step, recent = self.best_step, [p["loss"] for p in self.history.steps[-10:] if "loss" in p]
+        if step is None or not recent:
             return None
-        latest = losses[max(losses)]
-        return (
-            best
-            if latest > losses[best] * 1.02 and steps[-1]["loss"] < 0.8 * losses[best]
-            else None
-        )
+        best, latest = scores[step]["val_loss"], scores[max(scores)]["val_loss"]
+        # The losses of single tokens spread about as widely as their mean.
+        error = math.hypot(best, latest) / math.sqrt(scores[step].get("val_tokens") or math.inf)
+        risen = latest - best > max(2 * error, 0.02 * best)
+        return step if risen and fmean(recent) < 0.8 * best else None
 
     def poll(self) -> bool:
         """Whether anything has changed."""

@@ -1,16 +1,20 @@
 import errno
+import math
 import random
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import core
+from core.checkpoints.snapshot import write_snapshot
 from core.errors import TinySQLError
+from core.model.sharing import model_holding
 from core.runs.folder import Control, RunFolder
 from core.runs.metrics import MetricsReader
 from tests.core.training.test_training import logged
@@ -118,11 +122,26 @@ def test_a_read_only_folder_is_named_and_can_still_be_viewed(run, refused, monke
     assert "✓ finished" in screen_of(controller_on(run))
 
 
+@pytest.mark.parametrize("steps", [1, 12])
+def test_a_loss_that_ends_far_above_an_untrained_models_fails_the_run(few_queries, steps):
+    with pytest.raises(TinySQLError, match=r"diverged.*its loss rose.*lower --lr"):
+        train("run", source=few_queries, lr=2, steps=steps)
+    assert RunFolder(Path("run")).read_status().diverged
+
+
+def test_weights_that_are_not_numbers_are_blamed_on_training(run):
+    lm = core.load(run)
+    weights = lm.model.state_dict() | {"token_embedding": lm.model.token_embedding * math.nan}
+    write_snapshot(Path("nan.safetensors"), replace(lm, model=model_holding(lm.config, weights)))
+    with pytest.raises(TinySQLError, match=r"holds weights that are not finite.*diverged"):
+        core.load("nan.safetensors")
+
+
 def test_a_loss_that_turns_nan_stops_the_run(few_queries):
-    with pytest.raises(TinySQLError, match=r"stopped being a number.*lower --lr"):
+    with pytest.raises(TinySQLError, match=r"diverged.*not finite.*lower --lr"):
         train("run", source=few_queries, lr=1e30, control=Control())
     assert every_snapshot_loads("run") and RunFolder(Path("run")).read_status().state == "failed"
-    assert "stopped being a number" in screen_of(controller_on("run"))
+    assert "training diverged" in screen_of(controller_on("run"))
 
 
 @posix_only

@@ -21,6 +21,7 @@ from core.runs.next_step import next_step
 from core.runs.start import begin
 from core.settings import Settings
 from core.tasks.source import Source
+from core.training.plan import Pace
 from tests.core.analysis.test_walk import check_every_sum
 from tests.helpers import PAIRS, PROMPT, lines, resume, same_weights, small_scores, train
 
@@ -232,3 +233,24 @@ def test_a_notebook_trains_on_some_of_the_records_and_sees_its_progress(run, cap
     for settings, cause in (({"step": 1}, "Did you mean steps"), ({"pairs": 3}, "cannot be 3")):
         with pytest.raises(core.TinySQLError, match=cause):
             core.train("other", **settings)
+
+
+def test_by_default_every_pair_is_read_and_a_note_says_how_many(gpt2_folder, monkeypatch):
+    monkeypatch.setattr("core.stages.fine_tune.WHOLE", Pace(3, 4, 0.001))
+    pairs = [{"question": f"say {n}", "answer": "the mat"} for n in range(100)]
+    source = Source(pairs=lines("many.jsonl", pairs))
+
+    def read(**settings):
+        stage = begin(Settings(source=source, start=str(gpt2_folder), **settings))
+        steps = range(1, stage.plan.steps + 1)
+        batches = [stage.batch(stage.lm.model, step, random.Random(0)) for step in steps]
+        stage.survey()
+        met = {ids for batch in batches for ids in batch.records} & {*stage.corpus.train}
+        return len(met), len(stage.corpus.train), stage.dataset.notes[-1]
+
+    for replay in (0.0, 0.3):
+        met, count, note = read(replay=replay)
+        assert met == count > 50 and f"all {count} training" in note
+    monkeypatch.setattr("core.runs.planning.MOST_STEPS", 10)
+    met, count, note = read()
+    assert met == 40 and f"only 40 of the {count}" in note

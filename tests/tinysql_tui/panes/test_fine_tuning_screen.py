@@ -10,7 +10,9 @@ import torch
 import core
 from core.analysis.movement import movement, trained_weights
 from core.errors import TinySQLError
+from core.model.sampling_options import Sampling
 from core.runs.folder import RunFolder
+from core.stages.words import Log
 from core.tasks.source import Source
 from tests.helpers import controller_on, driving, inside, lines, screen_of, showing, train
 from tests.tinysql_tui.staged import staged
@@ -69,6 +71,35 @@ def test_replay_is_advised_only_once_it_has_forgotten(tuned, rise, advised):
     text = inside(screen_of(controller))
     assert f"old data from {start['old_loss']:.2f} to {end['old_loss']:.2f}" in text
     assert ("replay more old data" in text) == advised
+
+
+def test_an_old_prompt_is_continued_before_and_now(first, tuned):
+    controller, base = controller_on(tuned), core.load(first)
+    before, *_, now = (score["old_sample"] for score in controller.run.history.scores)
+    whole = base.generate(before["prompt"], tokens=12, sampling=Sampling(0))[0]
+    assert whole.split()[:8] == f"{before['prompt']} {before['text']}".split()[:8]
+    text = inside(screen_of(controller))
+    assert f"Before: {before['prompt']} ▸" in text and now["prompt"] == before["prompt"]
+    before["text"], now["text"] = "a ) FROM t WHERE b", "a ) FROM t LIMIT 1"
+    text = inside(screen_of(controller))
+    assert "▸ … t WHERE b" in text.partition("Now:")[0] and "▸ … t LIMIT 1" in text
+
+
+def test_forgetting_is_not_claimed_from_a_models_own_writing(tuned):
+    run = controller_on(tuned).run
+    scores = [{"step": step, "val_loss": 1, "old_loss": 1 + step} for step in (0, 5)]
+    said = run.stage.sentence(Log(replace(run.record.plan, own_writing=True), scores))
+    assert "own writing from 1.00 to 6.00" in said and "forgot" not in said
+
+
+@pytest.mark.parametrize(("tokens", "announced"), [(50, False), (50_000, True)])
+def test_overfitting_is_announced_only_beyond_the_noise(first, tokens, announced):
+    run = controller_on(first).run
+    for score, loss in zip(run.history.scores, (5, 2, 2.2), strict=True):
+        score |= {"val_loss": loss, "val_tokens": tokens}
+    for step in run.history.steps:
+        step["loss"] = 1
+    assert (run.overfitted_after is not None) == announced
 
 
 def test_a_step_tells_questions_and_replayed_examples_from_the_rest(tuned):

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 
 from core.runs.folder import Record
-from core.runs.metrics import History
+from core.runs.metrics import History, Point
 from core.stages import measure
 from core.stages.words import Line, Log, value_of
 from tinysql_tui.drawing.canvas import Canvas, Span, wrap
@@ -73,18 +73,14 @@ class Loss(View):
             scoreboard.draw_altered(canvas.part(0, y), *altered)
         else:
             scoreboard.draw_scoreboard(canvas.part(0, y), log.scores, names)
-            written = () if state.withholding else log.scores[-1].get("samples", ())
-            scoreboard.draw_samples(canvas.part(0, y + board), written)
+            scoreboard.draw_samples(canvas.part(0, y + board), log.scores[-1].get("samples", ()))
 
     def numbers(self, state: ViewState) -> Numbers:
         if not (record := state.run.record):
             train, val = _published(state).values()
             return {"window_loss": {"train": train, "val": val}}
         baselines = {name: getattr(record, name) for name in ("bigram_loss", "floor", "optimum")}
-        logged = asdict(state.run.history)
-        if state.withholding:  # a sample quotes the question that it answers
-            logged["scores"] = [score | {"samples": []} for score in logged["scores"]]
-        return baselines | logged
+        return baselines | asdict(state.run.history) | {"scores": _scores(state)}
 
     def _draw_curves(self, canvas: Canvas, state: ViewState, record: Record) -> None:
         palette, run, pinned = canvas.palette, state.run, state.pinned
@@ -117,8 +113,19 @@ class Loss(View):
 def log_so_far(state: ViewState) -> Log | None:
     """Up to the snapshot on screen."""
     record, shown = state.run.record, state.subject.model.step
-    scores = [p for p in state.run.history.scores if shown is None or p["step"] <= shown]
+    scores = [p for p in _scores(state) if shown is None or p["step"] <= shown]
     return record.log(scores) if record else None
+
+
+def _scores(state: ViewState) -> list[Point]:
+    """An export is handed round, and a sample quotes its question, or the base model's data."""
+    if not state.exporting:
+        return state.run.history.scores
+    hidden: Point = {"samples": []} if state.withholding else {}
+    return [
+        {name: value for name, value in score.items() if name != "old_sample"} | hidden
+        for score in state.run.history.scores
+    ]
 
 
 def _draw_plot(
