@@ -6,7 +6,6 @@ import random
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
-from os.path import commonprefix
 from typing import TYPE_CHECKING
 
 from core.errors import TinySQLError
@@ -192,8 +191,8 @@ class FineTune(Stage):
             for text in (samples[0]["prompt"], samples[0]["text"], samples[-1]["text"])
         )
         # Each has one short row, so skip to the last word that they share.
-        shared = commonprefix([before, now]) if before != now else ""
-        if (skip := shared.rstrip().rfind(" ")) > 0:
+        parting = next((at for at, letter in enumerate(before) if now[at : at + 1] != letter), 0)
+        if (skip := before[:parting].rstrip().rfind(" ")) > 0:
             before, now = f"…{before[skip:]}", f"…{now[skip:]}"
         prompt = prompt if len(prompt) <= 20 else f"…{prompt[-19:]}"
         rows = f"Before: {prompt} ▸ {before}", f"Now: {prompt} ▸ {now}"
