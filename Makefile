@@ -1,8 +1,9 @@
 # Each target sets up all it needs in .venv, with the versions in constraints.txt.
 # The tested torch is built for Python 3.11 to 3.14, so one of those is preferred to a newer python3.
 IS_TESTED := import ensurepip, sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))
-PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
-	$$python -c '$(IS_TESTED)' 2>/dev/null && echo $$python && exit; done; echo python3)
+PYTHONS := python3 python py python3.14 python3.13 python3.12 python3.11
+PYTHON ?= $(shell for test in '$(IS_TESTED)' 'import venv'; do for python in $(PYTHONS); do \
+	$$python -c "$$test" >/dev/null 2>&1 && echo $$python && exit; done; done; echo python3)
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt $(PIP_FLAGS)
 LOWEST_TESTS := app cli hub limits promises reading terminal training

@@ -68,6 +68,9 @@ def test_pips_flags_reach_both_steps():
         ({"python3": 15, "python3.12": 12, "python3.13": 13}, "python3.13", False),
         ({"python3": 9, "python3.11": 11}, "python3.11", False),
         ({"python3": 15}, "python3", True),
+        ({"python": 12}, "python", False),
+        ({"python": 9, "py": 13}, "py", False),
+        ({"py": 15}, "py", True),
     ],
 )
 def test_a_python_that_the_tested_torch_is_built_for_is_preferred(versions, chosen, warned):
