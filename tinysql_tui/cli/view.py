@@ -37,7 +37,7 @@ def view(
     settings: Settings,
     checkpoint: options.Checkpoint = None,
     new: Annotated[
-        bool, Option("--new", help="Start a new run. Any training option but --seed implies it.")
+        bool, Option("--new", help="Start a new run. Options that shape a run imply it.")
     ] = False,
     prompt: Annotated[str | None, Option(help="The prompt to open on.")] = None,
     chat: options.Chat = False,
@@ -118,12 +118,15 @@ def view(
     controller.answers = ANSWERS
     if student is not None:
         AnswerFile().name_student(student)
-    new = new or bool(options.training_options_typed(ctx) - {"seed"})  # it seeds sampling too
+    # The seed is sampling's too, and the other two say only where a run would train.
+    new = new or bool(options.training_options_typed(ctx) - {"seed", "threads", "device"})
     try:
         if not (lesson and chosen.runs):
             pause_at = step if new else None
             control = Control(paused or pause_at is not None, pause_at or 0, pace)
             controller.open(_begin(controller, checkpoint, settings, new, control), prompt)
+            if not controller.run.starting and options.typed(ctx) & {"threads", "device"}:
+                controller.notice = "--threads and --device are for a new run: add --new."
         if step is not None and not new:
             _go_to_snapshot(controller, step)
         if wanted:
@@ -181,11 +184,17 @@ def _go_to_snapshot(controller: "Controller", step: int) -> None:
     controller.subject = controller.subject.at_snapshot(step)
 
 
-def _show(controller: "Controller", light: bool, braille: bool) -> int:
+def set_up_textual() -> None:
+    """It reads these when it is first imported."""
     os.environ.setdefault("TEXTUAL_FPS", "250")  # frames come only on a change: a wait is all lag
     # Kitty's protocol reports keys rather than characters: shift alone, the keypad, and ctrl with
-    # a Cyrillic letter would each need handling, and no key here needs the protocol.
-    os.environ["TEXTUAL_DISABLE_KITTY_KEY"] = "1"
+    # a Cyrillic letter would each need handling, and no key here needs the protocol. But Textual's
+    # Windows driver asks for it regardless, and then escape and ctrl+c must be read in it.
+    os.environ["TEXTUAL_DISABLE_KITTY_KEY"] = "0" if sys.platform == "win32" else "1"
+
+
+def _show(controller: "Controller", light: bool, braille: bool) -> int:
+    set_up_textual()
     sys.__stderr__ = sys.__stdout__  # type: ignore[misc]  # Textual draws on it, even after 2>log
     sys.setswitchinterval(0.0001)  # or a key waits 5 ms for each turn against the jobs' threads
     with importing():

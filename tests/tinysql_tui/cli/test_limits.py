@@ -1,6 +1,7 @@
 """Flags that must not be ignored, limits, and dead ends."""
 
 import io
+import subprocess
 import sys
 from pathlib import Path, PureWindowsPath
 
@@ -29,8 +30,24 @@ def test_a_flag_at_its_default_value_counts(cli, refused, run, few_queries, monk
     monkeypatch.setattr(view, "_show", lambda *_: 0)
     for stream in ("stdin", "stdout"):
         monkeypatch.setattr(getattr(sys, stream), "isatty", lambda: True)
-    cli("--checkpoint", run, "--seed", 1)
+    for flag in ("--seed=1", "--threads=1", "--device=cpu"):  # none of them asks for a new run
+        cli("--checkpoint", run, flag)
     assert "already holds a run" in refused("--checkpoint", run, "--size", "tiny")
+
+
+def test_on_windows_escape_and_ctrl_c_are_read_as_textual_asks_for_them():
+    """Its driver there always turns on Kitty's protocol, in which they come as these codes."""
+    script = """
+import sys
+from unittest.mock import patch
+from tinysql_tui.cli.view import set_up_textual
+with patch.object(sys, "platform", "win32"):
+    set_up_textual()
+from textual._xterm_parser import XTermParser
+print(*(event.key for event in XTermParser().feed("\\x1b[27u\\x1b[99;5u")))
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed.split() == ["escape", "ctrl+c"]
 
 
 @pytest.mark.parametrize(
