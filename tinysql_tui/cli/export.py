@@ -121,8 +121,6 @@ def export(
     source = lm.task.source
     examples = [""] if source and source.pairs else lm.task.examples  # those would be pairs
     wanted.setdefault("prompt", examples[wanted.pop("example") % len(examples)])
-    if source and not source.is_built_in:
-        warn("note: a model's tokens can be values from your data, and an export may list them.")
     if chat:
         texts = (key for key in ("prompt", "other") if isinstance(wanted.get(key), str))
         wanted |= {key: lm.chat(wanted[key]) for key in texts}

@@ -17,6 +17,7 @@ from tinysql_tui.panes import name_of, view_of
 from tinysql_tui.panes.view import Numbers
 from tinysql_tui.screen.layout import draw_figure, draw_subject
 from tinysql_tui.state.view_state import ViewState
+from tinysql_tui.text.printable import token_label
 from tinysql_tui.text.wording import shown_path
 
 if TYPE_CHECKING:
@@ -36,6 +37,10 @@ def export(
     name = name or name_of(subject)
     if _would_quote_pairs(state):
         raise TinySQLError(f"{name} shows your own pairs, and an export holds none of them")
+    if canvas.palette.key_hints:
+        draw_subject(canvas, state, alone=True)
+    else:
+        draw_figure(canvas, state)
     numbers = {
         "view": name,
         "checkpoint": shown_path(subject.model.checkpoint),
@@ -47,13 +52,21 @@ def export(
         "head": state.head[1],
         "knockouts": [off._asdict() for off in subject.knockouts],
         "push": subject.push and subject.push._asdict(),
-        "numbers": view.numbers(state),
+        "numbers": _of_tokens_shown(view.numbers(state), state, canvas),
     }
-    if canvas.palette.key_hints:
-        draw_subject(canvas, state, alone=True)
-    else:
-        draw_figure(canvas, state)
     return save(canvas, numbers, stem)
+
+
+def _of_tokens_shown(numbers: Numbers, state: ViewState, picture: Canvas) -> Numbers:
+    """Tokens can be values from the user's data, so only those that the picture names are kept."""
+    vocabulary, words = set(state.lm.vocabulary), set(str(picture).split())
+    shown = {token for token in vocabulary if token_label(token) in words}
+    shown.add(state.lm.vocabulary[state.highlight])
+    return numbers | {
+        name: {token: value for token, value in table.items() if token in shown}
+        for name, table in numbers.items()
+        if isinstance(table, dict) and (name == "truth" or table.keys() == vocabulary)
+    }
 
 
 def export_lesson(lesson: "Lesson", out: Path | None, may_download: bool) -> Path:
