@@ -123,9 +123,7 @@ def test_a_lesson(path):
 def test_a_students_answers():
     Path("class").mkdir()
     for name in ("a.json", "b.json"):
-        (file := AnswerFile(Path("class", name))).note(
-            "forward", 4, True, {"answer": "1", "right": True}
-        )
+        (file := AnswerFile(Path("class", name))).note("forward", 4, True, {"answer": "1"})
         file.note("forward", 7, marks={"goal": "met"})
 
     def read():

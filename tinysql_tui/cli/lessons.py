@@ -5,9 +5,10 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from core.errors import TinySQLError
 from core.model.sampling_options import MAX_SEED
 from tinysql_tui.cli.options import AsJson
-from tinysql_tui.cli.output import say, say_json, warn
+from tinysql_tui.cli.output import say, say_json, say_utf8, warn
 from tinysql_tui.text.wording import aligned
 
 
@@ -24,7 +25,7 @@ def lessons(
         Option(min=0, max=MAX_SEED, help="With --check: for every run, in place of the lesson's."),
     ] = None,
     download: Annotated[
-        bool, Option("--download", help="With --check: allow models to be downloaded.")
+        bool, Option("--download", help="Allow a lesson's models to be downloaded.")
     ] = False,
     figures: Annotated[bool, Option("--figures", help="List what a lesson may quote.")] = False,
     as_json: AsJson = False,
@@ -32,18 +33,24 @@ def lessons(
         Path | None,
         Option(metavar="FOLDER", help="Print the students' files of answers there as one CSV."),
     ] = None,
+    lesson: Annotated[
+        list[str] | None,
+        Option(metavar="FILE", help="With --results: a lesson of your own to mark. Repeatable."),
+    ] = None,
 ) -> None:
     """List the course, check a lesson, or mark a class. Open one with --lesson NAME."""
-    if results:
-        from tinysql_tui.lessons.results import results_of
-
-        say(results_of(results.expanduser(), lambda problem: warn(f"left out: {problem}")), end="")
-        return
     from tinysql_tui.lessons.answers import AnswerFile
     from tinysql_tui.lessons.checking import answer_key
     from tinysql_tui.lessons.figures import NUMBERS, WORDS
     from tinysql_tui.lessons.lesson import SHIPPED, read_lesson
+    from tinysql_tui.lessons.results import results_of
 
+    if results:
+        own = [read_lesson(name) for name in lesson or ()]
+        say_utf8(results_of(results.expanduser(), warn, own, download))
+        return
+    if lesson:
+        raise TinySQLError("here --lesson is for --results. To open one: tinysql-tui --lesson NAME")
     if check:
         for stop in answer_key(read_lesson(check, seed), seed or 0, download):
             for line in stop.splitlines():

@@ -1,6 +1,7 @@
 """Results to stdout; progress and errors to stderr. Nothing passes that commands a terminal."""
 
 import errno
+import io
 import json
 import sys
 from collections.abc import Callable, Iterator
@@ -24,6 +25,13 @@ def say(text: str = "", end: str = "\n") -> None:
         if error.errno in (errno.EPIPE, errno.EINVAL):  # the second is Windows's word for it
             raise ReaderLeft from None
         raise
+
+
+def say_utf8(content: str) -> None:
+    """For a file's content: redirected on Windows, stdout would be in the local code page."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    say(content, end="")
 
 
 def can_show(text: str) -> bool:

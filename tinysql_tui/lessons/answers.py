@@ -2,9 +2,9 @@
 
 import getpass
 import json
-import os
-from collections.abc import Callable
-from contextlib import suppress
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Annotated, NotRequired, TypedDict
@@ -17,14 +17,15 @@ from core.errors import TinySQLError
 ANSWERS = Path("lesson-answers.json")
 MARK, VERSION = "tinysql_tui_answers", 1
 LONGEST_ANSWER, LONGEST_NAME, LARGEST_FILE = 1000, 100, 2_000_000
+_WITH_POINT = re.compile(r"[-+]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?(e[-+]?\d+)?")
+_WITH_COMMA = re.compile(r"[-+]?([1-9]\d{0,2}(\.\d{3})+|\d*),\d+(e[-+]?\d+)?")
 
 
 class Marks(TypedDict):
     """What became of one stop. Only the first outcome is kept."""
 
     goal: NotRequired[str]  # "met", or "shown" if the lesson did it for them
-    answer: NotRequired[str]
-    right: NotRequired[bool]  # unless the question has no marking
+    answer: NotRequired[str]  # empty if they gave up
 
 
 class Taken(TypedDict):
@@ -35,28 +36,30 @@ class Taken(TypedDict):
 
 class Answers(TypedDict):
     student: str
-    lessons: dict[str, Taken]
+    lessons: dict[str, Taken]  # by each lesson's `key`
+
+
+class Damaged(TinySQLError):
+    """The file was read, and holds no answers."""
 
 
 def read_answers(path: Path) -> Answers:
     try:
         if path.stat().st_size > LARGEST_FILE:
-            raise TinySQLError(f"{path} is too large to be a file of answers")
+            raise Damaged(f"{path} is too large to be a file of answers")
         stored = json.loads(path.read_bytes())
     except OSError as error:
-        raise TinySQLError(f"{path} cannot be read: {error.strerror}") from None
+        raise TinySQLError(f"{path} cannot be read: {error.strerror}") from error
     except (ValueError, RecursionError):
-        raise TinySQLError(
-            f"{path} is damaged, or is not a file of answers: it is not JSON"
-        ) from None
-    if not isinstance(stored, dict) or MARK not in stored:
-        raise TinySQLError(f"{path} is not a file of answers")
-    if stored[MARK] != VERSION:
-        raise TinySQLError(f"{path} is from a later version of tinysql-tui, or is damaged")
+        raise Damaged(f"{path} is damaged, or is not a file of answers: it is not JSON") from None
+    if not isinstance(stored, dict) or not isinstance(stored.get(MARK), int):
+        raise Damaged(f"{path} is not a file of answers")
+    if stored[MARK] > VERSION:
+        raise TinySQLError(f"{path} is from a later version of tinysql-tui")
     try:
         return msgspec.convert(stored, Answers)
     except msgspec.ValidationError as error:
-        raise TinySQLError(
+        raise Damaged(
             f"{path} is damaged: its answers are not as they were saved. {error}"
         ) from None
 
@@ -94,21 +97,27 @@ class AnswerFile:
         self._write(answers)
 
     def _read(self) -> Answers:
-        """A file that cannot be understood is kept, under another name."""
-        if os.path.lexists(self.path):
-            with suppress(TinySQLError):
-                return read_answers(self.path)
+        """A damaged file is kept under another name. One that is out of reach is left alone."""
+        try:
+            return read_answers(self.path)
+        except Damaged:
             names = (self.path.with_suffix(f".damaged-{number}") for number in count(1))
-            self._saving(lambda: self.path.rename(next(n for n in names if not n.exists())))
+            with self._saving():
+                self.path.rename(next(name for name in names if not name.exists()))
+        except TinySQLError as error:
+            if not isinstance(error.__cause__, FileNotFoundError) or self.path.is_symlink():
+                raise TinySQLError(f"Your answers cannot be saved: {error}") from None
         return {"student": _login(), "lessons": {}}
 
     def _write(self, answers: Answers) -> None:
         content = json.dumps({MARK: VERSION, **answers}, indent=1).encode() + b"\n"
-        self._saving(lambda: write_atomically(self.path, content))
+        with self._saving():
+            write_atomically(self.path, content)
 
-    def _saving(self, change: Callable[[], object]) -> None:
+    @contextmanager
+    def _saving(self) -> Iterator[None]:
         try:
-            change()
+            yield
         except OSError as error:
             raise TinySQLError(
                 f"Your answers cannot be saved in {self.path}: {error.strerror}"
@@ -121,12 +130,32 @@ def _login() -> str:
     return ""
 
 
+def is_right(answer: str, accept: list[str], chosen: bool) -> bool:
+    """One that was `chosen` from a list must be the very one: FROM and from may both be there."""
+    return answer in accept if chosen else any(is_same(answer, right) for right in accept)
+
+
 def is_same(typed: str, right: str) -> bool:
     """Whatever the capitals, the spaces, the quotation marks or a closing full stop. 1.0 is 1."""
-    ours, theirs = (
-        " ".join(text.casefold().split()).strip("\"'“”‘’ ").rstrip(".!") for text in (typed, right)
-    )
-    with suppress(ValueError):
-        ends = [float(end.replace(",", "")) for end in theirs.split(" to ")]  # or just one number
-        return ends[0] <= float(ours.replace(",", "")) <= ends[-1]
-    return ours == theirs
+    typed, right = _plain(typed), _plain(right)
+    ends = [_readings(end) for end in right.split(" to ")]  # or just one number
+    if all(ends) and (numbers := _readings(typed)):
+        return any(ends[0][0] <= number <= ends[-1][0] for number in numbers)
+    return typed == right
+
+
+def _plain(text: str) -> str:
+    text = " ".join(text.casefold().split())
+    text = text.strip("\"'“”‘’ ") or text  # a token can be all punctuation
+    return text.rstrip(".!") or text
+
+
+def _readings(text: str) -> list[float]:
+    """0,5 is a half. 1,500 is fifteen hundred to some, and one and a half to others."""
+    readings = []
+    with suppress(ValueError):  # it has no digit
+        if _WITH_POINT.fullmatch(text):
+            readings.append(float(text.replace(",", "")))
+        if _WITH_COMMA.fullmatch(text):
+            readings.append(float(text.replace(".", "").replace(",", ".")))
+    return readings

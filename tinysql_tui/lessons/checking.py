@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from string import Formatter
 from typing import NamedTuple
 
 from core.errors import TinySQLError
@@ -51,6 +52,22 @@ def answer_key(lesson: Lesson, seed: int = 0, may_download: bool = False) -> Ite
         if one.solution:
             lines.append(f"Solution: {one.solution}")
         yield "\n  ".join(lines)
+
+
+def accepted(lesson: Lesson, may_download: bool) -> list[list[str]]:
+    """Each stop's right answers. Those that quote a figure need the lesson's runs to be played."""
+    written = [stop.accept or [] for stop in lesson.stops]
+    live = [any(_quotes_a_figure(text) for text in accept) for accept in written]
+    if any(live) and lesson.runs:
+        return [one.accept for one in played(lesson, may_download=may_download)]
+    return [
+        [] if unknown else [" ".join(text.format().split()) for text in accept]
+        for accept, unknown in zip(written, live, strict=True)
+    ]
+
+
+def _quotes_a_figure(text: str) -> bool:
+    return any(name for _, name, *_ in Formatter().parse(text))
 
 
 def played(

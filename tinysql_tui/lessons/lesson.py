@@ -1,7 +1,9 @@
 """Reading a lesson's file. It is data from end to end, and a mistake in it names its stop."""
 
+import json
 import math
 import os
+import zlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -69,6 +71,7 @@ class Stop:
 @dataclass(frozen=True)
 class Lesson:
     name: str
+    key: str  # under which a student's answers are kept
     title: str
     about: str
     runs: dict[str, Model]  # with none, it is about the model on screen
@@ -106,6 +109,7 @@ def read_lesson(name: str, seed: int | None = None) -> Lesson:
             raise TinySQLError(f"next is one of {', '.join(SHIPPED)}")
         if not 0 < len(written.get("stop", ())) <= MOST_STOPS:
             raise TinySQLError(f"it needs from 1 to {MOST_STOPS} stops, each under [[stop]]")
+        key = name if name in SHIPPED else f"{path.stem}#{_fingerprint(written)}"
         runs, stops = {}, []
         for run, keys in (tables := written.get("runs", {})).items():
             with naming(f"run {run}"):
@@ -118,7 +122,14 @@ def read_lesson(name: str, seed: int | None = None) -> Lesson:
     texts = {"title": path.stem, "about": ""} | {
         k: written[k] for k in _LESSON_KEYS if k in written
     }
-    return Lesson(name, runs=runs, stops=stops, **texts)
+    return Lesson(name, key, runs=runs, stops=stops, **texts)
+
+
+def _fingerprint(written: dict[str, Any]) -> str:
+    """The same wherever the file is, and after a teacher has corrected its answers."""
+    asked = [stop | {"accept": None, "answer": None} for stop in written["stop"]]
+    text = json.dumps(written | {"stop": asked}, sort_keys=True, default=str)
+    return f"{zlib.crc32(text.encode()):08x}"
 
 
 def lineage(runs: Mapping[str, Model], name: str) -> list[str]:

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from core.checkpoints.header import HUB_PREFIX
 from core.errors import TinySQLError
@@ -11,8 +10,8 @@ from core.settings import Settings
 from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.inference.request import ModelRef
 from tinysql_tui.lessons import figures, staging
-from tinysql_tui.lessons.answers import AnswerFile, Marks, is_same
-from tinysql_tui.lessons.finding import can_show, control_for, is_a_lessons, new_run_for, run_for
+from tinysql_tui.lessons.answers import AnswerFile, Marks, is_right
+from tinysql_tui.lessons.finding import can_show, control_for, fresh_run_for, is_a_lessons, run_for
 from tinysql_tui.lessons.lesson import (
     END,
     TWIN,
@@ -42,6 +41,7 @@ class Player:
         self._before = controller.subject, controller.earlier
         self._found: dict[str, str] = {}  # a run's name in the lesson -> its checkpoint
         self._awaited: FollowedRun | None = None  # a base model that is still in training
+        self._unsaved: list[tuple[int, bool, Marks | None]] = []  # tried again with the next
 
     @property
     def stop(self) -> Stop:
@@ -120,20 +120,21 @@ class Player:
         return None
 
     def answer(self, text: str, state: ViewState) -> None:
-        marks: Marks = {"answer": text}
         if text and self.stop.accept:
-            marks["right"] = any(
-                is_same(text, figures.filled(one, state)) for one in self.stop.accept
-            )
-            self.verdict = "✓ Right." if marks["right"] else f"✗ You said “{text[:40]}”."
+            accept = [figures.filled(one, state) for one in self.stop.accept]
+            right = is_right(text, accept, chosen=bool(self.stop.choices))
+            self.verdict = "✓ Right." if right else f"✗ You said “{text[:40]}”."
         self.revealed = True
-        self._note(marks=marks)
+        self._note(marks={"answer": text})
 
     def _note(self, done: bool = False, marks: Marks | None = None) -> None:
         if (file := self._controller.answers) and self.lesson.is_marked:
             number = next(at for at, stop in enumerate(self.lesson.stops, 1) if stop is self.stop)
+            self._unsaved.append((number, done, marks))
             try:
-                AnswerFile(file).note(Path(self.lesson.name).stem, number, done, marks)
+                while self._unsaved:
+                    AnswerFile(file).note(self.lesson.key, *self._unsaved[0])
+                    del self._unsaved[0]
             except TinySQLError as error:
                 self._controller.notice = str(error)
 
@@ -246,12 +247,9 @@ class Player:
     def _watch_the_goal(self, state: ViewState) -> None:
         with suppress(Pending, TinySQLError):
             if figures.holds(self.stop.goal, state):
-                first_time, self._done = (
-                    not self._done,
-                    f"✓ {figures.filled(self.stop.done, state)}",
-                )
-                if first_time and not self.revealed:
-                    self._note(marks={"goal": "met"})
+                if not self._done:
+                    self._note(marks={"goal": "met"})  # unless it has been shown
+                self._done = f"✓ {figures.filled(self.stop.done, state)}"
 
     def false_claims(self, state: ViewState) -> list[str]:
         return [
@@ -375,7 +373,9 @@ class Player:
             if behind and name != self.stop.run:  # the stop's own run is steered with its pace
                 runs.ask(run, control_for(step))
         elif model.fresh and name not in self._found:
-            self._found[name] = new_run_for(runs, self._started(model.settings, model.first), step)
+            settings = self._started(model.settings, model.first)
+            in_use = {self._before[0].model.checkpoint, *self._found.values()}
+            self._found[name] = fresh_run_for(runs, settings, step, in_use)
         else:
             self._found[name] = run_for(runs, self._started(model.settings, model.first), step)
         return self._found[name]

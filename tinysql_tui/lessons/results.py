@@ -2,36 +2,78 @@
 
 import csv
 import io
-from collections.abc import Callable
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 
 from core.errors import TinySQLError
-from tinysql_tui.lessons.answers import LONGEST_ANSWER, Answers, read_answers
-from tinysql_tui.lessons.lesson import SHIPPED
+from tinysql_tui.lessons.answers import LONGEST_ANSWER, Answers, is_right, read_answers
+from tinysql_tui.lessons.checking import accepted
+from tinysql_tui.lessons.lesson import SHIPPED, Lesson, read_lesson
 from tinysql_tui.text.printable import printable
 
 MOST_FILES, MOST_COLUMNS = 10_000, 5000
-FORMULA = tuple("=+-@＝＋－＠")  # a spreadsheet runs a cell that begins with one of these
-Column = tuple[int, str, int, str]  # the lesson's place in the course, its name, a stop, and what
+# Where a spreadsheet would see a formula begin. One that splits at ; heeds none of our quoting.
+FORMULA = re.compile(r'(?:^|(?<=;))(?=[\s"]*[-=+@＝＋－＠])')
+GAVE_UP = "(gave up)"
+Column = tuple[int, str, int, str]  # the lesson's place in the course, its key, a stop, and what
 Row = dict[Column, str]
 TOTALS = ("student", "file", "lessons done", "goals met", "answered", "right")
 
 
-def results_of(folder: Path, problem: Callable[[str], None]) -> str:
-    """CSV. `problem` is told of each file that cannot be read."""
+class Marker:
+    """It marks by the lessons themselves, since a student's file can say anything."""
+
+    def __init__(
+        self, own: Sequence[Lesson], warn: Callable[[str], None], may_download: bool
+    ) -> None:
+        self._lessons = {lesson.key: lesson for lesson in (*map(read_lesson, SHIPPED), *own)}
+        self._accepted = cache(lambda key: accepted(self._lessons[key], may_download))
+        self._warn = cache(warn)
+
+    def key_of(self, stored: str) -> str:
+        """Earlier releases kept a lesson's answers under its file's stem alone."""
+        alike = [key for key in self._lessons if key.rpartition("#")[0] == stored]
+        return alike[0] if len(alike) == 1 and stored not in self._lessons else stored
+
+    def mark(self, key: str, stop: int, answer: str) -> str:
+        """Empty where there is nothing to mark it by."""
+        if key not in self._lessons:
+            self._warn(f"not marked: {key}. Name its file, as it was handed out, with --lesson.")
+            return ""
+        stops = self._lessons[key].stops
+        if not (0 < stop <= len(stops) and stops[stop - 1].accept):
+            return ""
+        if not (accept := self._accepted(key)[stop - 1]):
+            self._warn(f"not marked: {key} {stop}, whose answer depends on the student's model.")
+            return ""
+        return "yes" if is_right(answer, accept, bool(stops[stop - 1].choices)) else "no"
+
+
+def results_of(
+    folder: Path,
+    warn: Callable[[str], None],
+    own: Sequence[Lesson] = (),
+    may_download: bool = False,
+) -> str:
+    """CSV. `own` are the lessons that the class took besides the shipped ones."""
     rows: list[tuple[list[object], Row]] = []
     columns: set[Column] = set()
+    marker = Marker(own, warn, may_download)
     for path in _files_in(folder):
         try:
             answers = read_answers(path)
-            if len(columns.union(cells := _cells(answers))) > MOST_COLUMNS:
-                raise TinySQLError(f"{path} would take the table past {MOST_COLUMNS:,} columns")
         except TinySQLError as error:
-            problem(str(error))
+            warn(f"left out: {error}")
+            continue
+        if len(columns.union(cells := _cells(answers, marker))) > MOST_COLUMNS:
+            warn(f"left out: {path} would take the table past {MOST_COLUMNS:,} columns")
             continue
         columns |= cells.keys()
         names = answers["student"] or path.stem, path.relative_to(folder).as_posix()
-        rows.append(([*map(as_text, names), *_totals(answers)], cells))
+        rows.append(([*map(as_text, names), *_totals(cells)], cells))
     if not rows:
         raise TinySQLError(f"{folder} holds no file of answers that can be read")
     ordered, out = sorted(columns), io.StringIO()
@@ -47,9 +89,8 @@ def results_of(folder: Path, problem: Callable[[str], None]) -> str:
 
 
 def as_text(cell: str) -> str:
-    """An apostrophe in front stops it from being taken for a formula."""
-    cell = printable(cell[:LONGEST_ANSWER])
-    return f"'{cell}" if cell.lstrip().startswith(FORMULA) else cell
+    """An apostrophe in front stops a formula. Tabs and line ends become pictures of themselves."""
+    return FORMULA.sub("'", printable(cell[:LONGEST_ANSWER]))
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -66,27 +107,25 @@ def _files_in(folder: Path) -> list[Path]:
     return sorted(files)
 
 
-def _cells(answers: Answers) -> Row:
-    cells = {}
-    for lesson, taken in answers["lessons"].items():
-        place = SHIPPED.index(lesson) if lesson in SHIPPED else len(SHIPPED)
-        cells[place, lesson, 0, "done"] = "yes" if taken["done"] else f"no, at stop {taken['at']}"
-        for stop, marks in taken["stops"].items():
-            right = {True: "yes", False: "no", None: None}[marks.get("right")]
-            answer = "(gave up)" if marks.get("answer") == "" else marks.get("answer")
-            found = {"answer": answer, "right": right, "goal": marks.get("goal")}
-            cells |= {
-                (place, lesson, int(stop), what): text for what, text in found.items() if text
-            }
+def _cells(answers: Answers, marker: Marker) -> Row:
+    cells: Row = {}
+    for stored, taken in answers["lessons"].items():
+        key = marker.key_of(stored)
+        place = SHIPPED.index(key) if key in SHIPPED else len(SHIPPED)
+        if cells.get(done := (place, key, 0, "done")) != "yes":
+            cells[done] = "yes" if taken["done"] else f"no, at stop {taken['at']}"
+        for number, marks in taken["stops"].items():
+            at = place, key, int(number)
+            if goal := marks.get("goal"):
+                cells.setdefault((*at, "goal"), goal)
+            if "answer" in marks and (*at, "answer") not in cells:  # only the first counts
+                cells[*at, "answer"] = (answer := marks["answer"]) or GAVE_UP
+                if answer and (mark := marker.mark(key, int(number), answer)):
+                    cells[*at, "right"] = mark
     return cells
 
 
-def _totals(answers: Answers) -> list[int]:
-    lessons = answers["lessons"].values()
-    stops = [marks for taken in lessons for marks in taken["stops"].values()]
-    return [
-        sum(taken["done"] for taken in lessons),
-        sum(marks.get("goal") == "met" for marks in stops),
-        sum(bool(marks.get("answer")) for marks in stops),
-        sum(marks.get("right", False) for marks in stops),
-    ]
+def _totals(cells: Row) -> list[int]:
+    seen = Counter((what, text) for (*_, what), text in cells.items())
+    answered = sum(what == "answer" for *_, what in cells) - seen["answer", GAVE_UP]
+    return [seen["done", "yes"], seen["goal", "met"], answered, seen["right", "yes"]]

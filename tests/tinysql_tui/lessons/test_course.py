@@ -3,6 +3,10 @@
 import csv
 import io
 import json
+import shutil
+import sqlite3
+import sys
+from contextlib import closing
 from html.parser import HTMLParser
 from itertools import pairwise
 from pathlib import Path
@@ -10,11 +14,17 @@ from pathlib import Path
 import pytest
 
 from core.errors import TinySQLError
-from tests.helpers import HOSTILE, PROMPT, controller_on, driving
-from tinysql_tui.lessons.answers import ANSWERS, AnswerFile, is_same, read_answers
+from core.settings import Settings
+from core.tasks.source import Source
+from tests.helpers import HOSTILE, PROMPT, controller_on, driving, inside, screen_of, showing, train
+from tinysql_tui.cli.main import run as run_command
+from tinysql_tui.lessons.answers import ANSWERS, AnswerFile, is_right, is_same, read_answers
+from tinysql_tui.lessons.finding import LESSON_RUNS, REPEATS, fresh_run_for
 from tinysql_tui.lessons.lesson import SHIPPED, read_lesson
 from tinysql_tui.lessons.player import Player
+from tinysql_tui.lessons.results import as_text
 from tinysql_tui.state import actions
+from tinysql_tui.state.runs import Runs
 
 QUIZ = """
 title = "A <quiz>"
@@ -46,8 +56,37 @@ def quiz(run):
     return "quiz.toml"
 
 
-def stops_of(lesson="quiz"):
-    return read_answers(ANSWERS)["lessons"][lesson]["stops"]
+def taken(name="quiz.toml"):
+    return read_answers(ANSWERS)["lessons"][read_lesson(name).key]
+
+
+def stops_of(name="quiz.toml"):
+    return taken(name)["stops"]
+
+
+def playing(run, name):
+    controller = controller_on(run)
+    controller.answers = ANSWERS
+    (player := Player(read_lesson(name), controller)).begin()
+    controller.update()
+    return player, controller
+
+
+def hand_in(**lessons):
+    """As the first release wrote it."""
+    Path("class").mkdir(exist_ok=True)
+    stored = {name: {"done": False, "at": 1, "stops": stops} for name, stops in lessons.items()}
+    content = {"tinysql_tui_answers": 1, "student": "Łucja 李", "lessons": stored}
+    Path("class/a.json").write_text(json.dumps(content))
+
+
+def marked(cli, *flags):
+    (row,) = csv.DictReader(io.StringIO(cli("lessons", "--results", "class", *flags)))
+    return row
+
+
+def asked_at(name):
+    return str(next(at for at, stop in enumerate(read_lesson(name).stops, 1) if stop.accept))
 
 
 def test_each_lesson_gives_something_to_do_and_leads_to_the_next():
@@ -68,6 +107,15 @@ def test_each_lesson_gives_something_to_do_and_leads_to_the_next():
         ("1.95", "1.8 to 2.1", True),
         ("3", "1.8 to 2.1", False),
         ("", "no", False),
+        ("0,5", "0.5", True),
+        ("0,5", "5", False),
+        ("0,500", "500", False),
+        ("1,386", "1.3 to 1.4", True),
+        ("1.000,5", "1,000.5", True),
+        ("-1,95", "-2 to -1.9", True),
+        ("1,2,3", "123", False),
+        ("!", ".", False),
+        ("NaN", "nan", True),
     ],
 )
 def test_a_typed_answer_is_marked_by_its_sense(typed, right, same):
@@ -81,21 +129,19 @@ async def test_answers_are_saved_as_they_are_given_and_only_the_first_counts(run
         await app.press("x", "X")
         await app.until("Which comes next?")
         await app.press("i", "1", "enter")
-        assert stops_of() == {"1": {"answer": "city", "right": False}} and "✗ You said" in app.text
+        assert stops_of() == {"1": {"answer": "city"}} and "✗ You said" in app.text
         await app.press("I")
         await app.press("i", "2", "enter")
-        assert "✓ Right" in app.text and stops_of()["1"]["right"] is False
+        assert "✓ Right" in app.text and stops_of()["1"] == {"answer": "city"}
         await app.press("i")
         await app.press("i", "2", "enter")
         await app.press("i")
         await app.press("f", "f")
         await app.until("✓ Done")
-        assert stops_of()["2"] == {"answer": "2", "right": True} and stops_of()["3"] == {
-            "goal": "met"
-        }
-        assert not AnswerFile().lessons()["quiz"]["done"]
+        assert stops_of()["2"] == {"answer": "2"} and stops_of()["3"] == {"goal": "met"}
+        assert not taken()["done"]
         await app.press("i")
-        assert AnswerFile().lessons()["quiz"]["done"] and "like ChatGPT: it is larger" in app.text
+        assert taken()["done"] and "like ChatGPT: it is larger" in app.text
 
 
 def test_a_goal_that_the_lesson_meets_is_not_the_students(run, quiz):
@@ -158,7 +204,7 @@ def test_a_class_becomes_one_table_in_which_text_stays_text(cli, refused):
     ):
         Path("class", folder).mkdir(parents=True)
         (file := AnswerFile(Path("class", folder, ANSWERS))).name_student(name)
-        file.note("forward", 4, marks={"answer": answer, "right": name == "Al"})
+        file.note("forward", 4, marks={"answer": answer})
     file.note("basics", 8, done=True, marks={"goal": "met"})
     file.path.write_text(file.path.read_text().replace("\n", "\r\n"), "utf-16")
     Path("class/cut.json").write_bytes(Path("class/a", ANSWERS).read_bytes()[:60])
@@ -168,7 +214,7 @@ def test_a_class_becomes_one_table_in_which_text_stays_text(cli, refused):
     assert cli.err.count("left out") == 1 and "cut.json" in cli.err and "\x1b" not in printed
     assert (formula["student"], formula["forward 4 answer"]) == ("'=1+1", "' @SUM(A1)")
     assert (zoe["student"], zoe["forward 4 answer"], zoe["basics done"]) == ("Zoë", 'x, "y"⏎z', "")
-    assert [al[name] for name in ("lessons done", "goals met", "answered", "right")] == ["1"] * 4
+    assert [al[name] for name in ("lessons done", "goals met", "answered")] == ["1"] * 3
     assert list(al)[6:] == [
         "basics done",
         "basics 8 goal",
@@ -177,6 +223,131 @@ def test_a_class_becomes_one_table_in_which_text_stays_text(cli, refused):
         "forward 4 right",
     ]
     assert "is not one" in refused("lessons", "--results", "nowhere")
+
+
+def test_a_choice_must_be_the_very_one():
+    assert is_right("from", ["FROM"], chosen=False) and not is_right("from", ["FROM"], chosen=True)
+
+
+def test_two_lessons_of_one_name_keep_their_answers_apart(run, cli):
+    names = ["one/basics.toml", "two/basics.toml"]
+    for name, number in zip(names, "12", strict=True):
+        Path(name).parent.mkdir()
+        Path(name).write_text(f'[[stop]]\nquestion = "{name}?"\nanswer = "."\naccept = ["1"]')
+        player, controller = playing(run, name)
+        player.answer(number, controller.update())
+    assert [stops_of(name)["1"]["answer"] for name in names] == ["1", "2"]
+    assert "basics" not in AnswerFile().lessons()
+    Path("class").mkdir(), shutil.copy(ANSWERS, "class")
+    flags = "--lesson", names[0], "--lesson", names[1]
+    assert marked(cli, *flags)["right"] == "1"
+    Path(names[1]).write_text(Path(names[1]).read_text().replace('["1"]', '["2"]'))
+    assert marked(cli, *flags)["right"] == "2"  # by the corrected key
+
+
+def test_answers_that_cannot_be_read_just_now_stay_and_are_added_to_later(run, quiz, monkeypatch):
+    AnswerFile().note("basics", 2)
+    player, controller = playing(run, quiz)
+
+    def busy(_):
+        raise PermissionError(13, "Permission denied")
+
+    state = controller.update()
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "read_bytes", busy)
+        player.answer("city", state)
+    assert "cannot be saved" in controller.notice and not list(Path().glob("*.damaged*"))
+    player.go(1)
+    assert stops_of() == {"1": {"answer": "city"}} and "basics" in AnswerFile().lessons()
+
+
+def test_a_later_versions_answers_are_left_alone():
+    ANSWERS.write_text(later := '{"tinysql_tui_answers": 2}')
+    with pytest.raises(TinySQLError, match="later version"):
+        AnswerFile().note("basics", 2)
+    assert ANSWERS.read_text() == later
+
+
+def test_marks_come_from_the_lesson_and_not_from_the_students_file(quiz, cli):
+    hand_in(
+        basics={asked_at("basics"): {"answer": "Yes", "right": True}, "999": {"right": True}},
+        cost={asked_at("cost"): {"answer": "1,9", "right": False}},
+        quiz={"1": {"answer": "city", "right": True}, "2": {"answer": "2", "right": False}},
+    )
+    row = marked(cli, "--lesson", quiz)
+    assert [mark for title, mark in row.items() if " right" in title] == ["no", "yes"] * 2
+    assert (row["right"], row["answered"]) == ("2", "4")
+    assert marked(cli)["right"] == "1" and "not marked: quiz" in cli.err
+
+
+def test_what_was_given_up_shown_or_left_unfinished_earns_nothing(cli):
+    at = asked_at("basics")
+    hand_in(basics={at: {"answer": "", "right": True}, "1": {"goal": "shown"}})
+    row = marked(cli)
+    assert [row[name] for name in ("lessons done", "goals met", "answered", "right")] == ["0"] * 4
+    assert row[f"basics {at} answer"] == "(gave up)"
+
+
+def test_the_marks_are_utf8_in_any_locale(monkeypatch):
+    hand_in()
+    monkeypatch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert run_command(["lessons", "--results", "class"]) == 0
+    assert "Łucja 李".encode() in out.buffer.getvalue()
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_no_cell_is_a_formula_whatever_separates_them(separator):
+    texts = [
+        f"a{gap}{lead}{sign}1" for gap in ",;\t\n" for lead in ("", " ", '"') for sign in "=+-@"
+    ]
+    out = io.StringIO()
+    csv.writer(out, quoting=csv.QUOTE_ALL).writerows(["Al", as_text(text)] for text in texts)
+    rows = list(csv.reader(io.StringIO(out.getvalue()), delimiter=separator))
+    assert len(rows) == len(texts) and as_text("a; b, -c") == "a; b, -c"
+    assert not [cell for row in rows for cell in row if cell.lstrip().startswith(tuple("=+-@"))]
+
+
+def test_a_lesson_opened_again_and_again_keeps_one_run_and_one_repeat(run, monkeypatch):
+    def copied(_, settings, control, folder):
+        return str(shutil.copytree(run, folder.path, dirs_exist_ok=True))
+
+    monkeypatch.setattr(Runs, "train", copied)
+    settings = Runs().follow(str(run)).settings
+    first, *repeats = (Path(fresh_run_for(Runs(), settings, 0, ())) for _ in range(4))
+    assert first.parent == LESSON_RUNS and repeats[-1].parent == REPEATS
+    assert {path.parent for path in LESSON_RUNS.rglob("run.json")} == {first, repeats[-1]}
+    assert Path(fresh_run_for(Runs(), settings, 0, [str(repeats[-1])])) != repeats[-1]
+
+
+NAMES_ITS_PATH = pytest.mark.xfail(strict=True, reason="`Database.unavailable` gives a whole path")
+
+
+@pytest.mark.parametrize("gone", [False, pytest.param(True, marks=NAMES_ITS_PATH)])
+def test_what_is_handed_round_holds_no_row_no_folder_and_no_unseen_token(cli, tmp_path, gone):
+    towns = [f"town{letter}" for letter in "abcdef"]
+    with closing(sqlite3.connect(file := tmp_path / "shop.db")) as db, db:
+        db.execute("CREATE TABLE sales (town TEXT, kind TEXT, qty INTEGER, note TEXT)")
+        rows = [(towns[at % 6], "xy"[at % 2], at % 7, f"secret{at}") for at in range(300)]
+        db.executemany("INSERT INTO sales VALUES (?, ?, ?, ?)", rows)
+    run = train(tmp_path / "run", **vars(Settings(Source(db=str(file)), steps=2, size="nano")))
+    query, views = "SELECT * FROM sales ;", ("bars", "map", "about", "loss", "step")
+    stops = "".join(f'[[stop]]\nview = "{view}"\nprompt = "{query}"\n' for view in views)
+    Path("mine.toml").write_text(f"[runs.main]\ncheckpoint = {json.dumps(str(run))}\n{stops}")
+    for view in ("bars", "map"):
+        cli("export", "--checkpoint", run, "--view", view, "--height", 14, "--out", view)
+        numbers, picture = (Path(f"{view}.{end}").read_text("utf-8") for end in ("json", "svg"))
+        assert {town in picture for town in towns if town in numbers} <= {True}
+        assert json.loads(numbers)["numbers"]["next"] and not all(t in numbers for t in towns)
+    if gone:
+        file.unlink()
+    cli("export", "--lesson", tmp_path / "mine.toml", "--out", "out/page.html")
+    for view in views[:3]:
+        flags = "--view", view, "--prompt", query, "--width", 400, "--out", f"out/{view}"
+        cli("export", "--checkpoint", run, *flags)
+    texts = {path.name: path.read_text("utf-8") for path in Path("out").iterdir()}
+    texts["screen"] = inside(screen_of(showing(controller_on(run), "about"), (400, 60)))
+    assert not [name for name, text in texts.items() if tmp_path.name in text]
+    assert not [name for name, text in texts.items() if "secret" in text]
 
 
 class Page(HTMLParser):
