@@ -27,12 +27,7 @@ def begin(settings: Settings, function: Function | None = None) -> Stage:
     stored = sum(weight.numel() for weight in stored_weights(lm).values())
     own_writing = bool(lm.base_model and lm.base_model.own_writing)
     sizes = Sizes(len(lm.vocabulary), lm.config.parameters, stored, bool(lm.task.mark), own_writing)
-    if (
-        settings.start
-        and not stage.weighs_answers
-        and (settings.source.pairs or settings.source.data)
-    ):
-        sizes = sizes._replace(records=len(dataset.corpus.train))
+    sizes = sizes._replace(records=stage.examples_in_file(settings, dataset))
     plan = plan_for(settings, sizes)
     if not settings.start:
         initialise(lm.model, plan)

@@ -127,6 +127,10 @@ class FineTune(Stage):
         return load_dataset(settings.source, base.config.context, base=base.tokenizer)
 
     @classmethod
+    def examples_in_file(cls, settings: Settings, dataset: Dataset) -> int:
+        return len(dataset.corpus.train) if settings.source.pairs or settings.source.data else 0
+
+    @classmethod
     def check(cls, settings: Settings) -> None:
         if not 0 <= settings.replay < 1:
             raise TinySQLError(f"--replay is a share from 0 to below 1, not {settings.replay}")

@@ -87,7 +87,11 @@ class Prefer(Reward):
         return {"wins": won.sum(2).flatten(), "gain": gains, "push": push.flatten()}
 
     def survey(self) -> float | None:
-        return super().survey() if self.plan.reward else None
+        if self.plan.reward:
+            return super().survey()
+        read, pairs = self.plan.steps * self.plan.batch, self.plan.records
+        self.dataset.notes.append(f"it reads {min(read, pairs):,} of the {pairs:,} training pairs")
+        return None
 
     def score(self, lm: LanguageModel, final: bool) -> Point:
         import torch
@@ -125,6 +129,10 @@ class Prefer(Reward):
         return preferences(
             source, base.tokenizer, base.config.context, lambda: own_data(base, None)
         )
+
+    @classmethod
+    def examples_in_file(cls, settings: Settings, dataset: Dataset) -> int:
+        return len(dataset.extras.get("seen", ())) // 2
 
     @classmethod
     def reward_name(cls, settings: Settings) -> str | None:

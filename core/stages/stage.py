@@ -70,6 +70,11 @@ class Stage(ABC):
     @abstractmethod
     def data(cls, settings: Settings, base: LanguageModel | None) -> Dataset: ...
 
+    @classmethod
+    def examples_in_file(cls, settings: Settings, dataset: Dataset) -> int:
+        """How many there are, if it is to read them all."""
+        return 0
+
     # Training. `batch` and `loss` read token ids, and never a task's truth.
 
     def __init__(

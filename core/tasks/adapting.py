@@ -10,9 +10,9 @@ from core.data.tokenizers import END_OF_TEXT, CharacterTokenizer, Ids, Tokenizer
 from core.data.words import STOP
 from core.errors import TinySQLError
 from core.tasks.dataset import Dataset
+from core.tasks.kind import DataKind, Written
 from core.tasks.pairs.dataset import EXAMPLES, SPECIMENS
 from core.tasks.pairs.reading import Pair
-from core.tasks.sources.kind import DataKind, Written
 from core.tasks.tables.places import places
 from core.tasks.task import Task
 

@@ -11,13 +11,13 @@ from core.data.tokenizers import Tokenizer
 from core.errors import TinySQLError
 from core.tasks.adapting import adapted
 from core.tasks.dataset import Dataset, as_text, fingerprint
+from core.tasks.kind import Fits
 from core.tasks.source import (
     MANIFEST_FILE,
     QUERIES_FILE,
     Source,
 )
 from core.tasks.sources import kind_of
-from core.tasks.sources.kind import Fits
 from core.tasks.sql.grammar import SQLGrammar
 from core.tasks.sql.schema import builtin_schema
 from core.tasks.task import Task

@@ -129,7 +129,7 @@ def _verdict(state: ViewState) -> str:
     finished = state.lm.task.tokenizer.is_finished(state.prediction.prompt)
     if not (finished and (reply := asking.reply_on_screen(state))):
         return "unanswered"
-    return "declined" if not reply.sql else "unsure" if reply.doubt else "sure"
+    return "sure" if reply.sql else "declined"
 
 
 NUMBERS: dict[str, tuple[str, Callable[[ViewState], float]]] = {
@@ -251,7 +251,7 @@ WORDS: dict[str, tuple[str, Callable[[ViewState], str]]] = {
     "token": ("the highlighted token", lambda s: s.label(s.highlight)),
     "likeliest": ("next token", lambda s: s.label(int(s.prediction.choices.order[0]))),
     "rival": ("that `why` measures against", lambda s: s.label(s.rival)),
-    "verdict": ("on a typed question: sure, unsure or declined", _verdict),
+    "verdict": ("on a typed question: sure or declined", _verdict),
     "reward_name": ("as --reward gave it", lambda s: _record(s).plan.reward or "none"),
     "head": ("the selected head", lambda s: s.head_name),
     "key": ("the token it attends to most", lambda s: s.labels[s.key]),

@@ -7,8 +7,8 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from core.errors import TinySQLError
+from core.tasks.kind import DataKind, Fits, Pace, Written
 from core.tasks.source import STANDARD_SEED, Source
-from core.tasks.sources.kind import DataKind, Fits, Pace, Written
 
 if TYPE_CHECKING:
     from core.tasks.dataset import Dataset

@@ -3,10 +3,10 @@
 Settings are checked before the first frame, so each imports its heavier needs only when it loads.
 """
 
+from core.tasks.kind import DataKind
 from core.tasks.questions.source import Questions
 from core.tasks.source import Source
 from core.tasks.sources.grammar_file import GrammarFile
-from core.tasks.sources.kind import DataKind
 from core.tasks.sources.pairs import Pairs
 from core.tasks.sources.queries import Queries
 from core.tasks.sources.schema import SchemaQueries, WrittenCorpus

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from core.tasks.kind import DataKind, Fits, Pace, Written
 from core.tasks.source import Source
-from core.tasks.sources.kind import DataKind, Fits, Pace, Written
 
 if TYPE_CHECKING:
     from core.tasks.dataset import Dataset

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from core.tasks.kind import DataKind, Fits
 from core.tasks.source import Source
-from core.tasks.sources.kind import DataKind, Fits
 
 if TYPE_CHECKING:
     from core.tasks.dataset import Dataset

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from core.data.files import read_text
 from core.errors import TinySQLError
+from core.tasks.kind import DataKind, Fits
 from core.tasks.source import MIN_QUERIES, QUERIES_FILE, Source
-from core.tasks.sources.kind import DataKind, Fits
 
 if TYPE_CHECKING:
     from core.tasks.dataset import Dataset

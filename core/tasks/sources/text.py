@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from core.data.files import names, read_text
 from core.data.tokenizers import END_OF_TEXT, CharacterTokenizer, Tokenizer
 from core.errors import TinySQLError
+from core.tasks.kind import DataKind, Fits, Pace
 from core.tasks.source import BPE, PAIRS_SUFFIXES, VOCABULARY, Source
-from core.tasks.sources.kind import DataKind, Fits, Pace
 
 if TYPE_CHECKING:
     from core.data.corpus import TextCorpus

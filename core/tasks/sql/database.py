@@ -64,7 +64,9 @@ class Database:
     def unavailable(self) -> str | None:
         if self.location == BUILTIN or Path(self.location).is_file():
             return None
-        return f"the database {self.location} is not there any more, so queries cannot run"
+        return (
+            f"the database {Path(self.location).name} is not there any more, so queries cannot run"
+        )
 
     def check(self) -> None:
         with self.connect(PATIENT_SECONDS):

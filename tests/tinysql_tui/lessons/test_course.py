@@ -319,10 +319,7 @@ def test_a_lesson_opened_again_and_again_keeps_one_run_and_one_repeat(run, monke
     assert Path(fresh_run_for(Runs(), settings, 0, [str(repeats[-1])])) != repeats[-1]
 
 
-NAMES_ITS_PATH = pytest.mark.xfail(strict=True, reason="`Database.unavailable` gives a whole path")
-
-
-@pytest.mark.parametrize("gone", [False, pytest.param(True, marks=NAMES_ITS_PATH)])
+@pytest.mark.parametrize("gone", [False, True])
 def test_what_is_handed_round_holds_no_row_no_folder_and_no_unseen_token(cli, tmp_path, gone):
     towns = [f"town{letter}" for letter in "abcdef"]
     with closing(sqlite3.connect(file := tmp_path / "shop.db")) as db, db:

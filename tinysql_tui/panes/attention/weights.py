@@ -23,7 +23,7 @@ class AttentionView(View):
             name = "the copy head" if head is not None else f"the average head of layer {layer}"
         beside = f"An even share would be {1 / len(state.weights):.2f}."
         if theirs := state.pinned_attention(state.prediction.at):
-            whose = "first" if state.base_is_pinned else "pinned"
+            whose = "base" if state.base_is_pinned else "pinned"
             beside = f"In the {whose} model, {theirs[state.key]:.2f}."
         return (
             f"To guess what follows {state.here}, {name} gives {state.weights[state.key]:.2f} of"
