@@ -94,29 +94,18 @@ class Prefer(Reward):
         return None
 
     def score(self, lm: LanguageModel, final: bool) -> Point:
-        import torch
-
         from core.evaluation.budget import budget_for
-        from core.share import Share
-        from core.training.samples import Samples
 
         if self.plan.reward:
             return super().score(lm, final)
         unseen = self.dataset.extras["unseen"][: 2 * budget_for(lm).judged_samples[final]]
-        ratios = []
-        with torch.no_grad():
-            for start in range(0, len(unseen), 16):
-                samples = Samples.of(unseen[start : start + 16], lm.model)
-                now, before = (samples.answer_log_probs(one.model) for one in (lm, self.base))
-                ratios.append(now - before)
-        gains = self.plan.beta * torch.cat(ratios)
-        chosen, rejected = gains.view(-1, 2).T
-        found = {
-            "dpo_loss": dpo_loss(gains, torch.tensor([FIRST_WINS] * len(chosen))).item(),
-            "preferred": Share.of((chosen > rejected).tolist()),
-            "chosen_gain": chosen.mean().item(),
-        }
-        return self.scorer.losses(lm, final) | found
+        return self.scorer.losses(lm, final) | ranking(lm, self.base, unseen, self.plan.beta)
+
+    @classmethod
+    def say_evaluated(cls, report: Point) -> str:
+        if report["reward"] is not None:
+            return super().say_evaluated(report)
+        return "These losses are at each next token, and not DPO's. The loss view has that."
 
     @classmethod
     def data(cls, settings: Settings, base: LanguageModel | None) -> Dataset:
@@ -183,12 +172,12 @@ class Prefer(Reward):
         if log.plan.reward:
             return super().sentence(log)
         last = log.scores[-1]
-        loss = last["dpo_loss"]
+        loss, (right, pairs) = last["dpo_loss"], last.get("preferred", (0, 0))
         if not last["step"]:
             return "It is still the base model, so it favours neither answer of any pair."
         return (
-            f"In {value_of(last, 'preferred') or 0:.0%} of unseen pairs, it has raised the chosen"
-            f" answer above the rejected. Its loss on them is {loss:.2f}."
+            f"In {right} of {pairs} unseen pairs, it has raised the chosen answer above the"
+            f" rejected. Its loss on them is {loss:.2f}."
         )
 
     @classmethod
@@ -214,7 +203,7 @@ class Prefer(Reward):
 
     @classmethod
     def facts(cls, plan: Plan) -> str:
-        return f"prefers {plan.reward or 'as a file does'}, β = {plan.beta:g}"
+        return f"DPO on {plan.reward or 'a file'}, β = {plan.beta:g}"
 
     @classmethod
     def goal(cls, plan: Plan) -> str:
@@ -236,11 +225,39 @@ class Prefer(Reward):
     @classmethod
     def say_push(cls, plan: Plan, group: Group, answer: Answer) -> tuple[str, str]:
         wins, _, push = answer.numbers.values()
+        note = "Gain = β × ln(its probability ÷ the base model's)."
+        if not plan.reward:
+            side, way = ("chosen", "up") if wins else ("rejected", "down")
+            return (
+                f"This answer was {side}, so it is pushed {way}: less, the more it has moved.",
+                note,
+            )
         return (
             f"This answer won {wins:.3g} of {plan.group - 1}, where the gains so far predict"
             f" {wins - push:.2f}. So it is pushed {'up' if push > 0 else 'down'}.",
-            "Gain = β × ln(its probability ÷ the base model's).",
+            note,
         )
+
+
+def ranking(lm: LanguageModel, base: LanguageModel, pairs: Sequence[Example], beta: float) -> Point:
+    """Each chosen answer is followed by its rejected."""
+    import torch
+
+    from core.share import Share
+    from core.training.samples import Samples
+
+    ratios = []
+    with torch.no_grad():
+        for start in range(0, len(pairs), 16):
+            samples = Samples.of(pairs[start : start + 16], lm.model)
+            ratios.append(samples.answer_log_probs(lm.model) - samples.answer_log_probs(base.model))
+    gains = beta * torch.cat(ratios)
+    chosen, rejected = gains.view(-1, 2).T
+    return {
+        "dpo_loss": dpo_loss(gains, torch.tensor([FIRST_WINS] * len(chosen))).item(),
+        "preferred": Share.of((chosen > rejected).tolist()),
+        "chosen_gain": chosen.mean().item(),
+    }
 
 
 def dpo_loss(gains: Tensor, won: Tensor) -> Tensor:

@@ -139,7 +139,8 @@ class Reward(Stage):
                 fetched = None if task.cannot_execute else self.marker.fetched([one])[0]
                 chances = (math.exp(log_probs[places[0]]) for log_probs in (old, new))
                 answers.append(Answer(self.marker.text(one), times, fetched, own, *chances))
-            prompt = task.tokenizer.question_in(some[0].ids[: some[0].first]) if task.mark else ""
+            asked = some[0].ids[: some[0].first]
+            prompt = (task.tokenizer.question_in if task.mark else task.tokenizer.decode)(asked)
             teaches = len({next(iter(answer.numbers.values())) for answer in answers}) > 1
             groups.append(Group(prompt, sorted(answers, key=lambda one: -one.push), teaches))
         return groups

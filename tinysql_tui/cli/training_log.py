@@ -76,7 +76,9 @@ class TrainingLog:
     def _stepped(self, point: Point) -> None:
         self.step = point["step"]
         goal = self._record.stage.goal(self._record.plan)
-        name, title = (goal, "overall") if goal in point else ("loss", goal.removesuffix("_loss"))
+        name, title = (
+            (goal, "overall") if goal in point else ("loss", "val" if "loss" in goal else goal)
+        )
         text = f"step {self.step}/{self._record.steps}  {name} {point[name]:.4f}"
         if (steady := value_of(self._score, goal)) is not None:  # a step's swings with its batch
             text += f"  {title} {steady:.4f} at step {self._score['step']}"

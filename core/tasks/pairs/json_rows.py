@@ -52,7 +52,11 @@ def _values(text: str, at: int) -> Iterator[Placed]:
         try:
             value, at = _DECODER.raw_decode(text, began)
         except json.JSONDecodeError as error:
-            raise TinySQLError(f"line {error.lineno} is not JSON: {error.msg}") from None
+            # A record that lacks its closing brace is found out only where the next one begins.
+            first = text.count("\n", 0, began) + 1
+            is_unclosed = text[began] == "{" and error.colno == 1 and error.lineno > first
+            line = first if is_unclosed else error.lineno
+            raise TinySQLError(f"line {line} is not JSON: {error.msg}") from None
         except RecursionError:
             raise TinySQLError("its JSON is nested too deeply") from None
         yield began, value

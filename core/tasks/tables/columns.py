@@ -18,6 +18,7 @@ PLACEHOLDER = re.compile(
     r"|missing|pending|not \w+|no data)\W?",
     re.IGNORECASE,
 )
+FOR_MISSING = {"NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "#N/A", "\\N", "?"}
 # These words stand for a value, so NULL would be wrong.
 _MEANS_A_VALUE = re.compile(
     r"(?i:free|nil|zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen"
@@ -52,7 +53,7 @@ class Column:
     def value(self, cell: str) -> Value | None:
         """Raises ValueError for a cell that does not fit, as one that was not sampled may not."""
         if self.kind in ("text", "version"):
-            return cell or None
+            return cell if cell and cell not in self.placeholders else None
         if (ways := self.readings.get(cell)) is None:
             if cell in self.placeholders or PLACEHOLDER.fullmatch(cell):
                 return None
@@ -83,6 +84,12 @@ def read_columns(cells: Mapping[str, Sequence[str]], usual_mark: str = ".") -> d
         if len(ways) != 1 and not own[name] and column.kind == "number":
             ways = set(usual_mark)
         columns[name] = replace(column, way=min(ways)) if len(ways) == 1 else _unsettled(column)
+    # A table that writes NA for a missing number means the same in text, unless among codes.
+    marks = {cell for one in columns.values() for cell in one.placeholders} & FOR_MISSING
+    for name, column in columns.items():
+        used = marks.intersection(cells[name]) if marks and column.kind == "text" else set()
+        if used and not any(len(cell) == 2 and cell.isupper() for cell in {*cells[name]} - used):
+            columns[name] = replace(column, placeholders=tuple(sorted(used)))
     return columns
 
 

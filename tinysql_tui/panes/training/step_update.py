@@ -31,7 +31,7 @@ RULES = {
 def say_backward(state: ViewState, step: NextStep) -> str:
     embedding = step.gradients[stages_of(state.lm.config)[1].site]
     return (
-        f"{'Each advantage' if step.groups else 'The error'} is passed back, bottom to top, to"
+        f"{'The push on each answer' if step.groups else 'The error'} is passed back, bottom to top, to"
         f" find how much each part sways the loss: its gradient. {embedding:.2g} reaches the"
         " embedding."
     )
@@ -70,7 +70,7 @@ def draw_backward(canvas: Canvas, state: ViewState, step: NextStep) -> None:
     for y, stage in enumerate(ends):
         row = canvas.part(diagram.WIDTH, y, height=1)
         if stage.kind == "probs":
-            start = "advantage × (guess − try)" if step.groups else "guess − target"
+            start = "push × (guess − answer)" if step.groups else "guess − target"
             row.put(0, 0, f"↑ starts as {start}", palette.dim)
         elif (size := step.gradients.get(stage.site)) is not None:
             on_the_spine = stage.layer is None or stage.kind.endswith("-add")

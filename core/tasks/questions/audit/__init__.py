@@ -126,6 +126,9 @@ def _check_columns(claims: Claims) -> None:
             _gives_value(claims, one) for one in claims.mentions_of(column)[:1]
         ):
             raise Unaccounted(f"It would show {column.name}, which was not asked.")
+    for column in claims.columns:  # GDP is not GDP per head
+        if {"per", "percap"} & name_words([column]) and not claims.find({"per", "percap"}):
+            raise Unaccounted(f"It has only {column.name}, which may not be what you mean.")
     others = [topic for topic in claims.book.topics if topic is not claims.topic]
     tables = {claims.tidy(phrase) for topic in others for phrase in topic.phrases}
     for column in shown:
@@ -155,6 +158,13 @@ def _is_missed(claims: Claims, at: int) -> bool:
         return True
     if word in CUES["store"]:
         return claims.word(at - 1) not in ("in", "from", "on") and at - 1 not in claims.claimed
+    following = [one for one in claims.mentions if one.places.start == at + 1]
+    if word == "per":  # "price per sale" asks for no groups
+        return not any(one.is_table for one in following)
+    if word == "by" and not claims.query.order:
+        return any(one.terms and not _gives_value(claims, one) for one in following)
+    if word == "how":  # "how old" asks for an age
+        return claims.word(at + 1) not in ("many", "much")
     if word == "one":  # "the oldest one", but not "with one child"
         return claims.word(at + 1) in name_words(claims.columns)
     if word in ("column", "field"):

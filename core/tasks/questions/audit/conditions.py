@@ -59,10 +59,12 @@ def _check_value(claims: Claims, condition: Condition, term: Term, at: int) -> N
         if condition.operator not in ("=", "!="):
             raise Unaccounted(f"{column.name} holds text, so it has no more or less.")
         found = said.value and (claims.topic.table.name, column.name) in said.value.holders
-        if not (found or claims.lookups.holds(column, literal)):
+        if not found and claims.lookups.lacks(condition._replace(operator="=")) is not False:
             raise Unaccounted(f"“{said.typed}” is not among the values of {column.name}.")
     elif not (A_DATE if column.kind == "date" else NUMBER).fullmatch(unquote(literal)):
         raise Unaccounted(f"{column.name} holds {column.kind}s, and “{said.typed}” is not one.")
+    elif condition.operator == "=" and claims.lookups.lacks(condition):
+        raise Unaccounted(f"“{said.typed}” is not among the values of {column.name}.")
     if not MEASURES & name_words([column]):
         claims.claimed.update(*claims.own(term, "unit"))
     claims.claim({"$", *words(claims.lookups.unit(column))})
@@ -72,6 +74,8 @@ def _check_column(claims: Claims, condition: Condition, term: Term, at: int) -> 
     """It must be named, unless only this one could be meant."""
     (column,), said = term.columns, claims.said[at]
     is_date = A_DATE.fullmatch(unquote(condition.literals[0])) and "happened" in term.own
+    if A_DATE.fullmatch(said.typed) and claims.word(at - 1) in ("in", "during") and not is_date:
+        raise Unaccounted(f"It is not sure which column “{said.typed}” is for.")
     if said.value:
         is_implied = sum(table == claims.topic.table.name for table, _ in said.value.holders) <= 1
     elif is_date:

@@ -1,6 +1,7 @@
 """What only the database can say of a column. With no database, each gives the careful answer."""
 
 from core.errors import TinySQLError
+from core.tasks.questions.query import Condition
 from core.tasks.sql.catalog import Column, Table
 from core.tasks.sql.database import Database
 
@@ -17,8 +18,10 @@ class Lookups:
         repeated = f"GROUP BY {column.token} HAVING COUNT(*) > 1 OR {column.token} IS NULL"
         return not column.repeats and self._finds(repeated) is False
 
-    def holds(self, column: Column, literal: str) -> bool:
-        return bool(self._finds(f"WHERE {column.token} = {literal}"))
+    def lacks(self, condition: Condition) -> bool | None:
+        """Whether no row meets it. None if that cannot be found out."""
+        found = self._finds(f"WHERE {' '.join(condition.tokens())}")
+        return None if found is None else not found
 
     def unit(self, column: Column) -> str:
         try:

@@ -158,3 +158,9 @@ def test_a_large_table_is_judged_by_a_sample_and_no_odd_cell_is_misread():
     assert result.values == ((60000, 60000, 1),)
     assert "in y, “5 kg” is not like" in database.run("SELECT max(y) FROM t").error
     assert int(read_schema(database)[0].tables[0].thresholds["x"][-1]) > 45_000
+
+
+def test_a_tables_own_mark_for_missing_holds_in_text_too():
+    Path("birds.csv").write_text("sex,mass,land\nmale,3,DE\nNA,NA,NA\nfemale,4,FR\n")
+    found = Database("birds.csv").run("SELECT COUNT(sex), COUNT(mass), COUNT(land) FROM birds")
+    assert found.rows == (("2", "2", "3"),)
