@@ -18,6 +18,7 @@ from benchmarks import (
     rewards,
     scale,
     training,
+    watching,
 )
 
 BENCHMARKS = {
@@ -29,6 +30,7 @@ BENCHMARKS = {
     "generate": generation.queries,
     "launch": app.launch,
     "watched": app.watched,
+    "watch": watching.nanogpt,
     "keys": app.keys,
     "idle": app.idle,
     "long-run": scale.long_run,

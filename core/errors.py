@@ -12,6 +12,10 @@ class TinySQLError(Exception):
     """Bad input or a bad file. The message names the cause and, where there is one, the way out."""
 
 
+class Unavailable(TinySQLError):
+    """Nothing is wrong: this does not apply here, for the reason given."""
+
+
 class Diverged(TinySQLError):
     """A model's numbers are no longer finite."""
 

@@ -15,8 +15,9 @@ from torch import Tensor
 from core.data.batches import padded
 from core.data.corpus import Example, encode_records
 from core.data.tokenizers import Ids, Tokenizer
-from core.errors import Diverged, TinySQLError
+from core.errors import Diverged, TinySQLError, Unavailable
 from core.model.config import ModelConfig
+from core.model.outside import NEEDS_MORE, OutsideConfig
 from core.model.parts import MLP, MODES, Knockout, Mode, Part, parts_of
 from core.model.sampling import Step, collect, generate
 from core.model.sampling_options import Sampling
@@ -84,6 +85,11 @@ class LanguageModel:
         return self.model.config
 
     @property
+    def is_outside(self) -> bool:
+        """If so, it offers only its logits and its attention."""
+        return isinstance(self.config, OutsideConfig)
+
+    @property
     def nbytes(self) -> int:
         return 4 * self.config.parameters
 
@@ -129,6 +135,8 @@ class LanguageModel:
 
         The part is given by numbers, or by one string: a name, or what `--off` takes.
         """
+        if self.is_outside:
+            raise Unavailable(NEEDS_MORE)
         if mode not in MODES:
             raise TinySQLError(f"a part is switched off by 'zero', 'mean' or 'even', not {mode!r}")
         if layer == "copy head":
@@ -224,6 +232,8 @@ class LanguageModel:
         )
         self.check_attention_fits(len(ids), matrices)
         self.run(torch.tensor([ids]), sites, last=last)
+        if self.is_outside and not sites.seen:
+            raise Unavailable(NEEDS_MORE)
         return {name: value[0] for name, value in sites.seen.items()}
 
     def check_attention_fits(self, tokens: int, layers: int) -> None:

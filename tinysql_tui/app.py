@@ -28,5 +28,8 @@ class TinySQLApp(App[None]):
     def get_default_screen(self) -> Screen[None]:
         return self.main
 
+    async def action_quit(self) -> None:
+        self.main.leave()
+
     def on_mount(self) -> None:
         self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh())  # after fg

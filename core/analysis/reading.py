@@ -33,6 +33,7 @@ class Reading:
     logits: list[Tensor] = field(default_factory=list)  # each [V]
     # Each [layers, heads, the tokens so far]. A copy head fills one more layer.
     attention: list[Tensor] = field(default_factory=list)
+    ahead: dict[int, Tensor] = field(default_factory=dict)  # the rest of such a row, if not 0
     gates: list[float] = field(default_factory=list)  # of a copy head
     surprise: list[float] = field(default_factory=list)  # in bits, at each token after the first
     cache: KVCache = field(default_factory=KVCache)  # it may go on past these tokens
@@ -47,6 +48,7 @@ class Reading:
             self.ids[:end],
             self.logits[:end],
             self.attention[:end],
+            self.ahead,
             self.gates[:end],
             self.surprise[: max(0, end - 1)],
             self.cache,
@@ -59,7 +61,11 @@ def read_on(lm: LanguageModel, prompt: Prompt) -> Reading:
     ids = lm.window(prompt)
     lm.check_attention_fits(len(ids), lm.config.layers)
     reading = _remembered(lm, ids)
-    if len(reading.ids) < len(ids):
+    if lm.is_outside:  # its weights may have moved on, and it may even see the future
+        if reading.ids != ids or len(reading.cache) != len(ids):
+            _extend(reading := Reading(), lm, ids, whole=False)
+            _LATEST.setdefault(lm.model, {})[lm is lm.intact] = (lm.knockouts, lm.edits), reading
+    elif len(reading.ids) < len(ids):
         reading = replace(reading, cache=reading.cache.handed_on(len(reading.ids)))
         for start in range(len(reading.ids), end := len(ids) - RECENT, STRETCH):
             _extend(reading, lm, ids[start : min(start + STRETCH, end)], whole=False)
@@ -120,6 +126,8 @@ def _extend(reading: Reading, lm: LanguageModel, ids: list[int], whole: bool) ->
         # Copies, or one token that is kept would keep its whole stretch alive.
         reading.logits.append(logits[row].clone())
         reading.attention.append(weights[:, :, row, : at + 1].clone())
+        if lm.is_outside and (ahead := weights[:, :, row, at + 1 :]).any():
+            reading.ahead[at] = ahead
         if whole:
             reading.recent[at] = sites.seen, row
     if config.copy_head:

@@ -1,6 +1,6 @@
 """Hugging Face's config.json and its names for weights, for each family of model that opens.
 
-A field that changes the arithmetic is either honoured here or refused by name.
+A field that changes the arithmetic is either honoured here, or the model is left to `transformers`.
 """
 
 import json
@@ -30,8 +30,6 @@ ASSUMED = {
     "use_sliding_window": False,
     "rope_interleaved": False,
     "is_causal": True,
-    "quantization_config": None,
-    "auto_map": None,  # the model has code of its own
 }
 GPT2_NAMES = {
     "transformer.": "",
@@ -76,6 +74,10 @@ _NEOX_NAMES = _LAYER_NAMES | {
 }
 
 
+class NotOurs(TinySQLError):
+    """Our transformer cannot be this model, though `transformers` may run it."""
+
+
 class _Unsupported(Exception):
     """Its argument is the field."""
 
@@ -89,21 +91,24 @@ class Architecture(NamedTuple):
 def read_architecture(path: Path, name: str) -> Architecture:
     try:
         fields = json.loads(path.read_bytes())
-        if (kind := fields.get("model_type")) not in _FAMILIES:
-            raise TinySQLError(
-                f"{name} is a {kind or 'nameless'} model; only GPT-2, Llama, Qwen2, Qwen3"
-                " and GPT-NeoX models open"
-            )
         for head in fields.get("architectures") or ():
             if re.search("For(?!CausalLM)[A-Z]", head):  # such as GPT2ForSequenceClassification
                 raise TinySQLError(f"{name} is a {head}, which does not predict the next token")
+        for field in ("auto_map", "quantization_config"):  # the first names code of its own
+            if fields.get(field):
+                raise TinySQLError(f"{name} cannot be opened: its {field} is not supported")
+        if (kind := fields.get("model_type")) not in _FAMILIES:
+            raise _Unsupported(f"model_type of {kind}")
         for field, usual in ASSUMED.items():
             if fields.get(field, usual) not in (usual, None):
                 raise _Unsupported(field)
         configure, convert = _FAMILIES[kind]
         return Architecture(configure(fields), fields, convert)
     except _Unsupported as field:
-        raise TinySQLError(f"{name} cannot be opened: its {field} is not supported") from None
+        raise NotOurs(
+            f"{name} has a {field} that our transformer lacks, so it can be looked at, but not"
+            " trained here"
+        ) from None
     except (ValueError, KeyError, TypeError, AttributeError, ArithmeticError):
         raise damaged(path, "it is not a model's configuration") from None
 

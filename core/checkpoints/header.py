@@ -8,6 +8,7 @@ from core.errors import TinySQLError
 from core.tasks.source import HUB_PREFIX as HUB_PREFIX
 
 FORMAT = 2  # of run.json and of snapshots alike
+TRAINER_STATE = "trainer_state.json"  # Hugging Face's
 DATA_FILE = "data.npz"
 DESCRIPTION, CHECKSUM = "tinysql_tui", "crc32"
 MAX_HEADER_BYTES = 50_000_000

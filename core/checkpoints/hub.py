@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import filelock
 
-from core.checkpoints.architectures import read_architecture
 from core.checkpoints.hugging_face import CONFIG, INDEX, WEIGHTS, check_memory, shards
 from core.checkpoints.peft_config import ADAPTER, ADAPTER_WEIGHTS, read_lora_config
 from core.checkpoints.subwords import GENERATION
@@ -86,7 +85,7 @@ def _fetch(
 
     # What cannot be opened is refused before any weights are fetched.
     if is_whole_model := first_of(CONFIG, ADAPTER) == CONFIG:
-        check_memory(read_architecture(folder / CONFIG, name).config, name)
+        check_memory(folder, name)
     if has_adapter := (folder / ADAPTER).is_file():
         read_lora_config(folder / ADAPTER, name)
     small = [TOKENIZER, SETTINGS, TEMPLATE, *OLDER_SETTINGS, GENERATION]

@@ -3,14 +3,18 @@
 import json
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import safetensors
 
-from core.checkpoints.architectures import Weights, read_architecture
+from core.checkpoints.any_causal import count_parameters, read_any_causal
+from core.checkpoints.architectures import NotOurs, Weights, read_architecture
 from core.checkpoints.assemble import assemble, check_fits, tied_as_stored
-from core.checkpoints.header import damaged
+from core.checkpoints.header import TRAINER_STATE, damaged
 from core.checkpoints.pickles import read_torch_file
 from core.checkpoints.subwords import read_tokenizer
+from core.checkpoints.tokenizer_files import TOKENIZER, VOCABULARY, read_settings
+from core.data.named_tokens import NamedTokenizer
 from core.errors import TinySQLError
 from core.language_model import LanguageModel
 from core.model.config import ModelConfig
@@ -31,9 +35,15 @@ EXAMPLES = [
 
 
 def read_hugging_face(folder: Path) -> LanguageModel:
-    config, fields, convert = read_architecture(folder / CONFIG, str(folder))
-    check_memory(config, str(folder))
-    task = Task(read_tokenizer(folder, config.vocab_size, fields), EXAMPLES)
+    check_memory(folder, str(folder))
+    try:
+        config, fields, convert = read_architecture(folder / CONFIG, str(folder))
+    except NotOurs:
+        outside = read_any_causal(folder)
+        return LanguageModel(
+            outside.as_ours(), _task(folder, outside.config, read_settings(folder / CONFIG))
+        )
+    task = _task(folder, config, fields)
     if not (first := next((folder / name for name in WEIGHTS if (folder / name).is_file()), None)):
         raise TinySQLError(
             f"{folder} has no {WEIGHTS[0]}, nor weights in any other file that is read"
@@ -50,6 +60,16 @@ def read_hugging_face(folder: Path) -> LanguageModel:
     return LanguageModel(model, task)
 
 
+def _task(folder: Path, config: ModelConfig, fields: dict[str, Any]) -> Task:
+    """A `Trainer` saves a tokenizer only if it was given one, and then perhaps only at the end."""
+    by_trainer = (folder / TRAINER_STATE).is_file()
+    places = [folder, folder.parent] if by_trainer else [folder]
+    found = [p for p in places if (p / TOKENIZER).is_file() or (p / VOCABULARY).is_file()]
+    if by_trainer and not found:
+        return Task(NamedTokenizer([], config.vocab_size, " ", None), ["1 2 3"])
+    return Task(read_tokenizer([*found, folder][0], config.vocab_size, fields), EXAMPLES)
+
+
 def shards(path: Path) -> list[str]:
     """The files that hold the weights: this one or, if it is an index, those it names."""
     if not path.name.endswith(INDEX):
@@ -62,11 +82,16 @@ def shards(path: Path) -> list[str]:
         raise damaged(path, "it lists no files") from None
 
 
-def check_memory(config: ModelConfig, name: str) -> None:
-    needed, memory = BYTES_TO_LOAD * config.parameters, machine_memory()
+def check_memory(folder: Path, name: str) -> None:
+    """And whatever else can be refused from its configuration."""
+    try:
+        parameters = read_architecture(folder / CONFIG, name).config.parameters
+    except NotOurs:
+        parameters = count_parameters(folder, name)
+    needed, memory = BYTES_TO_LOAD * parameters, machine_memory()
     if needed > memory:
         raise TinySQLError(
-            f"{name} has {config.parameters:,} parameters, and needs about"
+            f"{name} has {parameters:,} parameters, and needs about"
             f" {needed / 1e9:,.1f} GB of"
             f" memory. This machine has {memory / 1e9:,.1f} GB."
         )

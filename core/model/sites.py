@@ -131,6 +131,10 @@ class Sites:
         full = [self._prefix + name for name in names]
         return any(name in self._edits or self._keeps(name) for name in full)
 
+    @property
+    def edits_any(self) -> bool:
+        return bool(self._edits)
+
     def under(self, prefix: str) -> "Sites":
         """The same sites, for a part of the model that names its own without `prefix`."""
         if not (self._keep or self._edits):

@@ -126,6 +126,8 @@ def needs_training(folder: RunFolder) -> bool:
 
 
 def compare(runs: Sequence[Run]) -> Comparison:
+    if any(record.script for _, record, _ in runs):
+        return _compare_by_name(runs)
     runs = _each_once(runs)
     described = [_described(record) for _, record, _ in runs]
     differing = [
@@ -150,6 +152,26 @@ def compare(runs: Sequence[Run]) -> Comparison:
         alike.setdefault(label or "the same settings", []).append(run)
     groups = [_group(label, members, differing, measure) for label, members in alike.items()]
     return Comparison(differing, measure, groups)
+
+
+def _compare_by_name(runs: Sequence[Run]) -> Comparison:
+    """A watched script's settings are not known, and it may measure no validation loss."""
+    validated = all(any("val_loss" in p for p in history.scores) for _, _, history in runs)
+    measure, groups = "val_loss" if validated else "training_loss", []
+    for name, record, history in dict(zip((run[0] for run in runs), runs, strict=True)).values():
+        points = [{"step": p["step"], measure: p[measure]} for p in history.scores if measure in p]
+        if not validated:
+            steps = [point for point in history.steps if "loss" in point]
+            size = max(1, len(steps) // 20)
+            parts = (steps[max(0, end - size) : end] for end in range(len(steps), 0, -size))
+            points = [{"step": p[-1]["step"], measure: fmean(s["loss"] for s in p)} for p in parts][
+                ::-1
+            ]
+        if record.script and points:
+            record = replace(record, plan=replace(record.plan, steps=points[-1]["step"]))
+        groups.append(_group(Path(name).name, [(name, record, History([], points))], [], measure))
+    sizes = {record.vocabulary for _, record, _ in runs} - {0}
+    return Comparison(["run", "tokens"] if len(sizes) > 1 else ["run"], measure, groups)
 
 
 def _each_once(runs: Sequence[Run]) -> list[Run]:

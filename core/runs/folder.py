@@ -19,11 +19,12 @@ import msgspec
 from core.atomic import PARTIAL, check_ours, write_atomically
 from core.checkpoints import header
 from core.errors import TinySQLError
-from core.runs.metrics import Number
-from core.runs.planning import resolved
+from core.runs.metrics import LogReader, MetricsReader, Number
+from core.runs.planning import Sizes, plan_for, resolved
 from core.settings import Settings
 from core.stages import STAGES
 from core.stages.stage import Stage
+from core.stages.watched import Watched
 from core.stages.words import Log, Point
 from core.tasks.source import BPE, absolute, after_move
 from core.tasks.sources import kind_of
@@ -38,6 +39,30 @@ HEARTBEAT_SECONDS, SILENCE_SECONDS = 1.0, 6.0  # a trainer touches its status fi
 # The last two are never written. They are runs that say they are going, but whose trainer is gone,
 # or is still there and has fallen silent.
 State = Literal["running", "paused", "stopped", "finished", "failed", "dead", "suspended"]
+
+
+@dataclass(frozen=True)
+class Script:
+    """What is known of a run that somebody else's code trains."""
+
+    name: str = ""
+    parameters: int = 0
+    vocabulary: int = 0  # if it is a language model
+    context: int = 0
+    layers: int = 0
+    heads: int = 0
+    bigram_loss: Number | None = None
+    answers: bool = False  # whether its process is there to be asked
+    is_puzzle: bool = False  # if so, the doctor says nothing until it is asked
+    problems: dict[str, str] = field(default_factory=dict)  # what the observer could not do
+
+    @property
+    def why_no_model(self) -> str:
+        if problem := self.problems.get("reading its guesses") or self.problems.get("recording it"):
+            return f"Its model cannot be run apart from its script, so no guesses: {problem}"
+        if not self.parameters:
+            return "No model has been saved or trained yet."
+        return "This script's model was not seen to guess a next token, so it has only curves."
 
 
 @dataclass(frozen=True)
@@ -57,9 +82,22 @@ class Record:
     optimum: Number | None = None  # the best that its stage's goal can be
     token_bytes: float | None = None  # of a text: the mean length of a validation token
     answers_english: bool = False
+    script: Script | None = None
+
+    @classmethod
+    def of_script(cls, script: Script, created: float, steps: int = 0) -> "Record":
+        """With no `steps`, nobody knows how long it will run. Its settings are not ours."""
+        plan = plan_for(Settings(), Sizes(1, 1, 1, False))
+        plan = replace(plan, stage=Watched.name, steps=steps)
+        known = script.parameters, None, script.bigram_loss, None
+        return cls(
+            Settings(), plan, *known, created=created, vocabulary=script.vocabulary, script=script
+        )
 
     def is_run_of(self, settings: Settings) -> bool:
         """Whether these settings, on their files as they are now, would train this run again."""
+        if self.script:
+            return False
         sizes = self.vocabulary, self.parameters, self.plan.records
         ours, theirs = (
             replace(resolved(one, *sizes), threads=None, device="auto")
@@ -100,11 +138,11 @@ class Record:
     def stage(self) -> type[Stage]:
         return STAGES[self.plan.stage]
 
-    def log(self, scores: Sequence[Point]) -> Log:
+    def log(self, scores: Sequence[Point], steps: Sequence[Point] = ()) -> Log:
         """For the stage to speak of. A score that lacks what it needs is left out."""
-        needs = (self.stage.goal(self.plan), *self.stage.needs)
-        whole = [score for score in scores if all(name in score for name in needs)]
-        return Log(self.plan, whole, self.bigram_loss, self.floor, self.optimum)
+        whole = [score for score in scores if self.stage.can_speak_of(self.plan, score)]
+        lines = self.bigram_loss, self.floor, self.optimum
+        return Log(self.plan, whole, *lines, steps, self.vocabulary)
 
 
 @dataclass(frozen=True)
@@ -114,6 +152,7 @@ class Control:
     paused: bool = False
     until: int = 0  # though paused, train as far as this step
     pace: float | None = None  # steps a second
+    stop: bool = False  # for a watched script
 
 
 @dataclass(frozen=True)
@@ -141,6 +180,7 @@ class RunFolder:
         self.live = path / "live.safetensors"
         self.resume = path / "resume.safetensors"
         self.data = path / header.DATA_FILE
+        self.output, self.facts = path / "output.log", path / "facts.json"  # of a watched script
         self._control = path / "control.json"
         self._status = path / "status.json"
         self._lock = path / "trainer.lock"
@@ -166,7 +206,16 @@ class RunFolder:
 
     @classmethod
     def named(cls, name: str | os.PathLike[str]) -> "RunFolder":
-        return cls(Path(os.path.expanduser(name)))  # noqa: PTH111 (`Path`'s raises on `~nobody`)
+        from core.runs.trainer_folder import TrainerFolder
+
+        folder = cls(Path(os.path.expanduser(name)))  # noqa: PTH111 (`Path`'s raises on `~nobody`)
+        with suppress(OSError):
+            if not folder.exists and (theirs := TrainerFolder(folder.path)).exists:
+                return theirs
+        return folder
+
+    def reader(self) -> LogReader:
+        return MetricsReader(self.metrics)
 
     def discard_if_unused(self) -> None:
         """Remove a reserved folder in which training never began."""
@@ -213,6 +262,10 @@ class RunFolder:
                 from core import upgrade
 
                 stored = upgrade.record(stored, self.path)
+            if stored.get("script"):
+                return Record.of_script(
+                    msgspec.convert(stored["script"], Script), float(stored["created"])
+                )
             record = msgspec.convert(stored, Record)
             if record.plan.stage not in STAGES or record.steps < 1:
                 raise ValueError
@@ -344,7 +397,7 @@ def list_runs(parent: Path = RUNS) -> list[RunFolder]:
 def _has_fields_of(kind: type[Control | Status], content: bytes) -> bool:
     try:
         stored = json.loads(content)
-        return vars(msgspec.convert(stored, kind)).keys() == set(stored)
+        return set(stored) | {"stop"} == {*vars(msgspec.convert(stored, kind)), "stop"}
     except (ValueError, TypeError):
         return False
 

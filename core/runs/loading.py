@@ -9,6 +9,8 @@ from core.errors import TinySQLError
 from core.language_model import LanguageModel
 from core.progress import Progress
 from core.runs.folder import RunFolder
+from core.runs.trainer_folder import TrainerFolder
+from core.runs.watching.asking import load_watched
 
 
 def load(
@@ -35,12 +37,16 @@ def snapshots(run: str | os.PathLike[str]) -> list[int]:
 
 
 def _load_run(run: RunFolder, step: int | None) -> LanguageModel:
-    run.read_record()
-    steps = run.snapshot_steps()
+    script, steps = run.read_record().script, run.snapshot_steps()
     if step is not None and step not in steps:
         raise TinySQLError(f"{run.path} has snapshots at steps {steps}, not at {step}")
+    if script and not isinstance(run, TrainerFolder):
+        return load_watched(run, script, step)
     if not steps:
         raise TinySQLError(f"{run.path} has no snapshot yet")
+    if script:
+        path = run.snapshot(step := steps[-1] if step is None else step)
+        return replace(load_model(str(path), path, None), step=step)
     if step is None and (run.step_of(run.live) or 0) > steps[-1]:
         try:
             return read_snapshot(run.live)

@@ -1,9 +1,10 @@
 """metrics.jsonl. A line is a step and named numbers: for each update, and for each score."""
 
 import json
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Protocol
 
 import msgspec
 
@@ -95,6 +96,12 @@ class History:
         )
 
 
+class LogReader(Protocol):
+    offset: int  # it changes with the log
+
+    def read(self) -> History: ...
+
+
 class MetricsReader:
     """Follows the file as it grows. A long run is thinned before it is parsed."""
 
@@ -103,12 +110,17 @@ class MetricsReader:
         self.offset = 0
         self._steps, self._scores = _Thinned(), _Thinned()
         self._history = History()
+        self._file: int | None = None
 
     def read(self) -> History:
         """The same object as last time, if nothing has been added."""
         start = self.offset
         try:
             with self._path.open("rb") as file:
+                # A watched script's log is thinned when it is large, and so is a new file.
+                if (number := os.fstat(file.fileno()).st_ino) != self._file:
+                    self._steps, self._scores, self._file = _Thinned(), _Thinned(), number
+                    self.offset = start = 0
                 file.seek(start)
                 while lines := file.readlines(READ_SIZE):
                     if not lines[-1].endswith(b"\n") and not _parse(lines[-1]):  # half written

@@ -48,6 +48,8 @@ def train(
         if settings is None:
             record = folder.read_record()
             folder.check_idle()
+            if record.script:
+                raise TinySQLError(f"only {record.script.name} itself can carry on {folder.path}")
             if folder.read_status().state == "finished":
                 raise TinySQLError(f"{folder.path} has already finished")
             _use_threads(record.plan.threads)

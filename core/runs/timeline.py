@@ -11,7 +11,6 @@ from core.model.sites import Edit
 from core.progress import Progress, reporting
 from core.runs.folder import RunFolder
 from core.runs.loading import load, snapshots
-from core.runs.metrics import MetricsReader
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ def gradient_norms(run: str | os.PathLike[str]) -> list[GradientNorms]:
     """Before clipping. A long run is thinned to about 2,000 steps."""
     folder = RunFolder.named(run)
     folder.read_record()
-    history = MetricsReader(folder.metrics).read()
+    history = folder.reader().read()
     if history.problem:
         warnings.warn(f"in {folder.path}, {history.problem}", stacklevel=2)
     steps = [point for point in history.steps if "layer_grad_norms" in point]

@@ -13,6 +13,7 @@ from core.stages.fine_tune import FineTune
 from core.stages.prefer import Prefer
 from core.stages.pretrain import Pretrain
 from core.stages.reward import Reward
+from core.stages.watched import Watched
 from core.stages.words import COMMON, Measure
 
 if TYPE_CHECKING:
@@ -20,7 +21,9 @@ if TYPE_CHECKING:
     from core.stages.stage import Stage
 
 # A run is of the first one whose flag is set.
-STAGES = {stage.name: stage for stage in (Prefer, Reward, FineTune, Pretrain)}
+STAGES: dict[str, type[Stage]] = {
+    stage.name: stage for stage in (Prefer, Reward, FineTune, Pretrain, Watched)
+}
 MEASURES = COMMON | {name: one for stage in STAGES.values() for name, one in stage.measures.items()}
 STAGE_SETTINGS = [
     *dict.fromkeys(n for s in reversed(STAGES.values()) for n in (s.flag, *s.takes) if n)

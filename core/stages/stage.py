@@ -147,6 +147,10 @@ class Stage(ABC):
     weighs_answers: ClassVar[bool] = False
 
     @classmethod
+    def can_speak_of(cls, plan: Plan, score: Point) -> bool:
+        return all(name in score for name in (cls.goal(plan), *cls.needs))
+
+    @classmethod
     @abstractmethod
     def welcome(cls, settings: Settings) -> tuple[str, str]:
         """What is about to happen, and what to look for."""

@@ -8,7 +8,16 @@ from core.training.plan import Plan
 
 Point = dict[str, Any]  # a line of the log: a step, and named numbers
 # In a log, but no measure of the model.
-BOOKKEEPING = {"kind", "step", "seconds", "samples", "habit", "val_tokens", "kl_queries"}
+BOOKKEEPING = {
+    "kind",
+    "step",
+    "seconds",
+    "samples",
+    "habit",
+    "val_tokens",
+    "val_error",
+    "kl_queries",
+}
 BOOKKEEPING |= {"loss", "train_loss", "lr", "grad_norm", "layer_grad_norms", "tokens", "old_sample"}
 
 
@@ -53,6 +62,8 @@ class Log(NamedTuple):
     bigram_loss: float | None = None
     floor: float | None = None
     optimum: float | None = None  # the best that the stage's goal can be
+    steps: Sequence[Point] = ()
+    vocabulary: int = 0
 
 
 class Line(NamedTuple):

@@ -11,7 +11,6 @@ from typer import Argument, Context, Option
 from core.errors import TinySQLError
 from core.runs import comparison
 from core.runs.folder import RunFolder, check_checkpoint
-from core.runs.metrics import MetricsReader
 from core.settings import Settings
 from tinysql_tui.cli import options
 from tinysql_tui.cli.output import say, say_json, warn
@@ -75,7 +74,7 @@ def read_runs(names: Iterable[str]) -> comparison.Comparison:
     for name in names:
         check_checkpoint(name)
         folder = RunFolder.named(name)
-        history = MetricsReader(folder.metrics).read()
+        history = folder.reader().read()
         if history.problem:
             warn(f"warning: in {folder.path}, {history.problem}")
         runs.append((str(folder.path), folder.read_record(), history))

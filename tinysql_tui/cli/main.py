@@ -17,6 +17,7 @@ HELP = ["-h", "--help"]
 # Each is the function of that name, in the module of that name.
 COMMANDS = {
     "train": "train",
+    "watch": "watch",
     "generate": "generate",
     "ask": "ask",
     "explain": "explain",
@@ -28,6 +29,7 @@ COMMANDS = {
     "export": "export",
     "data": "data",
 }
+RUN_A_SCRIPT = "watch", "doctor"  # all that follows its name is its own
 
 
 def cli_for(arguments: list[str]) -> typer.Typer:
@@ -43,7 +45,8 @@ def cli_for(arguments: list[str]) -> typer.Typer:
     for command, name in COMMANDS.items():
         if misspelt or {command, *HELP} & set(arguments):
             module = import_module(f"tinysql_tui.cli.{name}")
-            cli.command(command, cls=Command)(getattr(module, name))
+            settings = {"allow_interspersed_args": command not in RUN_A_SCRIPT}
+            cli.command(command, cls=Command, context_settings=settings)(getattr(module, name))
     return cli
 
 
@@ -61,7 +64,8 @@ def run(arguments: list[str]) -> int:
         return cli(_each_file_flagged(arguments), "tinysql-tui", standalone_mode=False) or 0
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "tinysql-tui")
-        warn(f"error: {error.format_message()} See {command} --help.")
+        message = error.format_message()
+        warn(f"error: {message}{'.' * message[-1:].isalnum()} See {command} --help.")
         return 2
     except (KeyboardInterrupt, typer.Abort):
         return INTERRUPTED
@@ -79,6 +83,8 @@ def run(arguments: list[str]) -> int:
 
 def _each_file_flagged(arguments: list[str]) -> list[str]:
     """The shell turns `--data *.sql` into one flag and many files."""
+    if arguments[:1] and arguments[0] in RUN_A_SCRIPT:
+        return arguments
     flagged: list[str] = []
     for word in arguments:
         listing = flagged[-2:-1] == ["--data"] or "".join(flagged[-1:]).startswith("--data=")

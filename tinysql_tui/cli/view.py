@@ -100,15 +100,7 @@ def view(
                 "this lesson sets up its own runs, so it takes no"
                 f" --{min(unused).replace('_', '-')}"
             )
-    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
-        raise TinySQLError(
-            "the app needs a terminal. Without one, use tinysql-tui train, generate, explain,"
-            " eval or export."
-        )
-    if not can_show(BOX_DRAWING):
-        raise TinySQLError(
-            f"the app draws with characters that {sys.stdout.encoding} lacks. {USE_UTF8}"
-        )
+    check_terminal("tinysql-tui train, generate, explain, eval or export")
     if pin:
         check_checkpoint(pin)
     from tinysql_tui.state import actions
@@ -140,7 +132,7 @@ def view(
         with suppress(OSError):
             controller.offering_guide = not (lesson or GUIDE_OFFERED.exists())
             GUIDE_OFFERED.touch()
-        status = _show(controller, light, not no_braille)
+        status = show(controller, light, not no_braille)
     finally:
         for fault in controller.tracebacks:
             print(printable(fault, keep="\n"), file=sys.stderr)
@@ -152,6 +144,15 @@ def view(
     ):
         warn(f"Training stopped, and {run.folder.path} is kept. Open it and press s to carry on.")
     raise typer.Exit(status)
+
+
+def check_terminal(otherwise: str) -> None:
+    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        raise TinySQLError(f"the app needs a terminal. Without one, use {otherwise}.")
+    if not can_show(BOX_DRAWING):
+        raise TinySQLError(
+            f"the app draws with characters that {sys.stdout.encoding} lacks. {USE_UTF8}"
+        )
 
 
 def _begin(
@@ -193,7 +194,7 @@ def set_up_textual() -> None:
     os.environ["TEXTUAL_DISABLE_KITTY_KEY"] = "0" if sys.platform == "win32" else "1"
 
 
-def _show(controller: "Controller", light: bool, braille: bool) -> int:
+def show(controller: "Controller", light: bool, braille: bool) -> int:
     set_up_textual()
     sys.__stderr__ = sys.__stdout__  # type: ignore[misc]  # Textual draws on it, even after 2>log
     sys.setswitchinterval(0.0001)  # or a key waits 5 ms for each turn against the jobs' threads

@@ -22,6 +22,8 @@ def verdict(found: Comparison) -> str:
         return "There is only one run here, so nothing to compare it with yet."
     if len(found.groups) == 1:
         return "These runs differ only in their seeds, so what differs between them is luck."
+    if "tokens" in found.differing:
+        return "These runs have different tokens, so a lower loss need not be a better model."
     ended = [group for group in found.groups if found.measure in group.results]
     if (
         len(ended) < 2

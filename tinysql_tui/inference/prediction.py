@@ -3,6 +3,9 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import takewhile
+from operator import eq
+from typing import cast
 
 import numpy as np
 import torch
@@ -17,7 +20,7 @@ import core.analysis.walk.source_lines
 import core.analysis.walk.working
 from core.analysis.choices import Choices, choices
 from core.analysis.reading import Reading, read_on
-from core.errors import TinySQLError
+from core.errors import TinySQLError, Unavailable
 from core.evaluation.answers import score_model
 from core.evaluation.scores import Scores
 from core.language_model import LanguageModel
@@ -101,6 +104,8 @@ def predict(
     use_threads_for(intact)
     if not request.tokens:
         request = request._replace(tokens=tuple(intact.encode("")))
+    if intact.is_outside and (recorded := intact.model.recorded):
+        request = _on_a_recording(request, cast(list[list[int]], recorded))
     context = intact.config.context
     start = max(0, request.cursor + 1 - context)
     window, at = request.tokens[start : start + context], request.cursor - start
@@ -112,8 +117,11 @@ def predict(
     if isinstance(other, TinySQLError):
         problem = str(other)
     elif (pinned := other) and _shape(pinned) == _shape(lm):
-        theirs = read_on(pinned, window)
-        others["pinned"] = theirs.logits[at]
+        try:
+            theirs = read_on(pinned, window)
+            others["pinned"] = theirs.logits[at]
+        except Unavailable as error:
+            problem = str(error)
     elif pinned:
         try:
             others["pinned"] = _in_our_vocabulary(pinned, lm, window[: at + 1])
@@ -125,6 +133,20 @@ def predict(
     }
     kinds = _kinds(lm.task)
     return Prediction(request, lm, start, reading, chosen, drawn, kinds, pinned, problem, theirs)
+
+
+def _on_a_recording(request: Request, recorded: list[list[int]]) -> Request:
+    """With the recorded text that begins most like these tokens, so that writing follows it."""
+    tokens = list(request.tokens)
+
+    def shared(text: list[int]) -> int:
+        return sum(takewhile(bool, map(eq, text, tokens)))
+
+    best = max(recorded, key=shared)
+    if shared(best) == len(tokens):
+        return request
+    kept = best[: len(tokens)] if shared(best) else best
+    return request._replace(tokens=tuple(kept), cursor=min(request.cursor, len(kept) - 1))
 
 
 def _shape(lm: LanguageModel) -> tuple[object, ...]:

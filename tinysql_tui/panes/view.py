@@ -12,7 +12,7 @@ from tinysql_tui.drawing.canvas import Canvas, Span
 from tinysql_tui.state import actions
 from tinysql_tui.state.intents import Act, Intent
 from tinysql_tui.state.subject import INSIDE, LocalState, Subject
-from tinysql_tui.state.view_state import ViewState
+from tinysql_tui.state.view_state import Unavailable, ViewState
 
 Numbers = dict[str, Any]
 
@@ -46,6 +46,19 @@ class View(ABC):
     def page(self, subject: Subject) -> "View":
         """Itself or, in a view of several pages, the one that is open."""
         return self
+
+    def for_run(self, state: ViewState) -> "View":
+        """Itself, or what stands in for it on this run."""
+        return self
+
+    def require(self, state: ViewState) -> None:
+        """Raises unless the model has loaded, and offers what this shows."""
+        if self.needs_model:
+            state.require_model()
+        if self.pane == INSIDE and state.lm.is_outside:
+            from core.model.outside import NEEDS_MORE
+
+            raise Unavailable(NEEDS_MORE)
 
     def hint_for(self, state: ViewState) -> str:
         """What the keys do here just now. It must not raise."""

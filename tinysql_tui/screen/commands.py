@@ -58,7 +58,12 @@ def _head(layers: int, heads: int) -> Handler:
 
 def _in_view(action: Callable[[View, ViewState], Subject]) -> Handler:
     """The view is the one that had the focus when the key was pressed."""
-    return lambda controller: controller.act(partial(action, view_of(controller.subject)))
+
+    def handle(controller: Controller) -> None:
+        view = view_of(controller.subject)
+        controller.act(lambda state: action(view.for_run(state), state))
+
+    return handle
 
 
 def _across(places: int) -> Handler:

@@ -33,7 +33,11 @@ def export(
 ) -> tuple[Path, Path]:
     """Writes STEM.svg and STEM.json; by default under a new name in `exports`."""
     state = replace(state, exporting=True)
-    subject, prediction, view = state.subject, state.prediction, view_of(state.subject)
+    subject, prediction, view = (
+        state.subject,
+        state.prediction,
+        view_of(state.subject).for_run(state),
+    )
     name = name or name_of(subject)
     if _would_quote_pairs(state):
         raise TinySQLError(f"{name} shows your own pairs, and an export holds none of them")
@@ -98,7 +102,8 @@ def export_lesson(lesson: "Lesson", out: Path | None, may_download: bool) -> Pat
 def _would_quote_pairs(state: ViewState) -> bool:
     task = state.lm.task
     has_pairs = bool(task.specimens or (task.source and task.source.pairs))
-    return state.withholding and has_pairs and view_of(state.subject).quotes_data
+    is_private = state.run.script or (state.withholding and has_pairs)
+    return bool(is_private) and view_of(state.subject).quotes_data
 
 
 def check_stem(out: Path) -> Path:

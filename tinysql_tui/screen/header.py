@@ -15,7 +15,9 @@ def draw_header(canvas: Canvas, state: ViewState) -> None:
     parameters = state.lm.config.parameters if state.ready else record and record.parameters
     if parameters:
         x = canvas.put(x, 0, f" · {parameters:,} parameters", palette.dim)
-    if record:
+    if record and not record.steps:
+        canvas.put(x, 0, f" · step {run.history.step:,}")
+    elif record:
         x = canvas.put(x, 0, f" · step {run.history.step:,}/{record.steps:,} ")
         if run.history.step == 0 and not run.base_model:
             x = canvas.put(x, 0, "(untrained) ", palette.dim)

@@ -38,7 +38,7 @@ def _point_at(canvas: Canvas, term: str) -> None:
 
 def draw_figure(canvas: Canvas, state: ViewState, captioned: bool = True) -> None:
     """For a slide: the prompt, and the focused view."""
-    view, y = view_of(state.subject), 0
+    view, y = view_of(state.subject).for_run(state), 0
     canvas = canvas.part(1, 0, canvas.width - 2)
     if view.needs_model:
         draw_strip(canvas.part(0, 0, height=2), state)

@@ -173,7 +173,11 @@ class MainScreen(Screen[None]):
         self.controller.act(action)
 
     def leave(self) -> None:
-        self.app.exit()
+        run = self.controller.run
+        if run.script and run.status.alive and run.folder.output.exists() and self.is_active:
+            self.call_later(self._open, DialogName.LEAVE)
+        else:
+            self.app.exit()
 
     def switch_theme(self) -> None:
         family = "ansi" if self.app.current_theme.ansi else "textual"
@@ -187,7 +191,11 @@ class MainScreen(Screen[None]):
 
     def _set_timers(self) -> None:
         """Idle, the app wakes once a second and draws nothing."""
-        live = LIVE_SECONDS if self.controller.run.history.scores else STARTING_SECONDS
+        live = (
+            LIVE_SECONDS
+            if self.controller.run.history.step or self.controller.run.history.scores
+            else STARTING_SECONDS
+        )
         if (seconds := live if self.controller.training else IDLE_SECONDS) != self._look_seconds:
             self._look_seconds = seconds
             self._look_timer = self._restart(self._look_timer, seconds, self._look)

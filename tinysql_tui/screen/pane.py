@@ -18,7 +18,7 @@ SENTENCE_ROWS, LIST_WIDTH = 2, 58
 
 def draw_pane(canvas: Canvas, state: ViewState, pane: int) -> None:
     palette, focused = canvas.palette, pane == state.subject.pane
-    view, named = view_of(state.subject, pane), VIEWS[state.subject.views[pane]]
+    view, named = view_of(state.subject, pane).for_run(state), VIEWS[state.subject.views[pane]]
     canvas.on_click(0, 0, canvas.width, canvas.height, partial(Subject.focused, pane=pane))
     inside = canvas.box(palette.model if focused else palette.faint, heavy=focused)
     state.measured_at = None
@@ -65,8 +65,7 @@ def draw_pane(canvas: Canvas, state: ViewState, pane: int) -> None:
 
 def draw_view(canvas: Canvas, state: ViewState, view: View) -> None:
     """A sentence, and then the picture. It always has two rows, so the picture does not jump."""
-    if view.needs_model:
-        state.require_model()
+    view.require(state)
     end = canvas.paragraph(0, view.sentence(state), canvas.palette.page.strong)
     if (picture := canvas.part(0, max(end, SENTENCE_ROWS))).height:
         view.draw(picture, state)

@@ -119,7 +119,7 @@ def move_head(state: ViewState, layers: int = 0, heads: int = 0) -> Subject:
 
 def switch_off(state: ViewState, parts: Sequence[Part]) -> Subject:
     for part in parts:
-        part.check(state.lm.config)
+        state.lm.without(part.layer, part.head, neuron=part.neuron)  # it refuses what cannot be
     return holding(state).toggled(parts)
 
 

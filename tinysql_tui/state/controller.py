@@ -17,7 +17,7 @@ from tinysql_tui.state.intents import Action
 from tinysql_tui.state.predictor import Predictor
 from tinysql_tui.state.runs import Runs
 from tinysql_tui.state.subject import NEXT_TOKEN, TRAINING, Subject
-from tinysql_tui.state.view_state import Footer, Guide, ViewState
+from tinysql_tui.state.view_state import Footer, Guide, Unavailable, ViewState
 
 MOST_WAITING_ACTIONS = 128
 
@@ -169,12 +169,20 @@ class Controller:
     def update(self) -> ViewState:
         """Make the actions that can be made, and return what there is to draw."""
         state = self._state()
-        broken = isinstance(state.latest, TinySQLError) and bool(self.subject.tokens)
+        broken = isinstance(state.latest, TinySQLError)
+        broken &= bool(self.subject.tokens or isinstance(state.latest, Unavailable))
         while self._actions and (state.ready or broken) and not state.waiting:
             action = self._actions.popleft()
             if not self._make(action, state):
                 self._actions.appendleft(action)
                 break
+            state = self._state()
+        if (
+            state.ready
+            and state.lm.is_outside
+            and not state.waiting
+            and self._follow_recording(state)
+        ):
             state = self._state()
         if self.guide and self._make(self.guide.follow, state) and self.subject != state.subject:
             state = self._state()
@@ -196,6 +204,16 @@ class Controller:
         names = {*(ref.checkpoint for ref in refs if ref), *self.subject.compared}
         return [self.runs.follow(name) for name in names]
 
+    def _follow_recording(self, state: ViewState) -> bool:
+        """Whether a recorded text has had to stand in for the subject's."""
+        read, tokens = state.prediction.request, self.subject.tokens
+        if not tokens or read.tokens == tokens or read.model != self.subject.model:
+            return False
+        self.subject = self.subject.rewritten(read.tokens).at(read.cursor)
+        self.notice = "This is a recording, so it keeps to the texts recorded. E shows the other."
+        self.playing = self.playing if len(read.tokens) >= len(tokens) else None
+        return True
+
     def _remember(self) -> Subject:
         if self.subject.tokens and self.earlier[-1:] != [self.subject]:
             self.earlier.append(self.subject)
@@ -211,7 +229,7 @@ class Controller:
         except Pending:
             return False
         except TinySQLError as error:
-            self.notice = str(error)
+            self.notice = str(error) if self.subject.tokens or state.ready else self.notice
         return True
 
     def _state(self) -> ViewState:

@@ -8,9 +8,10 @@ from statistics import fmean
 from typing import Protocol
 
 from core.checkpoints.header import HUB_PREFIX
+from core.doctor.facts import Facts, read_facts
 from core.errors import TinySQLError
-from core.runs.folder import Control, Record, RunFolder, Status
-from core.runs.metrics import History, MetricsReader, Point
+from core.runs.folder import Control, Record, RunFolder, Script, Status
+from core.runs.metrics import History, Point
 from core.settings import Settings
 from core.stages import stage_of
 from core.stages.stage import Stage
@@ -51,7 +52,10 @@ class FollowedRun:
         self.identity: Hashable = None  # changes when another run or model takes this name
         self.resume_step: int | None = None  # at which the optimizer's memory is stored
         self.problem: str | None = None
-        self._metrics = MetricsReader(self.folder.metrics)
+        self.is_answering = False  # whether a watched script's model can be asked
+        self.facts: Facts = {}  # what its observer has measured
+        self._stamps: Hashable = None  # of its facts and its output
+        self._metrics = self.folder.reader()
         self._marked = 0.0
         self._written: Hashable = None  # of run.json
 
@@ -66,6 +70,10 @@ class FollowedRun:
     @property
     def is_run(self) -> bool:
         return bool(self.record or self.trainer)
+
+    @property
+    def script(self) -> Script | None:
+        return self.record.script if self.record else None
 
     @property
     def settings(self) -> Settings | None:
@@ -83,7 +91,7 @@ class FollowedRun:
     @property
     def seconds_left(self) -> float | None:
         recent = self.history.steps[-40:]
-        if not self.record or len(recent) < 2:
+        if not (self.record and self.record.steps) or len(recent) < 2:
             return None
         a_step = (recent[-1]["seconds"] - recent[0]["seconds"]) / (
             recent[-1]["step"] - recent[0]["step"]
@@ -104,6 +112,9 @@ class FollowedRun:
     def horizon(self) -> int:
         """Where a plot ends: at the last step or, early in a long run, somewhat ahead."""
         ahead = 500 << (self.history.step // 500).bit_length()
+        if self.script and not (self.record and self.record.steps):
+            ahead = 50 << (self.history.step // 50).bit_length()
+            return ahead if self.status.alive else max(1, self.history.step)
         return min(ahead, self.record.steps) if self.record else 0
 
     @property
@@ -138,7 +149,7 @@ class FollowedRun:
 
     def _snapshot_scores(self) -> list[Point]:
         scores = self.record.log(self.history.scores).scores if self.record else ()
-        return [score for score in scores if score["step"] in self.snapshots]
+        return [score for score in scores if score["step"] in self.snapshots and not self.script]
 
     def _seen(self) -> tuple[object, ...]:
         return (
@@ -150,6 +161,7 @@ class FollowedRun:
             self.identity,
             self.resume_step,
             self.problem,
+            self._stamps,
         )
 
     def _look(self) -> None:
@@ -165,7 +177,8 @@ class FollowedRun:
             return
         if (written := _stamp(folder.record_file)) != self._written:
             self.record, self._written = folder.read_record(), written
-            self._metrics, self.identity = MetricsReader(folder.metrics), self.record.created
+            if self.identity != self.record.created:
+                self._metrics, self.identity = folder.reader(), self.record.created
         self.problem, status = None, folder.read_status()
         if self.trainer and not starting and status.alive:  # somebody else has taken it over
             self.trainer.stop()
@@ -178,9 +191,21 @@ class FollowedRun:
         self.snapshots, self.control = folder.snapshot_steps(), folder.read_control()
         self.resume_step = folder.step_of(folder.resume)
         self.revision = _stamp(folder.live), max(self.snapshots, default=None)
-        if status.alive and time.monotonic() - self._marked > 1:
+        if self.script:
+            self._look_at_the_script(self.script)
+        if (status.alive or self.is_answering) and time.monotonic() - self._marked > 1:
             folder.mark_watched()
             self._marked = time.monotonic()
+
+    def _look_at_the_script(self, script: Script) -> None:
+        folder, history = self.folder, self.history
+        self.is_answering = script.answers and folder.has_trainer()
+        if (stamps := (_stamp(folder.facts), _stamp(folder.output))) != self._stamps:
+            self.facts, self._stamps = read_facts(folder), stamps
+        # Each new revision is a question, which takes the script's time.
+        is_racing = self.status.state == "running" and history.steps and not self.control.pace
+        moment = int(history.steps[-1]["seconds"]) if is_racing else -history.step
+        self.revision = self.revision, self.is_answering and moment, self.is_answering
 
 
 def _stamp(path: Path) -> Hashable:

@@ -52,6 +52,7 @@ class DialogName(StrEnum):
     FIND_TOKEN = auto()
     FINE_TUNE = auto()
     GLOSSARY = auto()
+    LEAVE = auto()
     NAME_STUDENT = auto()
     NEW_RUN = auto()
     OPEN_MODEL = auto()

@@ -11,7 +11,7 @@ from core.startup import import_torch
 from tinysql_tui.inference.jobs import PATIENCE, PATIENCE_WHEN_LARGE, Jobs, Pending
 from tinysql_tui.inference.request import ModelRef, Request
 from tinysql_tui.state.runs import Runs
-from tinysql_tui.state.view_state import LOADING
+from tinysql_tui.state.view_state import LOADING, Unavailable
 
 if TYPE_CHECKING:
     from core.language_model import LanguageModel
@@ -29,6 +29,8 @@ class Predictor:
         """The best there is to show and, if that is behind the request, what is being done."""
         run = self._runs.follow(request.model.checkpoint)
         if run.is_run and not run.snapshots:
+            if run.script and (run.history.steps or not run.status.alive):
+                return Unavailable(run.script.why_no_model), None
             if run.status.alive:
                 return Pending("Waiting for the first weights"), None
             return TinySQLError(run.problem or "This run has no snapshot yet."), None

@@ -64,6 +64,8 @@ class Runs:
             raise TinySQLError("This is a model file, not a run: there is no training to control.")
         if run.status.state == "finished":
             raise TinySQLError("This run has finished. Press n to start another.")
+        if run.script and not run.status.alive:
+            raise TinySQLError(f"Only {run.script.name} itself can carry this run on.")
         if not run.status.alive:
             self._start(run, None, control)
             return

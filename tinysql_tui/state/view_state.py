@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar, cast
 
 from core.errors import TinySQLError
+from core.errors import Unavailable as Unavailable
 from core.model.parts import Part
 from core.progress import Progress
 from tinysql_tui.inference.jobs import Jobs, Pending
@@ -23,10 +24,6 @@ if TYPE_CHECKING:
 
 Answer = TypeVar("Answer")
 LOADING = "Loading the model"
-
-
-class Unavailable(TinySQLError):
-    """Nothing is wrong: this view does not apply here, for the reason given."""
 
 
 class Page(NamedTuple):
@@ -197,6 +194,13 @@ class ViewState:
         layer, index = head or self.head
         rows = self.prediction.reading.attention[at][layer]
         return (rows.mean(0) if index is None else rows[index]).tolist()
+
+    def looks_ahead(self, at: int) -> list[float]:
+        """The same, to each later position. It is empty unless the model's mask is faulty."""
+        if (ahead := self.prediction.reading.ahead.get(at)) is None:
+            return []
+        layer, index = self.head
+        return (ahead[layer].mean(0) if index is None else ahead[layer, index]).tolist()
 
     @property
     def base_is_pinned(self) -> bool:

@@ -121,6 +121,11 @@ def describe(name: str, lm: "LanguageModel") -> str:
 
 
 def shape(config: ModelConfig) -> str:
+    if hasattr(config, "has_attention"):  # of somebody else's model, no more is known
+        heads = f" · {config.layers} layers × {config.heads} heads" * config.has_attention
+        return (
+            f"{config.parameters:,} parameters{heads} · it is given up to {config.context} tokens"
+        )
     pieces = {
         "copy head": config.copy_head,
         f"{config.positions} positions": config.positions != "learned",

@@ -16,7 +16,7 @@ from tinysql_tui.panes.view import Numbers
 from tinysql_tui.state import actions
 from tinysql_tui.state.intents import Intent, Show
 from tinysql_tui.state.subject import Subject
-from tinysql_tui.state.view_state import ViewState
+from tinysql_tui.state.view_state import Unavailable, ViewState
 from tinysql_tui.text.wording import SHORT_HABITS, fit, head_name, in_prose, weight
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class Heads(AttentionView):
             note = "In green: where a head looks as a habit, over many prompts."
             if any(role.label == "finds the SELECT column" for role in roles.values()):
                 note = "Green is a habit over many prompts. The column is always third."
-        except Pending as pending:
+        except (Pending, Unavailable) as pending:
             note = str(pending)
         layers = window(
             config.layers + config.copy_head, (canvas.height - 1) // SHORTEST, subject.layer
@@ -134,4 +134,6 @@ def _row(state: ViewState, layer: int, head: int) -> list[float]:
 
 
 def _roles(state: ViewState) -> list[HeadRole]:
+    if state.lm.is_outside:  # it would take hundreds of its passes
+        raise Unavailable("")
     return state.ask("Naming the heads", core.name_heads, slow=True)

@@ -52,6 +52,11 @@ class Matrix(AttentionView):
             weights = state.attention(at)
             shades = self.shades(state, weights)
             for to, cell in cells.items():
+                if to > at and (ahead := state.looks_ahead(at)):
+                    canvas.put(
+                        starts[to], y, weight(ahead[to - at - 1]).center(cell - 1), palette.bad
+                    )
+                    continue
                 if to > at:
                     canvas.put(starts[to], y, "╱".center(cell - 1), palette.faint)
                     continue
@@ -75,11 +80,16 @@ class Matrix(AttentionView):
             legend = (
                 f"╱ is masked: no looking ahead · row {cursor + 1}, column {key + 1} of {count}"
             )
+        if state.prediction.reading.ahead:
+            legend = "Above the diagonal, in red, a token looks at later ones. All should be 0."
         canvas.line(canvas.height - 1, (legend, palette.dim))
 
     def numbers(self, state: ViewState) -> Numbers:
         count = len(state.labels)
-        rows = (state.attention(at) + [0.0] * (count - 1 - at) for at in range(count))
+        rows = (
+            state.attention(at) + (state.looks_ahead(at) or [0.0] * (count - 1 - at))
+            for at in range(count)
+        )
         return {"attention": list(rows)}
 
     def across(self, state: ViewState, places: int) -> Subject:

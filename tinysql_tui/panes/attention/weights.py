@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tinysql_tui.panes.view import View
 from tinysql_tui.state.subject import ATTENTION
-from tinysql_tui.state.view_state import ViewState
+from tinysql_tui.state.view_state import Unavailable, ViewState
 from tinysql_tui.text.wording import in_prose
 
 
@@ -15,6 +15,10 @@ class AttentionView(View):
     @property
     def scale_name(self) -> str:
         return "attention"
+
+    def require(self, state: ViewState) -> None:
+        if not getattr(state.lm.config, "has_attention", True):
+            raise Unavailable("No attention was found in this model. A recurrent one has none.")
 
     def sentence(self, state: ViewState) -> str:
         layer, head = state.head
@@ -42,6 +46,10 @@ def remarks(state: ViewState) -> str:
     """What the picture alone would mislead about."""
     layer, head = state.head
     found = []
+    if ahead := max(sum(state.looks_ahead(at)) for at in range(len(state.labels))):
+        found.append(
+            f"This head looks ahead: up to {ahead:.2f} of a token's attention is on later ones."
+        )
     if state.is_off(layer, head) and state.subject.knockout_mode == "zero":
         found.append("This head still looks, but what it finds is thrown away.")
     if layer == state.lm.config.layers:

@@ -53,6 +53,8 @@ class About(View):
                 f"On examples set aside from training, its loss is {loss:.3f}. Guessing from the"
                 f" last token alone (the bigram) gives {report.bigram.val_loss:.3f}."
             )
+        if lm.is_outside:
+            return f"This model has {lm.config.parameters:,} parameters, and code of its own."
         layers = "1 layer" if lm.config.layers == 1 else f"{lm.config.layers} layers"
         age = "" if lm.step is None else f", after {lm.step:,} steps of training"
         return f"This is a transformer of {layers} and {lm.config.parameters:,} parameters{age}."
@@ -99,7 +101,13 @@ class About(View):
             if not state.withholding:  # they quote the data, and name its place
                 sections["Data"] += record.notes if record else []
                 sections["Data"] += filter(None, [task.cannot_execute if task.database else None])
-        if record:
+        if record and record.script:
+            problems = [
+                f"it failed at {what}: {why}" for what, why in record.script.problems.items()
+            ]
+            snapshots = "snapshots at steps " + ", ".join(map(str, state.run.snapshots))
+            sections["Training"] = [f"by {record.script.name}", snapshots, *problems]
+        elif record:
             plan = record.plan
             sections["Training"] = [
                 f"{plan.recipe} recipe · {plan.steps:,} steps · batch {plan.batch}"
@@ -122,6 +130,8 @@ class About(View):
 
 def _shared(record: Record) -> Numbers:
     """With the names of its files, and not their places. Its notes may quote the data."""
+    if record.script:
+        return asdict(replace(record.script, problems={}))
     settings = record.settings
     names: dict[str, Any] = {key: Path(path).name for key, path in settings.own_files.items()}
     source = settings.source.with_each_file(lambda path: Path(path).name)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from core.errors import TinySQLError
+from core.errors import TinySQLError, Unavailable
 from tinysql_tui.drawing.canvas import Canvas, Span, wrap
 from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.panes.view import Numbers, View
@@ -36,6 +36,12 @@ class Costs(View):
     name, pane = "about", TRAINING
     summary = "What does it cost?"
     hint = "] the model · ←→ token · ↑↓ scroll"
+
+    def require(self, state: ViewState) -> None:
+        if state.lm.is_outside:
+            raise Unavailable(
+                "What this model costs depends on its inside, which it does not offer."
+            )
 
     def sentence(self, state: ViewState) -> str:
         whole, count = cost_here(state), len(state.prediction.prompt)

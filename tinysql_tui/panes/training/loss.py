@@ -12,9 +12,12 @@ from tinysql_tui.drawing.palette import Ink, Palette
 from tinysql_tui.drawing.plot import Curve, Level, Marker, Points, plot
 from tinysql_tui.inference.jobs import Cancelled, Pending
 from tinysql_tui.panes.training import scoreboard
+from tinysql_tui.panes.training.script import Output
 from tinysql_tui.panes.training.welcome import draw_welcome
 from tinysql_tui.panes.view import Numbers, View
+from tinysql_tui.state import actions
 from tinysql_tui.state.followed_run import FollowedRun
+from tinysql_tui.state.intents import Act, Intent
 from tinysql_tui.state.subject import TRAINING
 from tinysql_tui.state.view_state import Unavailable, ViewState
 from tinysql_tui.text.wording import duration, figure
@@ -31,12 +34,25 @@ class Loss(View):
     scales = 3
     other_scale = "a log scale, the loss above the floor, or a linear scale"
 
+    def for_run(self, state: ViewState) -> View:
+        run, subject = state.run, state.subject
+        if not (run.script and run.folder.output.exists()):
+            return self
+        comes_first = not run.history.steps or run.status.state == "failed"
+        return Output() if comes_first != (subject.unfolded and subject.view == self.name) else self
+
+    def hint_for(self, state: ViewState) -> str:
+        return f"enter its output · {self.hint}" if state.run.script else self.hint
+
+    def enter(self) -> Intent:
+        return Act(lambda s: s.subject.with_other_fold() if s.run.script else actions.force(s))
+
     def sentence(self, state: ViewState) -> str:
         if not state.run.is_run:
             loss = _published(state)["validation"][-1][1]
             return f"Its loss (how surprised it is by each next token) ended at {loss:.2f}."
         log = log_so_far(state)
-        return state.run.stage.sentence(log) if log and log.scores else ""
+        return state.run.stage.sentence(log) if log and (log.scores or state.run.script) else ""
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:
         run, palette = state.run, canvas.palette
@@ -47,7 +63,9 @@ class Loss(View):
             note = "Window loss is Tiny SQL GPT's own measure, so the floor does not apply to it."
             canvas.paragraph(canvas.height - 2, note, palette.dim)
             return
-        if not (run.record and (log := log_so_far(state)) and log.scores):
+        if not (
+            run.record and (log := log_so_far(state)) and (log.scores or (run.script and log.steps))
+        ):
             if run.status.alive:
                 draw_welcome(canvas, run)
                 return
@@ -62,7 +80,8 @@ class Loss(View):
         if run.record.answers_english and run.record.settings.source.task:
             remarks.append((OWN_WORDINGS + " e tries yours." * palette.key_hints, palette.dim))
         status = [(row, ink) for text, ink in remarks for row in wrap(text, canvas.width)]
-        names = scoreboard.on_the_board(log.scores, run.stage.board)
+        points = (log.steps or [{}]) if run.script else log.scores
+        names = scoreboard.on_the_board(points, run.stage.board)
         board, samples = scoreboard.board_height(names), max(1, (canvas.height - 6) // 4)
         y = max(5, canvas.height - samples - max(2, board) - len(status))
         self._draw_curves(canvas.part(0, 0, height=y), state, run.record)
@@ -72,8 +91,17 @@ class Loss(View):
         if altered and not state.withholding:
             scoreboard.draw_altered(canvas.part(0, y), *altered)
         else:
-            scoreboard.draw_scoreboard(canvas.part(0, y), log.scores, names)
-            scoreboard.draw_samples(canvas.part(0, y + board), log.scores[-1].get("samples", ()))
+            scoreboard.draw_scoreboard(canvas.part(0, y), points, names)
+            sampled = [score for score in log.scores if "samples" in score]
+            if run.script:  # it has one sample at each snapshot
+                written = [
+                    {"text": f"step {p['step']:,}: {s['text']}"}
+                    for p in sampled
+                    for s in p["samples"]
+                ]
+                scoreboard.draw_samples(canvas.part(0, y + board), written[::-1])
+            elif sampled:
+                scoreboard.draw_samples(canvas.part(0, y + board), sampled[-1]["samples"])
 
     def numbers(self, state: ViewState) -> Numbers:
         if not (record := state.run.record):
@@ -104,7 +132,7 @@ class Loss(View):
             curves, on_log, digits, note = _above_the_floor(palette, state), True, 4, "log scale"
             lines = [Line((record.bigram_loss or 0) - (record.floor or 0), "bigram", False)]
         values = [y for curve in curves.values() for _, y in curve.points]
-        on_log = on_log and goal == "val_loss"  # any other may be 0 or less
+        on_log = on_log and goal == "val_loss" and min(values, default=1) > 0
         whole = measure(goal).higher_is_better and all(0 <= y <= 1 for y in values)
         y_range = (0, 1) if whole and not self.rescaled(state) else None
         _draw_plot(canvas, state, curves, lines, last, on_log, note, digits, y_range)
@@ -114,7 +142,8 @@ def log_so_far(state: ViewState) -> Log | None:
     """Up to the snapshot on screen."""
     record, shown = state.run.record, state.subject.model.step
     scores = [p for p in _scores(state) if shown is None or p["step"] <= shown]
-    return record.log(scores) if record else None
+    steps = [p for p in state.run.history.steps if shown is None or p["step"] <= shown]
+    return record.log(scores, steps) if record else None
 
 
 def _scores(state: ViewState) -> list[Point]:
@@ -223,8 +252,12 @@ def _remarks(palette: Palette, run: FollowedRun, log: Log) -> list[tuple[str, In
         text = f"Overfitting: validation was best at step {best:,}. B goes there."
         rows.append((text, palette.warning))
     if run.status.state == "finished":
-        text = f"Finished in {duration(run.history.scores[-1]['seconds'])}."
-        keys = " n starts a new run; r replays this one." if palette.key_hints else ""
+        seconds = max(
+            point["seconds"] for point in (*run.history.steps[-1:], *run.history.scores[-1:])
+        )
+        text = f"Finished in {duration(seconds)}." if seconds else "Finished."
+        keys = " r replays it." if run.script else " n starts a new run; r replays this one."
+        keys = keys if palette.key_hints and run.snapshots else ""
         return [*rows, (text + keys, palette.truth)]
     waiting = {
         "paused": "Paused. s resumes; S takes one step.",
@@ -232,4 +265,6 @@ def _remarks(palette: Palette, run: FollowedRun, log: Log) -> list[tuple[str, In
         "stopped": "Stopped before the end. s resumes; n starts a new run.",
         "dead": "The trainer died before the end. s resumes; n starts a new run.",
     }
+    if run.script:
+        waiting |= {"stopped": "It was stopped.", "dead": "Its process has gone."}
     return rows + [(text, palette.warning) for s, text in waiting.items() if s == run.status.state]

@@ -45,7 +45,8 @@ def draw_scoreboard(canvas: Canvas, scores: Sequence[Point], names: Sequence[str
         if isinstance(last, Sequence):
             text = f"{percent(last)} of {last[1]}"
         else:
-            text, values = figure(last, 4 if name == "kl" else 2), _heights(name, values)
+            text = f"{last:.3g}" if name in BOOKKEEPING else figure(last, 4 if name == "kl" else 2)
+            values = _heights(name, values)
         cell.line(0, (measure(name).title, cell.palette.dim))
         history = sparkline(values, cell.width - len(text) - 1)
         cell.line(1, (history, cell.palette.model), " ", (text, cell.palette.page.strong))
@@ -56,7 +57,7 @@ def _heights(name: str, values: list[float | None]) -> list[float | None]:
     if name == "kl":  # from 10 nats down to 0.001, on a log scale
         return [None if v is None else (math.log10(max(v, 1e-9)) + 3) / 4 for v in values]
     known = [value for value in values if value is not None]
-    low, high = min(0, *known), max(1, *known)
+    low, high = min(0, *known), max(1e-30 if name in BOOKKEEPING else 1, *known)
     return [None if value is None else (value - low) / (high - low) for value in values]
 
 

@@ -6,6 +6,7 @@ from functools import partial
 
 from tinysql_tui.drawing.bars import column_rows
 from tinysql_tui.drawing.canvas import Canvas, spread
+from tinysql_tui.panes.training.script import Batch
 from tinysql_tui.panes.view import Numbers, View
 from tinysql_tui.state.intents import Act, Intent
 from tinysql_tui.state.subject import TRAINING, LocalState, Subject
@@ -29,8 +30,11 @@ class Phase(View):
     fills = True
     summary = "What happens in one step of training?"
 
+    def for_run(self, state: ViewState) -> View:
+        return Batch() if state.run.script else self
+
     def enter(self) -> Intent:
-        return Act(partial(self.down, places=1))
+        return Act(lambda state: self.for_run(state).down(state, 1))
 
     def down(self, state: ViewState, places: int) -> Subject:
         phases = list(phases_of(state))

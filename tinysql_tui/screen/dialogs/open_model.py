@@ -46,4 +46,5 @@ def _describe(run: RunFolder) -> str:
     except (TinySQLError, OSError):
         return f"{name} cannot be read"
     began = time.strftime("%d %b %H:%M", time.localtime(record.created))
-    return f"{name} {run.read_status().state:9} {record.steps:>7,} steps  {began}"
+    size = fit(record.script.name, 13) if record.script else f"{record.steps:>7,} steps"
+    return f"{name} {run.read_status().state:9} {size}  {began}"

@@ -11,6 +11,7 @@ from tinysql_tui.screen.dialogs.compare import CompareDialog
 from tinysql_tui.screen.dialogs.dialog import Dialog
 from tinysql_tui.screen.dialogs.find import FindDialog, GlossaryDialog
 from tinysql_tui.screen.dialogs.help import HelpDialog
+from tinysql_tui.screen.dialogs.leave import LeaveDialog
 from tinysql_tui.screen.dialogs.lessons import AnswerDialog, LessonDialog
 from tinysql_tui.screen.dialogs.lists import ListsDialog
 from tinysql_tui.screen.dialogs.new_run import NewRunDialog
@@ -46,6 +47,7 @@ def dialog_for(
         DialogName.ANSWER: lambda: AnswerDialog(controller),
         DialogName.NAME_STUDENT: lambda: _student(controller),
         DialogName.CHOOSE_RUNS: lambda: CompareDialog(controller),
+        DialogName.LEAVE: lambda: LeaveDialog(controller),
         DialogName.NEW_RUN: lambda: NewRunDialog(controller),
         DialogName.FINE_TUNE: lambda: NewRunDialog(controller, further=True),
         DialogName.REWARD_MODEL: lambda: NewRunDialog(controller, further=True, reward=True),

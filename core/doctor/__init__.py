@@ -1,0 +1,1 @@
+"""Saying what is wrong with a run, from its log and from what the observer has measured."""

@@ -1,0 +1,1 @@
+"""Our side of a watched script. The observer, which runs inside it, is `tinysql_observer`."""
