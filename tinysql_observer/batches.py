@@ -15,6 +15,7 @@ from torch import Tensor
 from .language import are_probabilities
 
 IGNORED = -100
+MOST_PAIRS = 200_000  # of a token and its target, from which the baselines are counted
 SHIFTS = -1, 0, 1, 2, 3
 
 
@@ -48,8 +49,7 @@ def _row(scores: Tensor, push: Tensor) -> tuple[Tensor, ...]:
     probs = scores if are_probabilities(scores) else scores.softmax(-1)
     logs = probs.clamp(min=1e-30).log() if probs is scores else scores.log_softmax(-1)
     # Where a token is pushed down, as by a reward, the signs are all the other way.
-    is_down = (push > 0).sum(-1) < (push < 0).sum(-1)
-    is_down &= push.amax(-1) > 0
+    is_down = push.amax(-1) > -1.01 * push.amin(-1)
     target = torch.where(is_down, push.argmax(-1), push.argmin(-1)).unsqueeze(-1)
     own, loss = push.gather(-1, target)[:, 0], -logs.gather(-1, target)[:, 0]
     is_sparse = (push != 0).sum(-1) == 1
@@ -82,7 +82,7 @@ class Tally:
     """Of all the batches that have been examined."""
 
     def __init__(self) -> None:
-        self.batches = self.counted = self.places = self.empty = 0
+        self.batches = self.counted = self.places = self.empty = self.pairs = 0
         self._shifts = {shift: [0, 0] for shift in SHIFTS}
         self._losses: list[dict[str, Any]] = []
         self._pairs: list[Tensor] = []
@@ -102,6 +102,7 @@ class Tally:
             self.empty + (not counted.any()),
         )
         self._pairs.append(torch.stack([batch.ids[counted], batch.targets[counted]]))
+        self.pairs += self._pairs[-1].shape[1]
         self._shown = self._shown or {
             "ids": batch.ids[:8, :256].tolist(),
             "targets": batch.targets[:8, :256].tolist(),
@@ -128,6 +129,17 @@ class Tally:
                     "is_raw": batch.is_raw,
                 }
             )
+
+    def add_unexamined(self, ids: Tensor) -> bool:
+        """Where every next token is a target, the ids alone can feed the bigram."""
+        alike, total = self._shifts[1]
+        is_wanted = self.counted == self.places and alike == total > 0 and self.pairs < MOST_PAIRS
+        if is_wanted:
+            self._pairs.append(
+                torch.stack([ids[:, :-1], ids[:, 1:]]).flatten(1).to("cpu", torch.long)
+            )
+            self.pairs += self._pairs[-1].shape[1]
+        return is_wanted
 
     def _note_edges(self, ids: list[int], taught: list[int]) -> None:
         for edge in (taught, taught[::-1]):

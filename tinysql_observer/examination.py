@@ -12,13 +12,13 @@ import torch
 from torch import Tensor
 
 from . import experiments
-from .batches import Tally, Taught, shifts, taught
+from .batches import MOST_PAIRS, Tally, Taught, shifts, taught
 from .calls import Call, aside, loss_in, twin, unwrapped
 from .language import Language, could_be_vocabulary, laid_out, logits_in
 from .updates import Updates, graph_of
 
 CLOSE_STEPS = 12  # that are examined, whatever it costs. Later ones only within a share of the time
-SHARE, MOST_PAIRS = 0.005, 200_000
+SHARE = 0.005
 EXPERIMENT_STEPS = (3, 12)  # as well as the first: a layer that starts at zero hides all before it
 SAMPLED = 2048  # numbers of each weight
 NEWS_SECONDS = 2.0
@@ -46,7 +46,7 @@ class Examination:
         ids = call.ids
         assert ids is not None
         is_cheap = self._spent < SHARE * (time.monotonic() - self._began)
-        if not (self._is_close or (is_cheap and self._tally.counted < MOST_PAIRS)):
+        if not (self._is_close or (is_cheap and self._tally.pairs < MOST_PAIRS)):
             return
         started = time.monotonic()
         found = logits_in(output, ids, could_be_vocabulary(call.module, ids))
@@ -108,6 +108,8 @@ class Examination:
         if self._facts["passes"] <= CLOSE_STEPS and not any(one.weights.any() for one in batches):
             batches = self._taught_on_a_twin(call) or batches
         started = time.monotonic()
+        if self.language and not batches:
+            self._is_new |= self._tally.add_unexamined(ids if self.language.time_axis else ids.T)
         for batch in batches[-1:]:
             if self.time_axis is None:
                 self.time_axis = _axis_of_targets(batch)
@@ -217,11 +219,16 @@ class Examination:
                 for one in faulty
             ][:50]
 
+        groups = [group for one in updates.optimizers for group in one.param_groups]
+        is_going = any(group.get("lr") for group in groups)
+        idle = (group for group in groups if is_going and group.get("lr") == 0)
+        frozen = {id(weight) for group in idle for weight in group["params"]}
         weights = {id(one) for one in updates.weights if isinstance(one, torch.nn.Parameter)}
         return {
             "count": len(updates.weights),
             "moved": len(self._moved),
             "without_gradient": named(lambda one: one in weights and one not in self._graded),
+            "stuck": named(lambda one: one in frozen and one not in self._moved),
             "without_optimizer": named(
                 lambda one: held and one in weights and one not in held and one not in self._moved
             ),

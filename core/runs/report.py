@@ -20,6 +20,7 @@ from core.evaluation.losses import (
     model_logits,
     window_batches,
 )
+from core.evaluation.other_data import score_file
 from core.evaluation.sampled import evaluated_samples, passes
 from core.evaluation.scores import SAMPLES, Scores, score_bigram
 from core.language_model import LanguageModel
@@ -144,6 +145,15 @@ def evaluate(
     parameters = lm.config.parameters
     return Report(
         lm.step, parameters, model, baseline, floor, window_loss, held_out(lm), notes, more
+    )
+
+
+def evaluate_on(lm: LanguageModel, name: str, encoding: str, progress: Progress | None) -> Report:
+    """Only its loss, on another file."""
+    found = score_file(lm, name, encoding, progress)
+    model = Measures(val_loss=found.loss, token_bytes=found.token_bytes)
+    return Report(
+        lm.step, lm.config.parameters, model, Measures(), None, None, [], [found.note], {}
     )
 
 

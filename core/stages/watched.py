@@ -34,6 +34,8 @@ class Watched(Stage):
         text = f"By step {step:,} its loss has gone from {losses[0]:.2f} to {now:.2f}."
         if not log.bigram_loss:
             return text
+        if abs(now / log.bigram_loss - 1) < 0.03:
+            return f"{text} That is about level with guessing from the last token alone (a bigram)."
         if now < log.bigram_loss:
             return f"{text} That beats guessing from the last token alone (a bigram)."
         return f"{text} Guessing from the last token alone (a bigram) would do better."

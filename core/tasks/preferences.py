@@ -54,7 +54,7 @@ def preferences(
     longest, too_long = min(context, LONGEST_EXAMPLE), []
     for two in contests:
         with naming(two[0].place):
-            examples = [framing.example(one) if framing else _in_words(one, inner) for one in two]
+            examples = [framing.example(one) if framing else in_words(one, inner) for one in two]
         if max(len(example.ids) for example in examples) > longest:
             too_long.append(two[0].place)
         else:
@@ -109,7 +109,7 @@ def _last_turn(place: int, prompt: Any, answer: Any) -> Pair:
     return last
 
 
-def _in_words(pair: Pair, tokenizer: Tokenizer) -> Example:
+def in_words(pair: Pair, tokenizer: Tokenizer) -> Example:
     if tokenizer.mark:
         prompt = tokenizer.question(pair.question, pair.context)
     else:

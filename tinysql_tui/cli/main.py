@@ -18,6 +18,7 @@ HELP = ["-h", "--help"]
 COMMANDS = {
     "train": "train",
     "watch": "watch",
+    "doctor": "doctor",
     "generate": "generate",
     "ask": "ask",
     "explain": "explain",

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Protocol
 
+from core.doctor.report import VIEW_OF
 from core.model.parts import MLP, Part
 from tinysql_tui.panes import FOLDED, PANE_NAMES, VIEWS, showing, view_of, views_of
 from tinysql_tui.panes.inside import steering
 from tinysql_tui.panes.inside.concept_page import Pushing
 from tinysql_tui.panes.inside.why import open_part
+from tinysql_tui.panes.training.findings import DoctorState
 from tinysql_tui.panes.view import View
 from tinysql_tui.state import actions, concepts
 from tinysql_tui.state.controller import Controller
@@ -157,6 +159,19 @@ def _share(controller: Controller) -> None:
         return state.subject
 
     controller.act(action)
+
+
+def _doctor(controller: Controller) -> None:
+    """To each finding's evidence in turn."""
+    asked, findings = DoctorState.of(controller.subject).asked, controller.run.findings
+    controller.subject = DoctorState.put(controller.subject, asked=asked + 1)
+    if not findings:
+        controller.notice = "The doctor has found nothing wrong so far."
+        return
+    finding = findings[asked % len(findings)]
+    view = VIEW_OF[finding.name] if controller.run.snapshots else "loss"
+    controller.subject = showing(controller.subject, view)
+    controller.notice = " ".join(finding[1:])
 
 
 def _opens(view: str, help: str, name: str | None = None, key: str = "") -> Command:
@@ -328,6 +343,7 @@ GROUPS: dict[str, list[Command]] = {
         Command(
             "textbook", "", "the textbook step, or the trainer's own", Show(VIEWS["step"].rescale)
         ),
+        Command("doctor", "D", "what is wrong with this run? Go to the evidence", _doctor),
         Command("faster", "+ =", "a faster pace", lambda c: c.runs.change_pace(c.run, 1)),
         Command("slower", "-", "a slower pace", lambda c: c.runs.change_pace(c.run, -1)),
         Command("new", "n", "start a new run", DialogName.NEW_RUN),

@@ -27,7 +27,7 @@ KEYS = (  # as many as fit
 )
 KEYS_FOR_QUESTIONS = (("e", "ask a question"), *(entry for entry in KEYS if entry[0] != "e"))
 OFFER = "New here? {} i to be guided from the start (5 minutes)."
-MOST_NOTICE_ROWS = 3
+MOST_NOTICE_ROWS = 5
 
 
 def draw_footer(canvas: Canvas, state: ViewState) -> int:

@@ -8,7 +8,9 @@ from statistics import fmean
 from typing import Protocol
 
 from core.checkpoints.header import HUB_PREFIX
+from core.doctor.case import Case
 from core.doctor.facts import Facts, read_facts
+from core.doctor.report import Finding, examine
 from core.errors import TinySQLError
 from core.runs.folder import Control, Record, RunFolder, Script, Status
 from core.runs.metrics import History, Point
@@ -56,6 +58,8 @@ class FollowedRun:
         self.facts: Facts = {}  # what its observer has measured
         self._stamps: Hashable = None  # of its facts and its output
         self._metrics = self.folder.reader()
+        self._findings: list[Finding] = []
+        self._examined: Hashable = None
         self._marked = 0.0
         self._written: Hashable = None  # of run.json
 
@@ -137,6 +141,19 @@ class FollowedRun:
         error = math.hypot(best, latest) / math.sqrt(scores[step].get("val_tokens") or math.inf)
         risen = latest - best > max(2 * error, 0.02 * best)
         return step if risen and fmean(recent) < 0.8 * best else None
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Worked out again at most once a second, unless the run's state has changed."""
+        seen = (
+            self.status,
+            self._stamps,
+            int(time.monotonic()) if self.status.alive else self.history.step,
+        )
+        if self.record and seen != self._examined:
+            case = Case(self.folder, self.record, self.status, self.history, self.facts)
+            self._findings, self._examined = examine(case).findings, seen
+        return self._findings
 
     def poll(self) -> bool:
         """Whether anything has changed."""

@@ -11,7 +11,7 @@ from tinysql_tui.drawing.canvas import Canvas, Span, wrap
 from tinysql_tui.drawing.palette import Ink, Palette
 from tinysql_tui.drawing.plot import Curve, Level, Marker, Points, plot
 from tinysql_tui.inference.jobs import Cancelled, Pending
-from tinysql_tui.panes.training import scoreboard
+from tinysql_tui.panes.training import findings, scoreboard
 from tinysql_tui.panes.training.script import Output
 from tinysql_tui.panes.training.welcome import draw_welcome
 from tinysql_tui.panes.view import Numbers, View
@@ -77,6 +77,8 @@ class Loss(View):
             how = "with those parts off" if state.subject.knockouts else "when pushed"
             which = f"Below: what it writes {how}, failures first." if altered else INTACT
             remarks[-1:] = [(which, palette.bad)]
+        if found := findings.remark(state, palette.key_hints):
+            remarks.insert(0, (found, palette.bad.strong))
         if run.record.answers_english and run.record.settings.source.task:
             remarks.append((OWN_WORDINGS + " e tries yours." * palette.key_hints, palette.dim))
         status = [(row, ink) for text, ink in remarks for row in wrap(text, canvas.width)]

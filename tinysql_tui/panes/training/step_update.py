@@ -31,7 +31,7 @@ RULES = {
 def say_backward(state: ViewState, step: NextStep) -> str:
     embedding = step.gradients[stages_of(state.lm.config)[1].site]
     return (
-        f"{'The push on each answer' if step.groups else 'The error'} is passed back, bottom to top, to"
+        f"{'Each push' if step.groups else 'The error'} is passed back, bottom to top, to"
         f" find how much each part sways the loss: its gradient. {embedding:.2g} reaches the"
         " embedding."
     )
