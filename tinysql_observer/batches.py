@@ -51,6 +51,10 @@ def _row(scores: Tensor, push: Tensor) -> tuple[Tensor, ...]:
     # Where a token is pushed down, as by a reward, the signs are all the other way.
     is_down = push.amax(-1) > -1.01 * push.amin(-1)
     target = torch.where(is_down, push.argmax(-1), push.argmin(-1)).unsqueeze(-1)
+    # After a second softmax a likely token's entry may be lowest, but not for its probability.
+    shares = (push / probs.clamp(min=1e-30)).topk(2, largest=False)
+    stands_alone = (shares.values[:, 1] > 0.2 * shares.values[:, 0]) & (shares.values[:, 0] < 0)
+    target = torch.where(stands_alone.unsqueeze(-1), shares.indices[:, :1], target)
     own, loss = push.gather(-1, target)[:, 0], -logs.gather(-1, target)[:, 0]
     is_sparse = (push != 0).sum(-1) == 1
     weight = -own / torch.where(is_sparse, 1, (1 - (-loss).exp()).clamp(min=1e-6))

@@ -121,6 +121,9 @@ def rate_too_high(case: Case) -> Fault | None:
     if not blew_up:
         case.require_steps()
     largest = max(updates, key=lambda one: one["size"])
+    # Once too high a rate has flattened a model, its updates shrink. So the first one is scaled.
+    rates, start = [point.get("lr", 0) for point in case.history.steps], updates[0]
+    size = max(largest["size"], start["size"] * max(rates) / (start.get("lr") or math.inf))
     first, now, peak = case.losses[0], case.recent_loss, max(case.losses)
     if case.is_policy or first <= 0.05:
         raise NotChecked("its loss is not one that should fall")
@@ -128,7 +131,7 @@ def rate_too_high(case: Case) -> Fault | None:
     spiked = peak > 1.2 * first or blew_up
     is_stuck = now > 1.05 * baseline and (spiked or _has_levelled(case))
     ends_worse = now > 1.25 * first and largest["share"] > 0.02
-    if not (ends_worse or (largest["size"] > LARGE_UPDATE and (is_stuck or blew_up))):
+    if not (ends_worse or (size > LARGE_UPDATE and (is_stuck or blew_up))):
         return None
     return Fault(
         sentence,
@@ -172,7 +175,8 @@ def rate_too_low(case: Case) -> Fault | None:
 def _still_to_rise(case: Case, update: dict[str, float]) -> float:
     """During a warm-up: by how much an update will have grown when the rate is at its peak."""
     rates = [point["lr"] for point in case.history.steps if "lr" in point]
-    if len(rates) < 2 or rates[-1] <= rates[-2] or not update.get("lr"):
+    is_rising = len(rates) > 1 and (rates[-1] - rates[-2]) * len(rates) > 0.2 * rates[-1]
+    if not (is_rising and update.get("lr")):
         return 1
     if rates[-1] > case.facts["set_rate"]:
         raise NotChecked("its rate is still warming up")
