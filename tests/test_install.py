@@ -125,5 +125,5 @@ def test_all_that_is_imported_is_declared():
                 imported |= {alias.name.partition(".")[0] for alias in node.names}
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imported.add(node.module.partition(".")[0])
-    outside = imported - sys.stdlib_module_names - {"core", "tinysql_tui"}
+    outside = imported - sys.stdlib_module_names - {"core", "tinysql_tui", "tinysql_observer"}
     assert "torch" in outside and outside <= {Requirement(need).name for need in needs}

@@ -12,6 +12,7 @@ from core.runs.folder import Record, RunFolder, Status
 from core.runs.metrics import History
 
 FEWEST_STEPS = 10  # before anything is said of how a run goes
+BLOWN_UP = 50  # a cross-entropy
 MASKED = "this is a masked language model, which is out of scope"
 
 
@@ -69,9 +70,9 @@ class Case:
 
     @property
     def is_policy(self) -> bool:
-        return any(
-            one["pushes_down"] for one in self.facts.get("targets", {}).get("losses", [])[:4]
-        )
+        """Judged by its first losses, unless they have blown up."""
+        first = self.facts.get("targets", {}).get("losses", [])[:4]
+        return any(one["pushes_down"] for one in first if one.get("mean", 0) < BLOWN_UP)
 
     def require_causal(self) -> None:
         """A model that tags or classifies may look wherever it likes."""

@@ -115,7 +115,9 @@ def rate_too_high(case: Case) -> Fault | None:
             if case.status.diverged
             else None
         )
-    blew_up = "weight" in case.facts.get("not_finite", {})
+    broke = case.facts.get("not_finite", {})
+    has_soared = bool(case.losses) and max(case.losses) > 3 * case.losses[0]
+    blew_up = "weight" in broke or (bool(broke) and has_soared)
     if not (updates := case.fact("updates")) or not case.losses:
         raise NotChecked("no update was measured")
     if not blew_up:

@@ -228,7 +228,7 @@ class RunFolder:
 
     @property
     def exists(self) -> bool:
-        return self.record_file.is_file()
+        return os.path.isfile(self.record_file)  # noqa: PTH113 (`Path`'s raises on too long a name)
 
     def check_vacant(self) -> None:
         if self.exists:

@@ -18,6 +18,7 @@ from tinysql_tui.lessons.player import Player
 from tinysql_tui.panes import FOLDED, VIEWS
 from tinysql_tui.screen.commands import COMMANDS, OnWindow
 from tinysql_tui.screen.dialogs.dialog import Dialog
+from tinysql_tui.screen.dialogs.leave import LeaveDialog
 from tinysql_tui.screen.dialogs.picker import Picker
 from tinysql_tui.state.intents import DialogName
 
@@ -149,4 +150,5 @@ async def test_no_input_raises_in_any_view_dialog_or_lesson(request, model, monk
         await app.app.main._open(DialogName.ANSWER)
         dialogs.add(type(app.app.screen))
         await thrash(app, rng, EVENTS // 50)
-    assert dialogs >= {*Dialog.__subclasses__(), *Picker.__subclasses__()} - {Picker}
+    others = {Picker, LeaveDialog}  # the second is only for a watched script
+    assert dialogs >= {*Dialog.__subclasses__(), *Picker.__subclasses__()} - others

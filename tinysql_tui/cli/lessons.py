@@ -1,5 +1,7 @@
 """`tinysql-tui lessons`"""
 
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,7 +9,7 @@ from typer import Option
 
 from core.errors import TinySQLError
 from core.model.sampling_options import MAX_SEED
-from tinysql_tui.cli.options import AsJson
+from tinysql_tui.cli.options import AsJson, Extra
 from tinysql_tui.cli.output import say, say_json, say_utf8, warn
 from tinysql_tui.text.wording import aligned
 
@@ -37,6 +39,15 @@ def lessons(
         list[str] | None,
         Option(metavar="FILE", help="With --results: a lesson of your own to mark. Repeatable."),
     ] = None,
+    run_code: Annotated[
+        bool,
+        Option(
+            "--run-code",
+            help="With --results: mark workshop and mystery files too. This runs the students'"
+            " code, with your rights.",
+        ),
+    ] = False,
+    extra: Extra = None,
 ) -> None:
     """List the course, check a lesson, or mark a class. Open one with --lesson NAME."""
     from tinysql_tui.lessons.answers import AnswerFile
@@ -44,11 +55,21 @@ def lessons(
     from tinysql_tui.lessons.figures import NUMBERS, WORDS
     from tinysql_tui.lessons.lesson import SHIPPED, read_lesson
     from tinysql_tui.lessons.results import results_of
+    from tinysql_tui.workshop.checker import Checker
+    from tinysql_tui.workshop.marking import mark
+    from tinysql_tui.workshop.syllabus import read_syllabus
 
     if results:
         own = [read_lesson(name) for name in lesson or ()]
-        say_utf8(results_of(results.expanduser(), warn, own, download))
+        with ExitStack() as stack:
+            mark_code = None
+            if run_code:
+                checker = stack.enter_context(Checker(read_syllabus(extra or ()).exercises))
+                mark_code = partial(mark, checker)
+            say_utf8(results_of(results.expanduser(), warn, own, download, mark_code))
         return
+    if run_code or extra:
+        raise TinySQLError("--run-code and --extra are for --results")
     if lesson:
         raise TinySQLError("here --lesson is for --results. To open one: tinysql-tui --lesson NAME")
     if check:

@@ -17,6 +17,8 @@ HELP = ["-h", "--help"]
 # Each is the function of that name, in the module of that name.
 COMMANDS = {
     "train": "train",
+    "workshop": "workshop",
+    "mystery": "mystery",
     "watch": "watch",
     "doctor": "doctor",
     "generate": "generate",

@@ -44,6 +44,10 @@ Chat = Annotated[
 NoBraille = Annotated[
     bool, Option("--no-braille", help="Draw plots in blocks, for a font with no braille.")
 ]
+Extra = Annotated[
+    list[Path] | None,
+    Option(metavar="FILE", help="A teacher's exercises and mysteries. Their code will be run."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Off = Annotated[
     list[str] | None,

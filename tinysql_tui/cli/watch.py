@@ -71,7 +71,7 @@ def new_run(checkpoint: str | None, name: str, tokens: str | None = None) -> Run
     return folder
 
 
-def show_script(folder: RunFolder, light: bool, braille: bool) -> int:
+def show_script(folder: RunFolder, light: bool, braille: bool, notice: str = "") -> int:
     from tinysql_tui.inference.jobs import Jobs
     from tinysql_tui.inference.request import ModelRef
     from tinysql_tui.state.controller import Controller
@@ -80,6 +80,7 @@ def show_script(folder: RunFolder, light: bool, braille: bool) -> int:
     controller = Controller(Subject(ModelRef("")), Jobs())
     try:
         controller.open(str(folder.path))
+        controller.notice = notice or controller.notice
         status = view.show(controller, light, braille)
     finally:
         for fault in controller.tracebacks:

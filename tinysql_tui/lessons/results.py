@@ -57,22 +57,29 @@ def results_of(
     warn: Callable[[str], None],
     own: Sequence[Lesson] = (),
     may_download: bool = False,
+    mark_code: Callable[[Path], Row] | None = None,
 ) -> str:
-    """CSV. `own` are the lessons that the class took besides the shipped ones."""
+    """CSV, with a row for each file. `own` are lessons that the class took besides the shipped."""
     rows: list[tuple[list[object], Row]] = []
     columns: set[Column] = set()
     marker = Marker(own, warn, may_download)
     for path in _files_in(folder):
         try:
-            answers = read_answers(path)
+            if path.suffix.lower() != ".py":
+                answers = read_answers(path)
+                student, cells = answers["student"] or path.stem, _cells(answers, marker)
+            elif mark_code:
+                student, cells = _author(path.relative_to(folder)), mark_code(path)
+            else:
+                raise TinySQLError(f"{path} is code. To run it and mark it, add --run-code")
         except TinySQLError as error:
             warn(f"left out: {error}")
             continue
-        if len(columns.union(cells := _cells(answers, marker))) > MOST_COLUMNS:
+        if len(columns.union(cells)) > MOST_COLUMNS:
             warn(f"left out: {path} would take the table past {MOST_COLUMNS:,} columns")
             continue
         columns |= cells.keys()
-        names = answers["student"] or path.stem, path.relative_to(folder).as_posix()
+        names = student, path.relative_to(folder).as_posix()
         rows.append(([*map(as_text, names), *_totals(cells)], cells))
     if not rows:
         raise TinySQLError(f"{folder} holds no file of answers that can be read")
@@ -93,13 +100,18 @@ def as_text(cell: str) -> str:
     return FORMULA.sub("'", printable(cell[:LONGEST_ANSWER]))
 
 
+def _author(path: Path) -> str:
+    """ada/gpt.py, ada/mystery-3/gpt.py and ada.py are all Ada's."""
+    return path.parts[0] if path.stem == "gpt" and path.parent.name else path.stem
+
+
 def _files_in(folder: Path) -> list[Path]:
     """At any depth, since a school's system often gives each student a folder."""
     if not folder.is_dir():
         raise TinySQLError(f"--results takes a folder of students' files, and {folder} is not one")
     files = []
     for path in folder.rglob("*"):
-        hidden = any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
+        hidden = any(part.startswith((".", "__")) for part in path.relative_to(folder).parts)
         if path.is_file() and not hidden and path.suffix.lower() != ".csv":
             files.append(path)
         if len(files) > MOST_FILES:

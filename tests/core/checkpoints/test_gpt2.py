@@ -37,7 +37,7 @@ def test_text_survives_the_tokenizer_and_a_long_prompt_is_refused(gpt2_folder):
 def test_another_architecture_is_named(gpt2_folder):
     shutil.copytree(gpt2_folder, "bert")
     Path("bert/config.json").write_text(json.dumps({"model_type": "bert"}))
-    with pytest.raises(TinySQLError, match="is a bert model; only GPT-2"):
+    with pytest.raises(TinySQLError, match="bert is not a causal language model"):
         core.load("bert")
 
 

@@ -116,26 +116,34 @@ def test_real_models_match_transformers(name):
 
 
 @pytest.mark.parametrize(
-    ("field", "value"),
+    "unusual",
     [
-        ("rope_scaling", {"rope_type": "yarn", "factor": 4}),
-        ("hidden_act", "mish"),
-        ("use_sliding_window", True),
-        ("partial_rotary_factor", 0.5),
-        ("quantization_config", {"bits": 4}),
-        ("rope_interleaved", True),
+        {"rope_scaling": {"rope_type": "yarn", "factor": 4.0}},
+        {"hidden_act": "mish"},
+        {"use_sliding_window": True, "sliding_window": 2, "max_window_layers": 0},
     ],
+    ids=["yarn", "mish", "sliding window"],
 )
-def test_what_is_not_honoured_is_refused_by_name(field, value):
-    Path("config.json").write_text(json.dumps({"model_type": "qwen2", **SHAPE, field: value}))
-    with pytest.raises(TinySQLError, match=f"its {field}.* is not supported"):
-        core.load(".")
+def test_what_our_transformer_cannot_be_is_left_to_transformers(unusual, gpt2_folder):
+    import transformers
+
+    config = transformers.Qwen2Config(
+        **SHAPE, **unusual, num_key_value_heads=2, initializer_range=0.3
+    )
+    theirs = transformers.Qwen2ForCausalLM(config).eval()
+    theirs.save_pretrained("unusual")
+    ids = [3, 1, 4, 1, 5, 9, 2, 6]
+    wanted = theirs(torch.tensor([ids])).logits[0]
+    for name in ("tokenizer.json", "vocab.json", "merges.txt"):
+        if (gpt2_folder / name).exists():
+            shutil.copy(gpt2_folder / name, "unusual")
+    assert torch.allclose(core.load("unusual").trace(ids).logits, wanted, atol=1e-4)
 
 
-@pytest.mark.parametrize("kind", ["qwen3_moe", "mistral", "gemma"])
-def test_another_family_is_refused_by_name(kind):
-    Path("config.json").write_text(json.dumps({"model_type": kind, **SHAPE}))
-    with pytest.raises(TinySQLError, match=f"is a {kind} model; only .*Qwen3"):
+def test_quantised_weights_are_refused_by_name():
+    config = {"model_type": "qwen2", **SHAPE, "quantization_config": {"bits": 4}}
+    Path("config.json").write_text(json.dumps(config))
+    with pytest.raises(TinySQLError, match=r"its quantization_config.* is not supported"):
         core.load(".")
 
 

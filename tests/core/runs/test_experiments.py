@@ -99,7 +99,7 @@ async def test_the_app_runs_an_experiment(few_queries, monkeypatch):
     async with driving(train("run", source=few_queries, steps=2)) as app:
         await app.press("N", *"resid", "enter")
         await app.until(lambda: "residual: no" in app.text and "to train" not in app.text)
-        assert "one seed cannot rule out luck" in app.text
+        await app.until("but one seed cannot")
         assert [core.load(run).config.residual for run in app.controller.subject.compared] == [
             True,
             False,

@@ -143,6 +143,7 @@ async def test_the_form_takes_a_task_with_its_settings(run, monkeypatch):
         started = []
         monkeypatch.setattr(app.controller, "new_run", lambda settings, _: started.append(settings))
         await app.press("n", "left")
-        assert sum(button.value for button in app.app.screen.query("RadioButton")) == 10
+        chosen = sum(button.value for button in app.app.screen.query("RadioButton"))
+        assert chosen == len(app.app.screen.query("Choice")) > 0
         await app.press("enter")
     assert started == [Settings.suited_to(Source(task="sum-steps"), seed=1)]

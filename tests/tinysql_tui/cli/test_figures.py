@@ -20,6 +20,7 @@ from tinysql_tui.drawing.comparison import draw_comparison, verdict
 from tinysql_tui.drawing.palette import DARK
 from tinysql_tui.drawing.plot import Curve, Level, Marker, plot, round_values
 from tinysql_tui.lessons import staging
+from tinysql_tui.panes.training.findings import DoctorState
 from tinysql_tui.state.subject import LocalState, Subject
 
 
@@ -160,7 +161,8 @@ def test_export_reaches_every_field_of_the_subject(cli, run, monkeypatch):
         "draws",
         "question",
     }  # they decide only what a key would write next, or are for `ask`
-    assert {type(one) for one in subject.local} == set(LocalState.__subclasses__())
+    only_by_a_key = {DoctorState}
+    assert {type(one) for one in subject.local} == set(LocalState.__subclasses__()) - only_by_a_key
     for one in subject.local:
         assert not vars(one).items() & vars(type(one)()).items()
     assert (subject.sampling.top_k, subject.sampling.top_p, subject.pinned.step) == (3, 0.5, 0)

@@ -27,7 +27,7 @@ def test_a_flag_at_its_default_value_counts(cli, refused, run, few_queries, monk
         "train", "--resume", "--checkpoint", "half", "--seed", 0
     )
     assert "after the command" in refused("--size", "tiny", "eval")
-    monkeypatch.setattr(view, "_show", lambda *_: 0)
+    monkeypatch.setattr(view, "show", lambda *_: 0)
     for stream in ("stdin", "stdout"):
         monkeypatch.setattr(getattr(sys, stream), "isatty", lambda: True)
     for flag in ("--seed=1", "--threads=1", "--device=cpu"):  # none of them asks for a new run

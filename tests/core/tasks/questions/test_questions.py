@@ -212,7 +212,7 @@ AUDITED = [
     ("how old is the oldest hall", None, {"* FROM hall": "no use of “how”"}),
     ("how many singers retired", None, {"COUNT ( * ) FROM Singer": "no use of “retired”"}),
     ("how many halls were returned", None, {"COUNT ( * ) FROM hall": "no use of “returned”"}),
-    ("how many halls per state", None, {"COUNT ( * ) FROM hall": "no use of “state”"}),
+    ("how many halls per state", None, {"COUNT ( * ) FROM hall": "no use of “per”, “state”"}),
     ("halls in Oslo", None, {"* FROM hall WHERE town = 'Oslo'": "not among the values of town"}),
     ("age of ann", None, {"Age FROM Singer": "“ann” means “Ann Lee”"}),
     ("the longest name", None, {"* FROM Singer ORDER BY Name DESC LIMIT 1": "holds text"}),

@@ -1,0 +1,1 @@
+"""Write the plain GPT yourself, and mend broken ones."""
