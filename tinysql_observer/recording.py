@@ -22,9 +22,7 @@ def record(language: Language, names: Names | None) -> dict[str, Tensor]:
     length = min(LONGEST, language.longest)
     while length > SHORTEST and _numbers(language, length) > MOST_NUMBERS:
         length -= 1
-    prompt, recorded = language.rows[0, :length].tolist(), {}
-    while len(prompt) > 3 and prompt[-1] == prompt[-2]:  # padding
-        prompt.pop()
+    prompt, recorded = _unfinished(language.rows[0, :length].tolist(), names), {}
     with aside(language.device):
         model = twin(language.call.module)
         sample = _written(language, model, prompt[:1], length, names)
@@ -35,6 +33,17 @@ def record(language: Language, names: Names | None) -> dict[str, Tensor]:
             recorded[f"{name}.logits"] = logits.log_softmax(-1).clamp(min=-1e4).to(kind)
             recorded[f"{name}.attention"] = attention.to(kind)
     return recorded
+
+
+def _unfinished(row: list[int], names: Names | None) -> list[int]:
+    """Short of its end and its padding, so that there is something to guess."""
+    end = len(row)
+    while end > 1 and row[end - 1] == row[end - 2]:
+        end -= 1
+    end -= end < len(row)
+    if names and names.end in row[1:end]:
+        end = row.index(names.end, 1)
+    return row[: max(3, end - 2)] if end < len(row) else row
 
 
 def _numbers(language: Language, length: int) -> int:

@@ -175,7 +175,8 @@ class WorkshopApp(App[bool]):
             pages.write_mystery(page, bench.mystery, bench.verdict, hints)
         else:
             exercise = bench.exercises[bench.selected]
-            frame.line(0, (f" {bench.selected + 1}. {exercise.name} ", palette.model.strong), x=2)
+            title = f" {bench.selected + 1}. {exercise.name}{' (an extra)' * exercise.is_extra} "
+            frame.line(0, (title, palette.model.strong), x=2)
             pages.write_exercise(page, exercise, bench.verdict, hints)
         self._most_scroll = max(0, len(page.rows) - inside.height)
         self._scroll = max(0, min(self._scroll, self._most_scroll))

@@ -56,5 +56,5 @@ class Bench:
         elif solved and self.selected not in open_ones:
             later = [at for at in open_ones if at > self.selected]
             self.selected = next(iter(later or open_ones), self.selected)
-        if not open_ones:
-            self.notice = "✓ All are right: this GPT is yours. Next, try: tinysql-tui mystery"
+        if solved and all(self.exercises[at].is_extra for at in open_ones):
+            self.notice = "✓ The whole GPT is yours. Press t, and then try: tinysql-tui mystery"

@@ -57,7 +57,13 @@ class Page:
         self.text(f"Your numbers, {numbers.about}:", self.palette.dim)
         values = [value for row in (*numbers.yours, *numbers.right) for value in row]
         most = max((abs(value) for value in values if math.isfinite(value)), default=0) or 1
-        digits = 0 if all(float(value).is_integer() for value in values) else 2 + (most < 5)
+        pairs = (
+            pair
+            for rows in zip(numbers.yours, numbers.right, strict=True)
+            for pair in zip(*rows, strict=False)
+        )
+        digits = 2 if any(not abs(mine - right) < 0.02 for mine, right in pairs) else 4
+        digits *= not all(float(value).is_integer() for value in values)
         size = max((len(_number(value, digits)) for value in values), default=0)
 
         def cells(row: list[float], right: list[float]) -> list[Span]:
@@ -80,6 +86,8 @@ class Page:
             self.rows += [[*a, "   ", *b] for a, b in zip(yours, right, strict=True)]
             return
         for title, rows in zip(titles, (yours, right), strict=True):
+            if len(rows) > 1:
+                self.gap()
             self.rows += [[title if not y else " " * 5, " ", *row] for y, row in enumerate(rows)]
 
 
@@ -111,7 +119,7 @@ def write_exercise(page: Page, exercise: Exercise, verdict: Verdict | None, hint
     page.text(exercise.task)
     page.verbatim(exercise.shapes, palette.model)
     used = dict.fromkeys(re.findall(r"\b[BHTVCD]\b", exercise.shapes))
-    page.verbatim(", ".join(f"{letter}\xa0{LETTERS[letter]}" for letter in used), palette.dim)
+    page.verbatim(" · ".join(f"{letter}: {LETTERS[letter]}" for letter in used), palette.dim)
     if example := exercise.example:
         page.gap()
         page.text("For example", palette.warning)
@@ -138,10 +146,15 @@ def write_mystery(page: Page, mystery: Mystery, verdict: Verdict | None, hints: 
         f" loss falls from 5 to about {HEALTHY}, and it then writes whole SQL queries."
     )
     page.gap()
-    page.text("1. Press `t`, and watch it train. `1`, `2` and `3` are its loss, its guesses and")
-    page.text("its attention, and `:` finds a view by name. `q` comes back here.", indent=3)
-    page.text("2. Mend the file, in your editor or with `e`.")
-    page.text("3. Press `t` again. Once it has trained to the end, you are told if it is mended.")
+    page.text(
+        "Press `t`, and watch it train. `1`, `2` and `3` are its loss, its guesses and its"
+        " attention, and `v` changes a pane's view. `q` comes back here."
+    )
+    page.gap()
+    page.text(
+        "Mend the file, in your editor or with `e`. Press `t` again, let it finish, and come back"
+        " to be told if it is mended."
+    )
     page.gap()
     page.text("Stuck? `h` gives a hint. In the panes, `D` asks the doctor, who may give it away.")
     page.hints(mystery.hints, hints)

@@ -4,6 +4,7 @@ import ast
 import textwrap
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 
@@ -59,6 +60,10 @@ class Exercise(Strict):
     also_right: list[Change] = []
     mistakes: list[Mistake] = msgspec.field(default=[], name="mistake")
 
+    @property
+    def is_extra(self) -> bool:
+        return f"\ndef {self.name}(" not in plain_gpt()
+
 
 class Mystery(Strict):
     changes: Annotated[list[Change], Meta(min_length=1)]
@@ -105,6 +110,7 @@ def _complete(exercise: Exercise) -> None:
             ast.parse(changed(exercise.solution, [(mistake.old, new)]))
 
 
+@cache
 def plain_gpt() -> str:
     return PLAIN_GPT.read_text("utf-8")
 
@@ -143,7 +149,7 @@ def blank(exercise: Exercise) -> str:
 def blank_file(exercises: Sequence[Exercise]) -> str:
     source, in_the_gpt, extras = plain_gpt(), functions_in(plain_gpt()), []
     for exercise in exercises:
-        if exercise.name in in_the_gpt:
+        if not exercise.is_extra:
             source = source.replace(in_the_gpt[exercise.name], blank(exercise))
         else:
             extras.append(f"\n\n{blank(exercise)}")
