@@ -54,6 +54,7 @@ BENCHMARKS = {
     "bpe": course.byte_pairs,
     "sums": course.sums,
     "path": course.readme_path,
+    "pretraining": course.pretraining,
     "course": course.whole_course,
     "lora": fine_tuning.lora,
     "lora-keys": fine_tuning.lora_keys,

@@ -1,9 +1,11 @@
 """Byte pairs, the sums, the README's path, and the whole course."""
 
+import re
 import statistics
 from collections import Counter
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
 
 import tokenizers
 
@@ -15,12 +17,8 @@ from core.evaluation.free_wording import on_shipped_questions
 from tinysql_tui.lessons.lesson import SHIPPED
 
 MERGES = 1000
-# As the README gives it.
-PATH = (
-    "train --checkpoint tiny",
-    "train --from tiny --task ask --checkpoint tuned",
-    "train --from tuned --reward right-rows --checkpoint rewarded",
-)
+README = Path(__file__).parents[1] / "README.md"
+FEW_PAIRS = "--task", "ask", "--records", 2000, "--steps", 300
 QUESTION = "Which city has the most customers?"
 
 
@@ -77,16 +75,44 @@ def sums() -> None:
 
 
 def readme_path() -> None:
+    commands = re.findall(
+        r"(?m)^tinysql-tui (--(?:task forum|from checkpoints).*?) *(?:#|$)", README.read_text()
+    )
     built_in = [seconds(partial(run, "train"))]
-    times = [seconds(partial(run, *command.split())) for command in PATH]
-    times.append(seconds(partial(run, "ask", QUESTION, "--checkpoint", "rewarded")))
+    times = [seconds(partial(run, "train", *command.split())) for command in commands[:3]]
+    print("   ", run("ask", QUESTION).splitlines()[0])
     built_in.append(seconds(partial(run, "train")))
     parts = " + ".join(f"{took:.0f}" for took in times)
     show("the path", sum(times), "the built-in run", statistics.mean(built_in), more=f"{parts} s")
-    print("   ", run("ask", QUESTION, "--checkpoint", "rewarded").splitlines()[0])
-    for folder in ("tuned", "rewarded"):
-        free, first = on_shipped_questions(core.load(folder)), evaluation(folder, 300)["pass_at_1"]
-        print(f"    {folder}: first try {first:.3f}; {free.right} of {free.answerable} free")
+    for folder in sorted(Path("checkpoints").glob("ask-from-*")):
+        free, found = on_shipped_questions(core.load(folder)), evaluation(str(folder), 1000)
+        print(
+            f"    {folder.name}: right rows {found['rows_match']:.3f}, at a temperature of 1"
+            f" {found['pass_at_1']:.3f}; of {free.answerable} free, {free.right} right and"
+            f" {free.wrong} wrong"
+        )
+
+
+def pretraining() -> None:
+    """The control is the same fine-tuning, from the pretraining run's own random first weights."""
+    for seed in range(3):
+        run("train", "--task", "forum", "--seed", seed, "--checkpoint", base := f"forum-{seed}")
+        found = []
+        for name, start in (("read", base), ("random", min(Path(base, "snapshots").iterdir()))):
+            run(
+                "train",
+                "--from",
+                start,
+                *FEW_PAIRS,
+                "--seed",
+                seed,
+                "--checkpoint",
+                f"{name}-{seed}",
+            )
+            found.append(core.evaluate(core.load(f"{name}-{seed}")).to_json()["rows_match"])
+        print(
+            f"  seed {seed}: right rows {found[0]:.3f} pretrained, {found[1]:.3f} not", flush=True
+        )
 
 
 def whole_course() -> None:

@@ -82,12 +82,20 @@ def shifts(batch: Taught) -> dict[int, tuple[int, int]]:
     return found
 
 
+def transposed(batch: Taught) -> int:
+    """At how many places the target is the next token, if rows and columns have been mixed up."""
+    rows, length = batch.ids.shape
+    undone = batch.targets.reshape(length, rows).T, batch.targets.T.reshape(rows, length)
+    return max(int((targets[:, :-1] == batch.ids[:, 1:]).sum()) for targets in undone)
+
+
 class Tally:
     """Of all the batches that have been examined."""
 
     def __init__(self) -> None:
         self.batches = self.counted = self.places = self.empty = self.pairs = 0
         self._shifts = {shift: [0, 0] for shift in SHIFTS}
+        self._transposed = 0
         self._losses: list[dict[str, Any]] = []
         self._pairs: list[Tensor] = []
         self._at_targets: Counter[int] = Counter()  # the tokens read where something is taught
@@ -115,6 +123,7 @@ class Tally:
             return
         for shift, counts in shifts(batch).items():
             self._shifts[shift] = [a + b for a, b in zip(self._shifts[shift], counts, strict=True)]
+        self._transposed += transposed(batch)
         self._at_targets.update(batch.ids[counted].tolist())
         self._taught.update(batch.targets[counted].tolist())
         for ids, targets in zip(batch.ids[:64].tolist(), batch.targets[:64].tolist(), strict=True):
@@ -146,10 +155,8 @@ class Tally:
         return is_wanted
 
     def _note_edges(self, ids: list[int], taught: list[int]) -> None:
-        for edge in (taught, taught[::-1]):
-            if (run := _run_at_end(edge)) >= 3 and _run_at_end(
-                ids if edge is taught else ids[::-1]
-            ) >= 2:
+        for edge, read in ((taught, ids), (taught[::-1], ids[::-1])):
+            if (run := _run_at_end(edge)) >= 2 and (read[-1] == edge[-1] or _run_at_end(read) >= 2):
                 self._runs[edge[-1]] += run
         if 2 <= (run := _run_at_end(ids)) < len(ids) and taught:
             self._padding[ids[-1]] += 1
@@ -175,6 +182,7 @@ class Tally:
             "places": self.places,
             "taught": self._taught.total(),
             "shifts": {str(shift): counts for shift, counts in self._shifts.items()},
+            "transposed": self._transposed,
             "losses": self._losses,
             "read_at_targets": commonest(self._at_targets),
             "repeated": commonest(self._runs),

@@ -145,6 +145,7 @@ class Tokenizer(ABC):
     def kind_of(self, token: str) -> str:
         """The group a token is shown in."""
         bare = token.strip()
+        bare = bare.strip("'\"") or bare  # a quoted word is a word
         if not bare:
             return "space"
         if bare[0].isalpha():

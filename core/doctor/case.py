@@ -80,7 +80,7 @@ class Case:
             raise NotChecked(MASKED)
         is_taught = self.facts.get("targets", {}).get("counted")
         if is_taught and self.shift is None and not self.is_policy:
-            raise NotChecked("its targets are not its input's tokens, so it is no next-token model")
+            raise NotChecked("its targets are not its input's next tokens, as a GPT's would be")
 
     def require_steps(self, count: int = FEWEST_STEPS) -> None:
         if self.history.step < count:

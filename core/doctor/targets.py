@@ -26,6 +26,15 @@ def nothing_taught(case: Case) -> Fault | None:
 
 
 def targets_not_shifted(case: Case) -> Fault | None:
+    right, of = case.targets["shifts"]["1"]
+    if case.shift is None and case.targets.get("transposed", 0) > 0.8 * of > 4:
+        return Fault(
+            "Its targets are jumbled: each belongs to another place in the batch.",
+            f"Only {right:,} of {of:,} are the next token. With rows and columns swapped,"
+            " they fit.",
+            "The logits and the targets are flattened in different orders. Transpose both, or"
+            " neither.",
+        )
     if (shift := _shift(case)) > 0:
         return None
     which = "the very token that it has just read" if shift == 0 else "the token before"
@@ -110,7 +119,7 @@ def padding_counted(case: Case) -> Fault | None:
         raise NotChecked("no target counts")
     runs = found.get("repeated")
     # Padding is a token that is taught hardly anywhere but in runs at the edge of a row.
-    if not runs or runs["times"] < max(0.7 * runs["taught"], 0.03 * found["taught"]):
+    if not runs or runs["times"] < max(0.6 * runs["taught"], 0.03 * found["taught"]):
         return None
     return Fault(
         "Padding counts in the loss, which makes it look better than it is.",

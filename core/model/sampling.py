@@ -35,10 +35,10 @@ def distribution(logits: Tensor, sampling: Sampling, seen: Tensor | None = None)
     return logits.softmax(-1)
 
 
-def draw(probs: Tensor, generator: torch.Generator) -> Tensor:
+def draw(probs: Tensor, generator: torch.Generator, rows: Tensor | None = None) -> Tensor:
     """Lay each row's probabilities end to end, and see where a uniform number lands."""
-    ends = probs.cumsum(-1)
-    landing = torch.rand((*probs.shape[:-1], 1), generator=generator, dtype=ends.dtype)
+    ends = probs.cumsum(-1) if rows is None else probs.cumsum(-1).index_select(0, rows)
+    landing = torch.rand((*ends.shape[:-1], 1), generator=generator, dtype=ends.dtype)
     return torch.searchsorted(ends, landing * ends[..., -1:], right=True)[..., 0]
 
 
@@ -70,7 +70,7 @@ def generate(
             rows, cache = rows[:, -context:], KVCache()
         layout = _past_padding(padding, len(cache), rows.shape[1]) if padded else {}
         logits = predict(rows[:, len(cache) :], cache=cache, last=1, **layout)[:, 0]
-        tokens = draw(distribution(logits, sampling, rows)[row_of], generator)
+        tokens = draw(distribution(logits, sampling, rows), generator, row_of)
         yield list(zip(samples.tolist(), tokens.tolist(), strict=True))
 
         going = ~torch.isin(tokens, torch.tensor(ends, dtype=tokens.dtype))

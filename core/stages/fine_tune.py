@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 WHOLE, WHOLE_WHEN_LARGE = Pace(400, 20, 0.004), Pace(120, 8, 1e-4)
 LORA, LORA_WHEN_LARGE = Pace(400, 20, 0.02), Pace(120, 4, 0.006)
+FOR_QUESTIONS, SMALL, BANDS = Pace(1000, 32, 0.011), 400_000, 8  # in free wording, by a small model
 FORGOTTEN = 0.2  # nats added to the old loss: a token is then a fifth less likely, on average
 OLD_PROMPT, OLD_CONTINUATION = 6, 12  # tokens, of the one old example that is shown
 ROW = 56  # characters that fit in half a screen
@@ -55,11 +56,30 @@ class FineTune(Stage):
         from core.data.batches import pack_examples
 
         plan, window = self.plan, self._window
+        if (
+            plan.length_bands > 1
+            and self.corpus.mark
+            and not (plan.replay or model.config.is_large)
+        ):
+            return self._of_like_length(step)
         replayed = plan.replayed_by(step - 1), plan.replayed_by(step)
         numbers = range((step - 1) * plan.batch - replayed[0], step * plan.batch - replayed[1])
         new = [self.corpus.example(place, window) for place in plan.places(numbers)]
         old = rng.choices(self.dataset.extras.get("replayed", ()), k=plan.batch - len(new))
         return pack_examples(new + old, wide=model.config.is_large)
+
+    def _of_like_length(self, step: int) -> Batch:
+        """The examples of several steps are sorted and dealt out, so that little is padding."""
+        from core.data.batches import answers
+
+        plan, train = self.plan, self.corpus.train
+        turn, band = divmod(step - 1, BANDS)
+        numbers = range(turn * BANDS * plan.batch, (turn + 1) * BANDS * plan.batch)
+        records = sorted(
+            (train[int(place * len(train))] for place in plan.places(numbers)), key=len
+        )
+        first = 3 * band % BANDS * plan.batch  # not from the shortest to the longest
+        return answers(records[first : first + plan.batch], self.corpus.mark)
 
     def loss(self, model: Transformer, batch: Batch, sites: Sites) -> tuple[Tensor, Measures]:
         from core.training.loop import next_token_loss
@@ -143,12 +163,16 @@ class FineTune(Stage):
             return pace._replace(steps=2 * pace.steps) if varied else pace
         if settings.recipe == "classic":
             return CLASSIC
-        return LORA if settings.lora else WHOLE
+        if settings.lora:
+            return LORA
+        is_quick = kind_of(settings.source).free_wording and parameters <= SMALL
+        return FOR_QUESTIONS if is_quick else WHOLE
 
     @classmethod
     def tuning(cls, settings: Settings, has_answers: bool) -> Tuning:
-        usual = FOR_FREE_WORDING if kind_of(settings.source).free_wording else FOR_ANSWERS
-        return replace(usual, warm_up=0.03, hold=0.2, decay=0)
+        if kind_of(settings.source).free_wording:
+            return FOR_FREE_WORDING
+        return replace(FOR_ANSWERS, warm_up=0.03, hold=0.2, decay=0)
 
     @classmethod
     def folder_name(cls, settings: Settings) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from core.errors import TinySQLError
 from core.model.config import CHOICES
-from core.settings import Settings, held_for_a_token
+from core.settings import MODEL_FIELDS, Settings, held_for_a_token
 from core.stages.stage import Stage
 from core.stages.words import Log, Point, Remark
 from core.tasks.source import BPE, Source
@@ -80,7 +80,8 @@ class Pretrain(Stage):
         from core.data.corpus import RecordCorpus
 
         corpus, plan = self.corpus, self.plan
-        if isinstance(corpus, RecordCorpus) and corpus.mark:  # only the answers are targets
+        # With a mark, only the answers are targets. Free wording shares too few openings to count.
+        if isinstance(corpus, RecordCorpus) and (corpus.mark or plan.length_bands > 1):
             bands = 8 if corpus.longest > 64 else plan.length_bands
             return random_answers(corpus.train, corpus.mark, plan.batch, bands, rng)
         if isinstance(corpus, RecordCorpus) and plan.tuning:
@@ -162,8 +163,10 @@ class Pretrain(Stage):
         kind = kind_of(settings.source)
         if settings.recipe == "classic":
             return None
+        if kind.free_wording:
+            return FOR_FREE_WORDING
         if has_answers:
-            return FOR_FREE_WORDING if kind.free_wording else FOR_ANSWERS
+            return FOR_ANSWERS
         if kind.in_windows:
             return FOR_TEXT
         # With a copy head, from the smaller start, a few seeds end far from the floor.
@@ -173,6 +176,8 @@ class Pretrain(Stage):
     def folder_name(cls, settings: Settings) -> str:
         source = settings.source
         shaped = settings.embed or settings.layers or settings.heads or settings.hidden
+        if source.task == "forum" and not {"size", *MODEL_FIELDS} & set(settings.chosen):
+            return source.task
         usual = {name: CHOICES[name][0] for name in ("positions", "norm", "mlp")}
         if kind_of(source).free_wording:
             usual["positions"] = "rotary"

@@ -76,16 +76,26 @@ class Reward(Stage):
     def batch(self, model: Transformer, step: int, rng: random.Random) -> Batch:
         from core.training.samples import Samples
 
-        written = self.prompts.sample(model, self.plan.batch, self.plan.group, rng)
-        return Samples.of(written, model, self.rewards(written))
+        size = self.plan.group
+        written = self.prompts.sample(model, step, self.plan.batch, size, rng)
+        rewards = self.rewards(written)
+        if self.plan.beta:
+            return Samples.of(written, model, rewards)
+        # With no penalty, a group whose answers all earn alike has no gradient.
+        groups = (slice(at, at + size) for at in range(0, len(written), size))
+        needed = [one for group in groups if len(set(rewards[group])) > 1 for one in written[group]]
+        return Samples.of(written, model, rewards, needed or written[:1])
 
     def loss(self, model: Transformer, batch: Batch, sites: Sites) -> tuple[Tensor, Measures]:
         samples = as_samples(batch)
         log_probs = samples.answer_log_probs(model, sites)
-        log_ratios = log_probs.detach() - samples.answer_log_probs(self.reference)
+        base = samples.answer_log_probs(self.reference) if self.plan.beta else log_probs.detach()
+        log_ratios = log_probs.detach() - base
         # Every step has new samples, so this does not fall. Only its gradient means anything.
         loss = -(self.weigh(samples, log_ratios)["advantage"] * log_probs).mean()
-        found = {"loss": loss, "reward": samples.verdicts.mean(), "distance": log_ratios.mean()}
+        found = {"loss": loss, "reward": samples.verdicts.mean()}
+        if self.plan.beta:
+            found["distance"] = log_ratios.mean()
         return loss, {name: value.item() for name, value in found.items()}
 
     def weigh(self, samples: Samples, log_ratios: Tensor) -> dict[str, Tensor]:
@@ -126,7 +136,10 @@ class Reward(Stage):
         return super().optimizers(model) + ([] if model.config.is_large else [surer])
 
     def groups(self, batch: Batch, before: LanguageModel, after: LanguageModel) -> list[Group]:
-        samples, task, size = as_samples(batch), before.task, self.plan.group
+        from core.training.samples import Samples
+
+        read, task, size = as_samples(batch), before.task, self.plan.group
+        samples = Samples.of(read.examples, before.model, read.verdicts.tolist())
         old, new, base = (
             samples.answer_log_probs(lm.model).detach() for lm in (before, after, self.base)
         )
@@ -242,7 +255,7 @@ class Reward(Stage):
 
     @classmethod
     def tuning(cls, settings: Settings, has_answers: bool) -> Tuning:
-        usual = FineTune.tuning(settings, has_answers)
+        usual = replace(FineTune.tuning(settings, has_answers), warm_up=0.03, hold=0.2, decay=0)
         return replace(usual, muon_rate=2, embedding_rate=10, output_rate=1, momentum=0.9)
 
     @classmethod

@@ -20,7 +20,7 @@ from core.tasks.sql.dialects import AUTO, DIALECTS
 
 STANDARD_COUNT = 100_000
 STANDARD_SEED = 1337
-TASKS = ("ask", "ask-narrow", "nested", "repeat", "modular", "sum", "sum-steps")
+TASKS = ("ask", "forum", "ask-narrow", "nested", "repeat", "modular", "sum", "sum-steps")
 CHARACTERS, BPE = TOKENIZERS = "characters", "bpe"
 VOCABULARY, VOCABULARIES = 512, range(257, 16_385)  # of byte pairs: the usual size, and any
 MOST_FOR_BPE = 32_000_000  # bytes of text
@@ -105,7 +105,7 @@ class Source:
         self.check_data()
         if self.db and not Path(self.db).is_file():
             raise TinySQLError(f"the database {self.db} does not exist")
-        if self.db and self.task in TASKS and not str(self.task).startswith("ask"):
+        if self.db and self.task in TASKS and self.task not in ("ask", "ask-narrow", "forum"):
             raise TinySQLError(f"--task {self.task} cannot run against your --db; --task ask can")
         if self.db and self.data and not self.is_sql:
             raise TinySQLError(
@@ -123,7 +123,7 @@ class Source:
             )
         if self.records is not None and self.records < 1:
             raise TinySQLError(f"--records must be 1 or more, not {self.records}")
-        if self.tables is not None and self.task != "ask":
+        if self.tables is not None and self.task not in ("ask", "forum"):
             raise TinySQLError("--tables picks the tables for --task ask, and goes only with it")
         if sum(map(bool, (self.data, self.task, self.pairs))) > 1:
             raise TinySQLError("--data, --task and --pairs each say what to learn: choose one")

@@ -16,6 +16,7 @@ from core.model.sampling import collect, generate
 from core.model.sampling_options import Sampling
 from core.model.sites import UNTOUCHED, Sites
 from core.model.transformer import Transformer
+from core.training.plan import GOLDEN
 
 BANDS = 4
 
@@ -29,14 +30,14 @@ class Prompts:
     longest: int  # an answer is cut off after so many tokens
 
     def sample(
-        self, model: Transformer, count: int, group: int, rng: random.Random
+        self, model: Transformer, step: int, count: int, group: int, rng: random.Random
     ) -> list[Example]:
         """`group` answers to one prompt, then to the next... all at a temperature of 1."""
-        band, size = rng.randrange(BANDS), len(self.ids)  # of lengths, so that little is padding
-        prompts = [self.ids[int((band + rng.random()) / BANDS * size)] for _ in range(count)]
+        turn, band = divmod(step, BANDS)  # of lengths, so that little is padding
+        places = (number * GOLDEN % 1 for number in range(turn * count, (turn + 1) * count))
+        prompts = [self.ids[int((band + place) / BANDS * len(self.ids))] for place in places]
         device, context = model.token_embedding.device, model.config.context
 
-        @torch.no_grad()
         def predict(rows: Tensor, **options: Any) -> Tensor:
             options = {k: v.to(device) if isinstance(v, Tensor) else v for k, v in options.items()}
             logits: Tensor = model(rows.to(device), **options).cpu()
@@ -55,7 +56,8 @@ class Prompts:
             sampling=Sampling(temperature=1.0),
             generator=torch.Generator().manual_seed(rng.getrandbits(63)),
         )
-        answers = collect(steps, count * group)
+        with torch.inference_mode():
+            answers = collect(steps, count * group)
         return [
             Example((*prompt, *answer), len(prompt))
             for at, prompt in enumerate(prompts)
@@ -74,9 +76,14 @@ class Samples(Batch):
 
     @classmethod
     def of(
-        cls, examples: Sequence[Example], model: Transformer, verdicts: Sequence[Any] = ()
+        cls,
+        examples: Sequence[Example],
+        model: Transformer,
+        verdicts: Sequence[Any] = (),
+        needed: Sequence[Example] = (),
     ) -> "Samples":
-        distinct = {example: at for at, example in enumerate(dict.fromkeys(examples))}
+        """If only some are `needed`, the rest are not read, and their log-probability is 0."""
+        distinct = {example: at for at, example in enumerate(dict.fromkeys(needed or examples))}
         batch = pack_examples(list(distinct), wide=model.config.is_large)
         written = [
             (owner, places[at - 1], ids[at])
@@ -92,7 +99,7 @@ class Samples(Batch):
             examples=examples,
             verdicts=torch.tensor(verdicts),
             owners=owners,
-            rows=torch.tensor([distinct[example] for example in examples]),
+            rows=torch.tensor([distinct.get(example, -1) for example in examples]),
         )
 
     def answer_log_probs(self, model: Transformer, sites: Sites = UNTOUCHED) -> Tensor:
@@ -101,4 +108,4 @@ class Samples(Batch):
         only = batch.wanted if model.config.spares_logits else None
         logits = model(batch.ids, batch.positions, batch.visible, site=sites, only=only)
         by_token = batch.log_probs(logits).cpu()
-        return torch.zeros(len(self.records)).index_add(0, self.owners, by_token)[self.rows]
+        return torch.zeros(len(self.records) + 1).index_add(0, self.owners, by_token)[self.rows]

@@ -67,6 +67,7 @@ BUGS = [
     ("weights-not-trained", {"AdamW(model.parameters()": "AdamW(Model().parameters()"}),
     ("not-finite", {"triu(1).bool(), -math": "triu(0).bool(), -math"}),
     ("not-finite", {"return self.head(x)": "return self.head(x.log())"}),
+    ("targets-not-shifted", {"return x, y": "return x, y.T.reshape(B, T)"}),
     ("rate-too-high", {"3e-3": "1.0"}),
     ("rate-too-high", {"AdamW": "SGD", "3e-3": "50"}),
     ("rate-too-low", {"3e-3": "3e-6"}),

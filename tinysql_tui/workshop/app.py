@@ -154,7 +154,8 @@ class WorkshopApp(App[bool]):
         body = canvas.part(0, 1, height=canvas.height - 3)
         if bench.exercises:
             states = [one.state for one in bench.verdicts] or ["todo"] * len(bench.exercises)
-            canvas.right(0, f"{states.count('right')} of {len(states)} right ", after=end + 1)
+            if bench.verdicts:
+                canvas.right(0, f"{states.count('right')} of {len(states)} right ", after=end + 1)
             rows = [(one.name, state) for one, state in zip(bench.exercises, states, strict=True)]
             pages.draw_list(body.part(0, 1, LIST_WIDTH - 1), rows, bench.selected)
             body = body.part(LIST_WIDTH - 1, 0)

@@ -33,6 +33,7 @@ class Outcome(NamedTuple):
     error: BaseException | None = None
     handed_to: str = ""
     changed_input: bool = False
+    is_float: bool = False
 
 
 class Noticing(TorchFunctionMode):
@@ -97,6 +98,8 @@ def _judged(exercise: Exercise, got: list[Outcome], path: Path) -> Verdict:
     rights = [exercise.solution, *(changed(exercise.solution, [c]) for c in exercise.also_right)]
     if source := next((one for one in rights if next(differences(one), None) is None), None):
         for number, one in enumerate(got):
+            if one.is_float and not given_by(source, number).is_float:
+                return wrong("not-integers", "Its numbers are floats, and ids must be integers.")
             if fault := _fault_in_gradients(one, given_by(source, number)):
                 return wrong("no-gradient", f"Its numbers are right, but it cannot learn. {fault}")
         return Verdict(exercise.name, "right")
@@ -153,7 +156,9 @@ def outcome_of(function: Function, exercise: Exercise, case: Case) -> Outcome:
         value = _as_tensor(eval(case.call, space))
     except (Exception, SystemExit) as error:
         return Outcome(error=error, handed_to=noticing.used)
-    outcome = Outcome(value.detach().double(), None, None, noticing.used, any(changes))
+    outcome = Outcome(
+        value.detach().double(), None, None, noticing.used, any(changes), value.is_floating_point()
+    )
     if not (leaves and value.requires_grad):
         return outcome
     try:
@@ -222,7 +227,8 @@ def _difference(case: Case, mine: Outcome, right: Tensor, path: Path) -> tuple[s
     if right[shown].shape != right.shape[-2:]:
         about += " (a part of it)"
     message = (
-        f"It gives {float(yours[worst]):.4g} where {float(right[worst]):.4g} is right."
+        f"It gives {float(yours[worst]):.4g} where {float(right[worst]):.4g} is right, in"
+        f" {case.call}."
         " This is none of the usual mistakes."
     )
     return message, Numbers(about, yours[shown].tolist(), right[shown].tolist())

@@ -17,6 +17,7 @@ _WRITTEN_DATE = re.compile(
     r"(?:of )?(?P<year>\d{4})\b",
     re.IGNORECASE,
 )
+_YEAR = re.compile(r"\d{4}")  # far quicker to look for than a date
 _PIECE = re.compile(
     r"\d{4}-\d\d(?:-\d\d)?\b"  # a date
     r"|(?:(?<![\w-])-)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<![\w.])(?=\.\d))(?:\.\d+)?"  # a number
@@ -49,7 +50,7 @@ class Piece(NamedTuple):
 def normal(text: str) -> str:
     """With dates as SQL writes them, and "don't" as two words."""
     text = _NOT.sub(r"\1 not", " ".join(unicodedata.normalize("NFC", text).split()))
-    return _WRITTEN_DATE.sub(_in_figures, text)
+    return _WRITTEN_DATE.sub(_in_figures, text) if _YEAR.search(text) else text
 
 
 def _in_figures(date: re.Match[str]) -> str:

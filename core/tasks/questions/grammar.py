@@ -58,7 +58,7 @@ class QuestionGrammar(Grammar):
             if rng.random() < LOST_WORD and said[at := rng.randrange(len(said))] in JOINING:
                 del said[at]
             question = re.sub(r" (?=[,.?]|'s\b)|(?<=\$) ", "", " ".join(said))
-            read = reader.read(question)
+            read = reader.read(question, to_audit=False)
             if isinstance(answer, str):
                 tokens, text = [answer, STOP], answer
             elif query := _with_placeholders(answer, read.numbers, self.kinds.keys()):

@@ -73,7 +73,7 @@ class Reader:
         self._scales = {word: by for word, by in english.SCALES.items() if word not in named}
         self._respelled = lru_cache(maxsize=5000)(self._nearest_word)
 
-    def read(self, question: str, values: Values | None = None) -> Read:
+    def read(self, question: str, values: Values | None = None, to_audit: bool = True) -> Read:
         """`values` are all of the database's, where the catalog has only a sample."""
         text, read, at = english.normal(question), Read(), 0
         pieces = english.pieces(text)
@@ -82,7 +82,7 @@ class Reader:
         while at < len(pieces):
             word, start, end = pieces[at]
             typed, taken = text[start:end], 1
-            quote = next((span for span in quoted if span[0] <= start < span[1]), None)
+            quote = next((s for s in quoted if s[0] <= start < s[1]), None) if quoted else None
             opens = not at or text[pieces[at - 1].end : start].strip()[:1] in (".", "?", "!")
             marked = bool(quote) or (capitals_tell and typed[0].isupper() and not opens)
             before = len(read.tokens), len(read.values), len(read.numbers)
@@ -127,6 +127,9 @@ class Reader:
                 read.tokens.append(BY_ENDING.get(ending, WORD))
                 understood = [word]
             typed = text[start : pieces[at + taken - 1].end]
+            at += taken
+            if not to_audit:
+                continue
             begun = read.said[-1].start if read.said else 0
             clause = bool(re.search(r"[.,?!;] |\band\b", text[begun:start]))
             new = [token for token in read.tokens[before[0] :] if token in self._known]
@@ -137,7 +140,6 @@ class Reader:
             if value or figure or (word not in self._small and not new and not understood):
                 given = next(iter(figure), None), next(iter(value), None)
                 read.said.append(Said("", typed, start, clause, *given))
-            at += taken
         return read
 
     def _numbered_name(self, said: list[str], at: int) -> list[str]:

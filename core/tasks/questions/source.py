@@ -1,4 +1,4 @@
-"""`--task ask`: questions in free wording about a database."""
+"""`--task ask`: questions in free wording about a database; and `forum`, to pretrain for it."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from core.tasks.task import Task
 
 ABOUT = "English questions about the tables, answered in SQL"
+ABOUT_THE_FORUM = "questions that are asked twice and never answered, and SQL that nobody asked for"
+FORUM_QUESTIONS = 15_000
 SHORTEST_CONTEXT = 16
 RECORDS, RECORDS_A_COLUMN = 12_000, 450
 STEPS, MOST_STEPS, STEPS_A_WORD, PLAIN_WORDS = 960, 2100, 10, 470
@@ -60,7 +62,9 @@ class Questions(DataKind):
         from core.tasks.task import Task
 
         if context < SHORTEST_CONTEXT:
-            raise TinySQLError(f"--task ask needs a --context of at least {SHORTEST_CONTEXT}")
+            raise TinySQLError(
+                f"--task {self.source.task} needs a --context of at least {SHORTEST_CONTEXT}"
+            )
         database = self.source.database or Database(BUILTIN)
         catalog, notes = read_catalog(database, self.source.tables)
         tokenizer = QuestionTokenizer(None, Phrasebook.of(catalog).to_json(), database)
@@ -83,3 +87,40 @@ class Questions(DataKind):
     @property
     def answers_english(self) -> bool:
         return True
+
+
+class Forum(Questions):
+    """People ask, and ask again in other words, or paste some SQL. But nobody answers."""
+
+    noun = "post"
+
+    @staticmethod
+    def holds(source: Source) -> bool:
+        return source.task == "forum"
+
+    def dataset(self, context: int, fits: Fits) -> Dataset:
+        from core.data.words import STOP, WordTokenizer
+        from core.tasks.dataset import Dataset
+        from core.tasks.questions.forum import posts_about
+        from core.tasks.task import Task
+
+        asked, (_, *notes) = self._task(context)
+        posts = posts_about(asked, FORUM_QUESTIONS, context)
+        tokenizer = WordTokenizer([*asked.tokenizer.vocabulary, STOP], STOP)
+        examples = [" ".join(post[: len(post) // 2 + 1]) for post in posts[-4:]]
+        task = Task(tokenizer, examples, specimens=posts[-200:])
+        return Dataset.of_records(task, posts, [ABOUT_THE_FORUM, *notes])
+
+    written = DataKind.written
+
+    def suggested(self) -> dict[str, Any]:
+        """Narrow and deep, which learned most in a given time."""
+        shape = {"layers": 3, "heads": 3, "embed": 48, "hidden": 96}
+        return shape | {"size": "micro", "activation": "relu", "positions": "rotary"}
+
+    def pace(self, size: str, copy_head: bool, vocab_size: int) -> Pace:
+        return Pace(520, 40, 0.012)
+
+    @property
+    def answers_english(self) -> bool:
+        return False

@@ -4,7 +4,7 @@ Settings are checked before the first frame, so each imports its heavier needs o
 """
 
 from core.tasks.kind import DataKind
-from core.tasks.questions.source import Questions
+from core.tasks.questions.source import Forum, Questions
 from core.tasks.source import Source
 from core.tasks.sources.grammar_file import GrammarFile
 from core.tasks.sources.pairs import Pairs
@@ -12,7 +12,7 @@ from core.tasks.sources.queries import Queries
 from core.tasks.sources.schema import SchemaQueries, WrittenCorpus
 from core.tasks.sources.text import Text
 
-KINDS = (Questions, GrammarFile, Pairs, WrittenCorpus, Queries, Text, SchemaQueries)
+KINDS = (Questions, Forum, GrammarFile, Pairs, WrittenCorpus, Queries, Text, SchemaQueries)
 
 
 def kind_of(source: Source) -> DataKind:

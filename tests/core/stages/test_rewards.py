@@ -111,7 +111,9 @@ def test_every_prompt_is_as_likely_as_any_other():
     model = Transformer(ModelConfig(7, 2, 1, 1, 2, 2))
     for weight in model.parameters():
         torch.nn.init.zeros_(weight)
-    counts = Counter(one.ids[:1] for _ in range(4000) for one in prompts.sample(model, 5, 1, rng))
+    counts = Counter(
+        one.ids[:1] for step in range(4000) for one in prompts.sample(model, step, 5, 1, rng)
+    )
     assert all(abs(counts[(at,)] / 20_000 - 1 / 7) < 0.02 for at in range(7))
 
 

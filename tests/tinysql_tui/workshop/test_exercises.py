@@ -88,6 +88,7 @@ OTHER_WAYS = [  # an exercise, an answer that is not a change to ours, and its m
     ("cross_entropy", "return -logits.log_softmax(1)[range(len(targets)), targets].mean()", "ignored-are-scored"),
     ("cross_entropy", "m = targets >= 0|return -logits[m].log_softmax(1).gather(1, targets[m, None]).mean().item()", "no-gradient"),
     ("cross_entropy", "return nn.CrossEntropyLoss()(logits, targets)", "torch-does-it"),
+    ("make_targets", "return torch.where(ids == 0, -100.0, ids)[:, 1:]", "not-integers"),
     ("make_targets", "t = ids[:, 1:]|t[t == 0] = -100|return t", "changes-its-input"),
     ("attention", f"{SCORES}|return torch.where({TRIL} > 0, s, -1e9).softmax(3) @ v", None),
     ("attention", f"{SCORES}|w = s.exp() * {TRIL}|return w / w.sum(-1, True) @ v", None),

@@ -20,6 +20,10 @@ class Tokens(AttentionView):
     summary = "Where is this head looking?"
     hint = "l layer · h head · x switch it off · ←→ token · ↑↓ target · m mean"
 
+    def hint_for(self, state: ViewState) -> str:
+        can_edit = not (state.ready and state.lm.is_outside)
+        return self.hint if can_edit else self.hint.replace(" · x switch it off", "")
+
     def draw(self, canvas: Canvas, state: ViewState) -> None:
         grid = 4 * state.lm.config.heads + 8
         if canvas.width - grid >= 72:

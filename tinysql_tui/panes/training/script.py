@@ -65,7 +65,7 @@ class Batch(View):
         read, target = (in_prose(state.label(token)) for token in taught[0])
         return (
             f"This is its first batch. Under each token is its target: after {read} it is taught to"
-            f" write {target}. That should be the next token along."
+            f" write {target}. Is each the token that comes next?"
         )
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:

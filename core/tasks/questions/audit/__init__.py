@@ -105,6 +105,12 @@ def _check_groups(claims: Claims) -> None:
     is_implied = query.order or query.having or ROWS in query.select
     if query.group and not (claims.claim(CUES["grouped"]) or is_implied):
         raise Unaccounted(f"It would group by {query.group[0].name}, which was not asked.")
+    lists_rows = not (query.group or query.distinct or query.limit)
+    for one in claims.mentions if lists_rows else ():
+        is_each = claims.word(one.places.start - 1) in ("each", "every") and not one.is_table
+        for column in (term.columns[0] for term in one.terms if is_each and claims.is_used(term)):
+            if column not in claims.topic.label and not claims.lookups.is_unique(column):
+                raise Unaccounted(f"It would give many rows for each {column.name}, and not one.")
     for one in claims.mentions if ROWS in query.select and not query.group else ():
         for term in one.terms if one.is_table else ():  # a table of years for each country
             if not claims.is_used(term) and not claims.lookups.is_unique(column := term.columns[0]):

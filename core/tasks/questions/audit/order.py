@@ -5,6 +5,7 @@ from core.tasks.questions.query import Item
 
 Ends = dict[int, bool]  # each word for an end of a range -> whether it is the high one
 NO_TOP = {"rank", "ranking", "position", "place", "time"}  # where the best may be the lowest
+YEARS = range(1001, 2200)
 WHICH_END = "It cannot tell which end should come first."
 
 
@@ -21,12 +22,24 @@ def check_order(claims: Claims) -> None:
                 raise Unaccounted(f"It would take the {item.function}, which was not asked.")
             claims.claimed.update(asking)
             taken.update(asking if item != query.order else ())
-    counted = query.limit and claims.claim_literal(query.limit) is not None
+    counted = query.limit and _is_asked_for(claims, query.limit)
     if query.order:
         ends = {at: is_high for at, is_high in plain.items() if at not in taken}
         _check_direction(claims, query.order, ends | _own_ends(claims, query.order), bool(counted))
     elif query.limit and not (counted and claims.claim({"first", "any"})):
         raise Unaccounted("It would keep only some rows, which was not asked.")
+
+
+def _is_asked_for(claims: Claims, limit: str) -> bool:
+    """Whether the question gives this number as a count of rows, as "in 2007" does not."""
+    if (at := claims.claim_literal(limit)) is None:
+        return False
+    before = claims.word(at - 1)
+    is_a_year = limit.isdecimal() and int(limit) in YEARS
+    is_a_condition = is_a_year or before in ("in", "since", "during", "than", "year", "at", "on")
+    if before not in ("top", "first", "limit", "bottom") and is_a_condition:
+        raise Unaccounted(f"It would take {limit} for the number of rows to keep.")
+    return True
 
 
 def _check_direction(claims: Claims, key: Item, ends: Ends, counted: bool) -> None:

@@ -212,6 +212,8 @@ AUDITED = [
     ("how old is the oldest hall", None, {"* FROM hall": "no use of “how”"}),
     ("how many singers retired", None, {"COUNT ( * ) FROM Singer": "no use of “retired”"}),
     ("how many halls were returned", None, {"COUNT ( * ) FROM hall": "no use of “returned”"}),
+    ("the oldest singer in 2007", None, {("* FROM Singer ORDER BY Age DESC LIMIT"
+    " <number1>"): "take 2007 for the number of rows"}),
     ("how many halls per state", None, {"COUNT ( * ) FROM hall": "no use of “per”, “state”"}),
     ("halls in Oslo", None, {"* FROM hall WHERE town = 'Oslo'": "not among the values of town"}),
     ("age of ann", None, {"Age FROM Singer": "“ann” means “Ann Lee”"}),
