@@ -19,6 +19,7 @@ from benchmarks import (
     scale,
     training,
     watching,
+    workshop,
 )
 
 BENCHMARKS = {
@@ -32,6 +33,10 @@ BENCHMARKS = {
     "watched": app.watched,
     "watch": watching.nanogpt,
     "keys": app.keys,
+    "watch-keys": app.keys_in_a_script,
+    "plain-gpt": workshop.plain_gpt,
+    "checks": workshop.checks,
+    "ladder": training.ladder,
     "idle": app.idle,
     "long-run": scale.long_run,
     "large-corpus": scale.large_corpus,

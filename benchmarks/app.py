@@ -4,11 +4,13 @@ import os
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.measure import COMMAND, p95, run, seconds, show
 from tests.terminal import Terminal
 from tinysql_tui.panes import views_of
+from tinysql_tui.workshop.syllabus import changed, plain_gpt
 
 LARGE = (200, 55)
 EMPTY_APP = [sys.executable, Path(__file__).with_name("empty_app.py")]
@@ -93,26 +95,45 @@ def watched() -> None:
 
 
 def keys() -> None:
+    views = [(pane, name) for pane in range(4) for name in views_of(pane)]
+    _keys([COMMAND, "--new", "--steps", "100000"], views)
+
+
+def keys_in_a_script() -> None:
+    """The plain GPT is watched. Its own process answers each new prompt, between two steps."""
+    Path("gpt.py").write_text(changed(plain_gpt(), [("STEPS = 300", "STEPS = 100_000")]))
+    views = [(pane, name) for pane in (1, 2) for name in views_of(pane)]
+    _keys([COMMAND, "watch", "gpt.py"], [(0, "loss"), *views], _typed_and_taken_back)
+
+
+def _typed_and_taken_back(terminal: Terminal, rounds: int) -> list[float]:
+    times = []
+    for _ in range(rounds // 2):
+        terminal.send(f"e\x15<start> {' '.join(PROMPT)}\r")  # ctrl+u clears the line
+        terminal.until("surprise at BY:", 10)
+        times += [key_time(terminal, BACKSPACE, f"surprise at {one}:") for one in PROMPT[-2:0:-1]]
+    return times
+
+
+def _keys(
+    command: list[object], views: list[tuple[int, str]], press: Callable = take_backs
+) -> None:
     """The empty app has its turn after each view, beside the same trainer."""
     ours: dict[str, list[float]] = {}
     theirs: list[float] = []
-    with (
-        Terminal(EMPTY_APP, LARGE) as empty,
-        Terminal([COMMAND, "--new", "--steps", "100000"], LARGE) as terminal,
-    ):
+    with Terminal(EMPTY_APP, LARGE) as empty, Terminal(command, LARGE) as terminal:
         until(empty, "ready", time.perf_counter())
-        until(terminal, "surprise at BY", time.perf_counter())
-        for pane in range(4):
+        until(terminal, "surprise at", time.perf_counter())
+        for pane, name in views:
             terminal.send(str(pane + 1))
-            for name in views_of(pane):
-                pause(terminal, 1)
-                ours[name] = take_backs(terminal, 4)
-                terminal.send("z")
-                ours[name] += take_backs(terminal, 2)
-                theirs += [key_time(empty, key, f"pressed-{key}") for key in "ab" * 5]
-                terminal.send("zv")
+            pause(terminal, 1)
+            ours[name] = press(terminal, 4)
+            terminal.send("z")
+            ours[name] += press(terminal, 2)
+            theirs += [key_time(empty, key, f"pressed-{key}") for key in "ab" * 5]
+            terminal.send("zv")
         assert "● training" in terminal.text
-        terminal.send("q")
+        terminal.send("qs")
         terminal.wait()
     base = 1000 * p95(theirs)
     for name, times in ours.items():

@@ -7,11 +7,14 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import torch
+
 from benchmarks.measure import evaluation, run, seconds, show
+from core.training.recipes import quickest_dtype
 
 SEEDS, RECORDS = range(5), 2000
 TRL_PYTHON = Path(sys.prefix, "trl", "bin", "python")
-PROMPTS, GROUP, STEPS = 16, 8, 12
+PROMPTS, GROUP, STEPS = 16, 8, 8
 
 
 def closed_form() -> None:
@@ -85,6 +88,9 @@ def beside_trl() -> None:
     if not TRL_PYTHON.exists():
         print("  skipped: run `make trl` to install TRL")
         return
+    baselines = {"tuned for a CPU": ["tuned"]}
+    if quickest_dtype(torch.device("cpu")) == torch.bfloat16:  # or else its default takes minutes
+        baselines["as it comes"] = []
     _train("tiny")
     script, rounds = Path(__file__).with_name("trl_steps.py"), []
     for turn in range(3):
@@ -104,11 +110,11 @@ def beside_trl() -> None:
         ends = [point["seconds"] for point in _logged(folder) if point["kind"] == "step"]
         snapshot = max(Path("tiny/snapshots").iterdir())
         trl = partial(run, script, snapshot, PROMPTS, GROUP, STEPS, program=str(TRL_PYTHON))
-        theirs = [float(printed.splitlines()[-1]) for printed in (trl(), trl("tuned"))]
+        theirs = [float(trl(*flags).splitlines()[-1]) for flags in baselines.values()]
         rounds.append(((ends[-1] - ends[1]) / (STEPS - 2), *theirs))
-    ours, as_it_comes, tuned = map(statistics.median, zip(*rounds, strict=True))
-    show(f"a step of {PROMPTS * GROUP} samples", ours, "TRL's GRPO as it comes", as_it_comes)
-    show("the same", ours, "TRL's GRPO, tuned for a CPU", tuned)
+    ours, *theirs = map(statistics.median, zip(*rounds, strict=True))
+    for how, took in zip(baselines, theirs, strict=True):
+        show(f"a step of {PROMPTS * GROUP} samples", ours, f"TRL's GRPO, {how}", took)
 
 
 def _train(folder: str, *flags: object) -> float:

@@ -29,6 +29,10 @@ def without_bfloat16() -> None:
     sql(**NO_BFLOAT16)
 
 
+def ladder() -> None:
+    print(run("ladder", "--n", 5000))
+
+
 def copy_head() -> None:
     for size in ("tiny", "micro"):
         for seed in SEEDS:

@@ -25,7 +25,7 @@ class Budget(NamedTuple):
 USUAL = Budget()
 SPARING = Budget(
     validation_share=1 / 16,
-    samples=(4, 12),
+    samples=(2, 12),
     written_answers=(1, 3),
     text_length=20,
     judged_samples=(16, 16),

@@ -12,7 +12,7 @@ from core.stages.stage import Stage
 from core.tasks.sources import kind_of
 from core.training.plan import Plan, Watching
 
-SNAPSHOTS, MOST_SCORES, SCORES_WHEN_LARGE = 14, 60, 5
+SNAPSHOTS, MOST_SCORES, SCORES_WHEN_LARGE = 14, 60, 4
 MOST_STEPS = 2000  # that a run takes by default to get through a file
 # The room for a run's snapshots, and more for a model of which that would not hold enough.
 SNAPSHOT_BYTES, ENOUGH, MOST_SNAPSHOT_BYTES, FEWEST = 14_000_000, 6, 70_000_000, 3

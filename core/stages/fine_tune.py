@@ -121,7 +121,8 @@ class FineTune(Stage):
         assert lm.base_model
         with in_training_precision(lm.model) if lm.config.is_large else nullcontext():
             old = lm.base_model.examples
-            found = {"old_loss": loss_on(lm, old), "old_sample": _continued(lm, old[0])}
+            old_loss = loss_on(lm, old) if lm.step else lm.base_model.loss
+            found = {"old_loss": old_loss, "old_sample": _continued(lm, old[0])}
             return super().score(lm, final) | found
 
     @classmethod

@@ -38,9 +38,10 @@ def picker(seed: int) -> Pick:
     bits = random.Random(seed).getrandbits
 
     def pick(options: Sequence[Any]) -> Any:
-        index = count = len(options)
+        count = len(options)
+        index = bits(width := count.bit_length())
         while index >= count > 0:
-            index = bits(count.bit_length())
+            index = bits(width)
         return options[index]
 
     return pick
