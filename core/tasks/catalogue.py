@@ -7,7 +7,7 @@ from typing import Any
 
 from core.data.files import MAX_TASK_BYTES, check_files, read_text
 from core.errors import TinySQLError
-from core.tasks.source import Source
+from core.tasks.source import PEOPLE, Source
 from core.tasks.sql import ask
 from core.tasks.sql.introspect import read_schema
 from core.tasks.sql.schema import builtin_schema
@@ -25,6 +25,10 @@ def read_task(source: Source) -> tuple[dict[str, Any], list[str]]:
         return _modular(), []
     if source.task in ("sum", "sum-steps"):
         return _sums(in_steps=source.task == "sum-steps"), []
+    if source.task in PEOPLE:
+        from core.tasks.people import people_task
+
+        return people_task(source.task), []
     path = Path(source.task_file or Path(__file__).with_name("builtin") / f"{source.task}.toml")
     return read_toml(path, source.encoding if source.task_file else "utf-8"), []
 

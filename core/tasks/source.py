@@ -20,7 +20,8 @@ from core.tasks.sql.dialects import AUTO, DIALECTS
 
 STANDARD_COUNT = 100_000
 STANDARD_SEED = 1337
-TASKS = ("ask", "forum", "ask-narrow", "nested", "repeat", "modular", "sum", "sum-steps")
+PEOPLE = ("facts", "facts-unknown", "facts-prompt")
+TASKS = ("ask", "forum", "ask-narrow", "nested", "repeat", "modular", "sum", "sum-steps", *PEOPLE)
 CHARACTERS, BPE = TOKENIZERS = "characters", "bpe"
 VOCABULARY, VOCABULARIES = 512, range(257, 16_385)  # of byte pairs: the usual size, and any
 MOST_FOR_BPE = 32_000_000  # bytes of text
