@@ -53,12 +53,13 @@ def score_samples(
     seed: int = 0,
     known: Collection[Ids] | None = None,
     quick: bool = False,
+    sampling: Sampling = MODEL_SAMPLING,
 ) -> Scores:
     """All wait for the longest, so a `quick` score cuts off any that outgrows its grammar."""
     length = _length(lm, known)
     if quick and lm.task.grammar:
         length = min(length, lm.task.grammar.longest)
-    return judge(lm.task, list(lm.sample("", count, length, MODEL_SAMPLING, seed)), known)
+    return judge(lm.task, list(lm.sample("", count, length, sampling, seed)), known)
 
 
 def _length(lm: LanguageModel, known: Collection[Ids] | None) -> int:

@@ -183,7 +183,7 @@ class FineTune(Stage):
     def welcome(cls, settings: Settings) -> tuple[str, str]:
         data = settings.source.name or "SQL"
         return (
-            f"A copy of {settings.base_name} is about to be trained further, on {data}.",
+            f"A copy of {settings.base_name} is trained further, on {data}.",
             "This is fine-tuning. One curve here will show its error on the new data, and another"
             " its error on what it knew before. If that one rises, it is forgetting.",
         )

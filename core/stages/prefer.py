@@ -161,7 +161,7 @@ class Prefer(Reward):
         name = cls.reward_name(settings)
         judge = f"a judge who leans to one that {earned_by(name)}" if name else "your file"
         return (
-            f"A copy of {settings.base_name} is about to learn which of two answers is preferred,"
+            f"A copy of {settings.base_name} learns which of two answers is preferred,"
             f" from {judge}.",
             "This is DPO (direct preference optimisation). In each pair, the winner is made"
             " likelier than the base model had it, and the loser less likely.",

@@ -199,25 +199,24 @@ class Pretrain(Stage):
 
     @classmethod
     def welcome(cls, settings: Settings) -> tuple[str, str]:
-        what = f"predict {settings.source.name or 'its data'}, a token at a time."
+        what = f"predict {settings.source.name or 'its data'}"
         if settings.source == Source():
-            what = "write database queries like these:"
+            what = "write database queries"
         elif kind_of(settings.source).answers_english:
-            what = "answer questions about the tables, in SQL."
+            what = "answer questions in SQL"
         return (
-            f"A small GPT is about to start from random numbers, and learn to {what}",
-            "Nobody tells it the rules. It guesses each next word, and is nudged when it is"
-            " wrong. A curve here will show its error falling.",
+            f"A small GPT starts from random numbers, and learns to {what}.",
+            "It is told no rules: it guesses each next word, and is nudged when wrong.",
         )
 
     @classmethod
     def sentence(cls, log: Log) -> str:
         first, last = log.scores[0]["val_loss"], log.scores[-1]
-        text = f"Untrained, its loss (how surprised it is by each next token) is {first:.2f}."
+        text = f"Untrained, its loss (its surprise at each next token) is {first:.2f}."
         if last["step"]:
             text = (
-                f"By step {last['step']:,} its loss (how surprised it is by each next token) has"
-                f" gone from {first:.2f} to {last['val_loss']:.2f}."
+                f"Its loss (its surprise at each next token) has gone from {first:.2f} to"
+                f" {last['val_loss']:.2f}."
             )
         return text if log.floor is None else f"{text} Perfect would be {log.floor:.2f}."
 

@@ -266,7 +266,7 @@ class Reward(Stage):
     @classmethod
     def welcome(cls, settings: Settings) -> tuple[str, str]:
         return (
-            f"A copy of {settings.base_name} is about to be rewarded for an answer that"
+            f"A copy of {settings.base_name} is rewarded for an answer that"
             f" {earned_by(settings.reward or '')}.",
             "This is reinforcement learning. It is shown no answers: it writes several for each"
             " prompt, and the better ones are made likelier. A curve here will show the reward.",

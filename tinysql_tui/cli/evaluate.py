@@ -25,8 +25,11 @@ def evaluate(
         Option(metavar="FILE", help="Give its loss on this text, .sql or file of pairs."),
     ] = None,
     encoding: Annotated[str, Option(help="Of that file.")] = "utf-8",
+    held_out: Annotated[
+        bool, Option("--held-out", help="Add the columns that training never grouped by.")
+    ] = False,
 ) -> None:
-    """Score a model beside the bigram, and probe the held-out pairs."""
+    """Score a model beside the bigram."""
     checkpoint = options.checkpoint_or_newest(checkpoint)
     Source(pairs=data and os.path.expanduser(data), encoding=encoding).check_data()  # noqa: PTH111
     lm = options.open_model(checkpoint, step, off)
@@ -41,5 +44,5 @@ def evaluate(
         say_json(report.to_json())
         return
     say(describe(checkpoint, lm) + "\n")
-    for line in report_lines(report, 80):
+    for line in report_lines(report, 80, held_out):
         say(line.text)

@@ -46,8 +46,7 @@ def ladder(
         return
     found, groups = read_runs(map(str, runs)), []
     for group, (size, report) in zip(found.groups, reports.items(), strict=True):
-        right = sum(pair.predicted == pair.column for pair in report.heldout) / len(report.heldout)
-        results = _results(report.model, held_out=right, window_loss=report.window_loss)
+        results = _results(report.model, window_loss=report.window_loss)
         groups.append(replace(group, label=size, results=results))
     bigram = _results(report.bigram)
     level = [(step, bigram["kl"].mean) for step in (0, max(group.steps for group in groups))]

@@ -54,6 +54,8 @@ class TrainingLog:
         for name, value in last.items():
             if name in BOOKKEEPING or name == "val_loss" or value_of(last, name) is None:
                 continue
+            if name == "held_out" and not record.settings.copy_head:  # it is that head's test
+                continue
             was = first.get(name) if record.plan.base_model else None  # random weights say nothing
             if isinstance(value, list):
                 text = f"{percent(was)} → {counted(value)}" if was and was[1] else counted(value)

@@ -74,7 +74,13 @@ def _check(found: Comparison) -> str | None:
     """What could make the best run look bad: its stage's other measures first."""
     told = found.measure, "kl", "val_loss", "bits_per_byte"
     names = [name for name, one in MEASURES.items() if one.winner and name not in told]
+    names = [name for name in names if _is_shown(name, found)]
     return next((name for name in reversed(names) if not _is_tie(found.groups, name)), None)
+
+
+def _is_shown(name: str, found: Comparison) -> bool:
+    """The held-out pairs matter only to someone who is trying a copy head."""
+    return name != "held_out" or "copy_head" in found.differing
 
 
 def draw_comparison(canvas: Canvas, found: Comparison, log: bool = True) -> None:
@@ -108,7 +114,7 @@ def _table(found: Comparison, width: int) -> list[str]:
     present = dict.fromkeys(name for group in groups for name in group.results)
     own = [name for name in MEASURES if name not in COMMON]
     for name in (found.measure, check, *own, "held_out", "exact", "rows_match", *SHARES, *present):
-        if name and name in present and not name.endswith("_before"):
+        if name and name in present and _is_shown(name, found) and not name.endswith("_before"):
             columns[measure(name).title] = [_cell(name, group) for group in groups]
     scores = list(columns)[4:]
     if len({group.steps for group in groups}) > 1:

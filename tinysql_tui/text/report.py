@@ -19,7 +19,7 @@ class Line(NamedTuple):
     heading: bool = False
 
 
-def report_lines(report: Report, width: int) -> list[Line]:
+def report_lines(report: Report, width: int, held_out: bool = False) -> list[Line]:
     both = report.model, report.bigram
     rows = [
         [title, *(counted(measures.scores.shares.get(name, (0, 0))) for measures in both)]
@@ -36,7 +36,7 @@ def report_lines(report: Report, width: int) -> list[Line]:
     ]
     rows = [row for row in rows if row[1] != "–" or row[2] != "–"]
     lines = _table([["", "model", "bigram"], *rows]) if rows else []
-    if pairs := report.heldout:
+    if pairs := report.heldout if held_out else []:
         right = sum(pair.predicted == pair.column for pair in pairs)
         title = f"Columns {HELD_OUT} in training: {right} of {len(pairs)} right"
         rows = [["table", "column", "it wrote", "probability", "rank", "lift"]]

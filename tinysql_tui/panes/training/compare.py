@@ -27,18 +27,18 @@ class Compare(View):
     def sentence(self, state: ViewState) -> str:
         if left := sum(not run.record or run.status.alive for run in state.compared):
             return f"Too soon to say: {left} of these {len(state.compared)} runs still to train."
-        return verdict(_comparison(state))
+        return verdict(comparison_of(state))
 
     def draw(self, canvas: Canvas, state: ViewState) -> None:
         if failed := next((run for run in state.compared if run.status.state == "failed"), None):
             canvas = canvas.above(f"{failed.name}: {failed.status.message}", canvas.palette.bad)
-        draw_comparison(canvas, _comparison(state), log=not self.rescaled(state))
+        draw_comparison(canvas, comparison_of(state), log=not self.rescaled(state))
 
     def numbers(self, state: ViewState) -> Numbers:
-        return asdict(_comparison(state))
+        return asdict(comparison_of(state))
 
 
-def _comparison(state: ViewState) -> Comparison:
+def comparison_of(state: ViewState) -> Comparison:
     runs = state.compared or list(dict.fromkeys(run for run in (state.run, state.pinned) if run))
     if started := [
         (shown_path(run.checkpoint), run.record, run.history) for run in runs if run.record
