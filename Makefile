@@ -16,7 +16,7 @@ small_torch = if [ -n "$(CPU_TORCH)" ] && [ "$$(uname)" = Linux ] && ! nvidia-sm
 	$(1) -m pip install --quiet --no-deps --retries 1 --timeout 15 $(PIP_FLAGS) --constraint $(2) --index-url $(CPU_TORCH) torch 2>/dev/null \
 	|| echo "The CPU build of torch is not to be had from $(CPU_TORCH), so it will be PyPI's: about 3 GB."; fi
 
-.PHONY: run install models test quick lessons monkey lint wheel lowest benchmarks lens trl screenshot
+.PHONY: run install models plots test quick lessons monkey lint wheel lowest benchmarks lens trl screenshot
 
 run: install
 	@$(BIN)/tinysql-tui $(ARGS)
@@ -24,6 +24,8 @@ run: install
 install: .venv/has-app
 
 models: .venv/has-models
+
+plots: .venv/has-plots
 
 test: .venv/has-test
 	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)

@@ -35,7 +35,7 @@ def compare(
     out: options.RunsFolder = comparison.COMPARISONS,
     picture: Annotated[
         Path | None,
-        Option(metavar="FILE.svg", help="Save it for a slide, and its numbers as JSON."),
+        Option(metavar="FILE", help="Save it, and its numbers as JSON. A .png or .pdf is a plot."),
     ] = None,
     light: options.Light = False,
     as_json: options.AsJson = False,
@@ -46,9 +46,12 @@ def compare(
     if vary and len(vary) > 1:
         raise TinySQLError("--vary takes one setting, so that a difference has one cause")
     if picture:
-        from tinysql_tui.screen.export import check_stem, save
+        from tinysql_tui.drawing.svg import as_svg
+        from tinysql_tui.screen.export import files_for, kind_of, save
 
-        check_stem(picture)  # now, rather than after the training
+        files_for(picture)  # now, rather than after the training
+        if (kind := kind_of(picture)) != "svg":
+            from tinysql_tui.screen.plots import plot_comparison
     if vary:
         plans = comparison.experiment(settings.absolute(), vary[0], seeds, out)
         train_what_is_missing(plans)
@@ -65,7 +68,11 @@ def compare(
     if picture:
         groups = [replace(one, runs=[*map(shown_path, one.runs)]) for one in found.groups]
         numbers = {"view": "compare", "numbers": asdict(replace(found, groups=groups))}
-        picture, data = save(drawn(found, PICTURE_WIDTH, light), numbers, picture)
+        if kind == "svg":
+            content = as_svg(drawn(found, PICTURE_WIDTH, light)).encode()
+        else:
+            content = plot_comparison(found, kind)
+        picture, data = save(content, numbers, picture)
         warn(f"Saved {picture} and {data}.")
 
 

@@ -20,8 +20,16 @@ def export(
     prompt: options.Prompt = None,
     out: Annotated[
         Path | None,
-        Option(metavar="STEM", help="Writes STEM.svg and STEM.json. [default: in exports/]"),
+        Option(metavar="FILE", help="An .svg, .png or .pdf, and its .json. [default: in exports/]"),
     ] = None,
+    plot: Annotated[
+        bool,
+        Option(
+            "--plot",
+            help="A real plot of loss, compare, bars, tokens or matrix, and not a picture of the"
+            " terminal. A .png or .pdf is always one.",
+        ),
+    ] = False,
     layer: Annotated[int, Option(help="The selected head's layer.")] = 0,
     head: Annotated[int, Option(help="The selected head.")] = 0,
     token: options.Token = None,
@@ -65,7 +73,7 @@ def export(
         bool, Option("--download", help="With --lesson: allow models to be downloaded.")
     ] = False,
 ) -> None:
-    """Save a view as SVG and JSON, a lesson as a web page, or a LoRA adapter."""
+    """Save a view as a picture or a plot, a lesson as a web page, or a LoRA adapter."""
     if lesson:
         from tinysql_tui.lessons.lesson import read_lesson
         from tinysql_tui.screen.export import export_lesson
@@ -87,8 +95,8 @@ def export(
     from tinysql_tui.inference.request import ModelRef
     from tinysql_tui.lessons import staging
     from tinysql_tui.panes import FOLDED
-    from tinysql_tui.screen.export import check_stem
     from tinysql_tui.screen.export import export as save
+    from tinysql_tui.screen.export import files_for
     from tinysql_tui.state.controller import Controller
     from tinysql_tui.state.subject import Subject
 
@@ -104,7 +112,7 @@ def export(
     wanted |= dict(_key_and_value(text, staging.KINDS | {"pick": str}) for text in keys or ())
     staging.check(wanted, pick=str)
     if out:
-        check_stem(out := out / view if out.is_dir() else out)
+        files_for(out := out / view if out.is_dir() else out)
     for run in compare or ():
         RunFolder.named(options.checkpoint_or_newest(run)).read_record()
     checkpoint = options.checkpoint_or_newest(checkpoint or (compare[0] if compare else None))
@@ -138,7 +146,7 @@ def export(
         controller.subject = controller.subject.but(other=tuple(nearest or ()))
         warn("No prompt one word away has another answer, so this one is only the nearest.")
     canvas = Canvas(width, height, plainer(LIGHT if light else DARK, not no_braille, not bare))
-    for path in save(controller.update(), canvas, out, wanted["view"]):
+    for path in save(controller.update(), canvas, out, wanted["view"], plot):
         say(str(path))
 
 

@@ -24,14 +24,19 @@ if TYPE_CHECKING:
     from tinysql_tui.lessons.lesson import Lesson
 
 EXPORTS = Path("exports")
-IN_A_PAGE = 74, 20  # columns and rows of a figure
+KINDS = "svg", "png", "pdf"
+PAGE_COLUMNS, PAGE_ROWS = 100, 22  # of a figure, unless it has more to show
 _CHECKSUM = re.compile(rb'(?<="export_crc32": ")[0-9a-f]{8}')
 
 
 def export(
-    state: ViewState, canvas: Canvas, stem: Path | None = None, name: str | None = None
+    state: ViewState,
+    canvas: Canvas,
+    out: Path | None = None,
+    name: str | None = None,
+    as_plot: bool = False,
 ) -> tuple[Path, Path]:
-    """Writes STEM.svg and STEM.json; by default under a new name in `exports`."""
+    """Writes a picture and its JSON; by default under a new name in `exports`."""
     state = replace(state, exporting=True)
     subject, prediction, view = (
         state.subject,
@@ -41,10 +46,16 @@ def export(
     name = name or name_of(subject)
     if _would_quote_pairs(state):
         raise TinySQLError(f"{name} shows your own pairs, and an export holds none of them")
-    if canvas.palette.key_hints:
-        draw_subject(canvas, state, alone=True)
+    if as_plot or kind_of(out) != "svg":
+        from tinysql_tui.screen.plots import plot_view
+
+        picture, words = plot_view(state, kind_of(out))
     else:
-        draw_figure(canvas, state)
+        if canvas.palette.key_hints:
+            draw_subject(canvas, state, alone=True)
+        else:
+            draw_figure(canvas, state)
+        picture, words = as_svg(canvas).encode(), str(canvas)
     numbers = {
         "view": name,
         "checkpoint": shown_path(subject.model.checkpoint),
@@ -56,14 +67,14 @@ def export(
         "head": state.head[1],
         "knockouts": [off._asdict() for off in subject.knockouts],
         "push": subject.push and subject.push._asdict(),
-        "numbers": _of_tokens_shown(view.numbers(state), state, canvas),
+        "numbers": _of_tokens_shown(view.numbers(state), state, words),
     }
-    return save(canvas, numbers, stem)
+    return save(picture, numbers, out)
 
 
-def _of_tokens_shown(numbers: Numbers, state: ViewState, picture: Canvas) -> Numbers:
+def _of_tokens_shown(numbers: Numbers, state: ViewState, picture: str) -> Numbers:
     """Tokens can be values from the user's data, so only those that the picture names are kept."""
-    vocabulary, words = set(state.lm.vocabulary), set(str(picture).split())
+    vocabulary, words = set(state.lm.vocabulary), set(picture.split())
     shown = {token for token in vocabulary if token_label(token) in words}
     shown.add(state.lm.vocabulary[state.highlight])
     return numbers | {
@@ -82,8 +93,12 @@ def export_lesson(lesson: "Lesson", out: Path | None, may_download: bool) -> Pat
         state = replace(state, exporting=True)
         if _would_quote_pairs(state):
             return ""
-        view, canvas = view_of(state.subject), Canvas(*IN_A_PAGE, plainer(LIGHT, True, False))
-        draw_figure(canvas, state, captioned=False)
+        state = replace(state, subject=state.subject.but(scroll=0))
+        view, more = view_of(state.subject), 0
+        for _ in range(2):  # the first drawing finds how much would not fit
+            canvas = Canvas(PAGE_COLUMNS, PAGE_ROWS + more, plainer(LIGHT, True, False))
+            draw_figure(canvas, state, captioned=False)
+            more = min(canvas.most_scroll, 2 * PAGE_ROWS)
         rows = str(canvas).rstrip().count("\n") + 1
         canvas.cells, canvas.height = canvas.cells[:rows], rows
         return figure_of(view.sentence(state), as_svg(canvas))
@@ -106,23 +121,39 @@ def _would_quote_pairs(state: ViewState) -> bool:
     return bool(is_private) and view_of(state.subject).quotes_data
 
 
-def check_stem(out: Path) -> Path:
-    """The name without its ending, if neither of its two files is somebody else's."""
-    if out.suffix.lower() in (".png", ".jpg", ".pdf"):
-        raise TinySQLError(f"{out}: pictures are saved as SVG, so name it .svg")
-    stem = out.with_suffix("") if out.suffix in (".svg", ".json") else out
-    for path in _files(stem):
-        check_ours(path, _is_ours)
-    return stem
+def kind_of(out: Path | None) -> str:
+    ending = out.suffix.lower()[1:] if out else ""
+    if ending in ("jpg", "jpeg"):
+        raise TinySQLError(f"{out}: a picture is saved as .svg, .png or .pdf")
+    return ending if ending in KINDS else "svg"
 
 
-def save(canvas: Canvas, numbers: Numbers, out: Path | None) -> tuple[Path, Path]:
+def files_for(out: Path) -> tuple[Path, Path]:
+    """The picture and its numbers, if neither name is somebody else's."""
+    stem = out.with_suffix("") if out.suffix.lower()[1:] in (*KINDS, "json") else out
+    picture, data = Path(f"{stem}.{kind_of(out)}"), Path(f"{stem}.json")
+    check_ours(data, _is_ours)
+    listed = _checksums_in(data).values()
+    check_ours(picture, lambda content: _is_ours(content) or zlib.crc32(content) in listed)
+    return picture, data
+
+
+def _checksums_in(data: Path) -> dict[str, int]:
+    """A PNG or a PDF has no good place for its own, so the numbers beside it keep that."""
+    return dict(json.loads(data.read_bytes()).get("pictures", {})) if data.exists() else {}
+
+
+def save(drawn: bytes, numbers: Numbers, out: Path | None) -> tuple[Path, Path]:
     try:
-        picture, data = _files(check_stem(out or _unused_stem(numbers["view"])))
+        picture, data = files_for(out or _unused_stem(numbers["view"]))
         picture.parent.mkdir(parents=True, exist_ok=True)
-        drawn = f'{as_svg(canvas)}<!-- "export_crc32": "00000000" -->\n'
-        listed = json.dumps(numbers | {"export_crc32": "00000000"}) + "\n"
-        write_together({picture: _signed(drawn.encode()), data: _signed(listed.encode())})
+        checksums = _checksums_in(data)
+        if (kind := kind_of(picture)) == "svg":
+            drawn = _signed(drawn + b'<!-- "export_crc32": "00000000" -->\n')
+        else:
+            checksums[kind] = zlib.crc32(drawn)
+        listed = json.dumps(numbers | {"pictures": checksums, "export_crc32": "00000000"}) + "\n"
+        write_together({picture: drawn, data: _signed(listed.encode())})
     except OSError as error:
         raise TinySQLError(
             f"cannot export to {error.filename or EXPORTS}: {error.strerror}"
@@ -140,10 +171,6 @@ def _is_ours(content: bytes) -> bool:
     return bool(_CHECKSUM.search(content)) and _signed(content) == content
 
 
-def _files(stem: Path) -> tuple[Path, Path]:
-    return Path(f"{stem}.svg"), Path(f"{stem}.json")
-
-
 def _unused_stem(name: str) -> Path:
     stems = (EXPORTS / f"{name}-{number}" for number in count(1))
-    return next(stem for stem in stems if not any(path.exists() for path in _files(stem)))
+    return next(stem for stem in stems if not any(EXPORTS.glob(f"{stem.name}.*")))

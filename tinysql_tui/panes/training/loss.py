@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import asdict, replace
+from typing import NamedTuple
 
 from core.runs.folder import Record
 from core.runs.metrics import History, Point
@@ -24,6 +25,18 @@ from tinysql_tui.text.wording import duration, figure
 
 OWN_WORDINGS = "These scores are on the grammar's own wordings."
 INTACT = "All this was measured with nothing switched off or pushed."
+PLOT_ROWS = 12  # ten, with its legend and its axis
+
+
+class Chart(NamedTuple):
+    curves: dict[str, Curve]
+    lines: list[Line]
+    last: float  # step
+    log: bool
+    quantity: str
+    note: str = ""
+    digits: int = 3
+    y_range: tuple[float, float] | None = None
 
 
 class Loss(View):
@@ -57,9 +70,7 @@ class Loss(View):
     def draw(self, canvas: Canvas, state: ViewState) -> None:
         run, palette = state.run, canvas.palette
         if not run.is_run:
-            curves = _inked(palette, _published(state))
-            area, last = canvas.part(0, 0, height=canvas.height - 2), state.lm.window_losses[-1]
-            _draw_plot(area, state, curves, [], last["step"], log=not self.rescaled(state))
+            _draw_plot(canvas.part(0, 0, height=canvas.height - 2), state)
             note = "Window loss is Tiny SQL GPT's own measure, so the floor does not apply to it."
             canvas.paragraph(canvas.height - 2, note, palette.dim)
             return
@@ -85,8 +96,9 @@ class Loss(View):
         points = (log.steps or [{}]) if run.script else log.scores
         names = scoreboard.on_the_board(points, run.stage.board)
         board, samples = scoreboard.board_height(names), max(1, (canvas.height - 6) // 4)
-        y = max(5, canvas.height - samples - max(2, board) - len(status))
-        self._draw_curves(canvas.part(0, 0, height=y), state, run.record)
+        least = PLOT_ROWS if canvas.height >= PLOT_ROWS + 4 else 5
+        y = max(least, canvas.height - samples - max(2, board) - len(status))
+        _draw_plot(canvas.part(0, 0, height=y), state)
         for row in status:
             canvas.line(y, row)
             y += 1
@@ -112,32 +124,43 @@ class Loss(View):
         baselines = {name: getattr(record, name) for name in ("bigram_loss", "floor", "optimum")}
         return baselines | asdict(state.run.history) | {"scores": _scores(state)}
 
-    def _draw_curves(self, canvas: Canvas, state: ViewState, record: Record) -> None:
-        palette, run, pinned = canvas.palette, state.run, state.pinned
-        log, goal = record.log(run.history.scores), run.stage.goal(record.plan)
-        series = {label: _series(run.history, n) for n, label in run.stage.curves(log).items()}
-        curves, lines, last = _inked(palette, series), run.stage.lines(log), run.horizon
-        note, digits = run.stage.facts(record.plan), 3
-        on_log = run.stage.log_scale != self.rescaled(state)
-        if goal == "val_loss":
-            note = "log scale" if on_log else "linear scale"
-        if pinned and pinned is not run and pinned.record:
-            curves["pinned"] = Curve(_series(pinned.history, goal), palette.other, "◦")
-            last = max(last, pinned.horizon)
-            if goal == "val_loss" and not record.cuts_text_as(pinned.record):
-                curves, lines, note = _by_the_byte(curves, lines, record, pinned.record, note)
-        best = next((line.value for line in lines if line.is_best), 0)
-        if goal == "val_loss" and min((y for _, y in series["train"]), default=best) < best:
-            note = "a lucky batch dips under the floor"
-        above = state.subject.rescaled.count(self.name) == 1 and record.floor is not None
-        if above and goal == "val_loss":
-            curves, on_log, digits, note = _above_the_floor(palette, state), True, 4, "log scale"
-            lines = [Line((record.bigram_loss or 0) - (record.floor or 0), "bigram", False)]
-        values = [y for curve in curves.values() for _, y in curve.points]
-        on_log = on_log and goal == "val_loss" and min(values, default=1) > 0
-        whole = measure(goal).higher_is_better and all(0 <= y <= 1 for y in values)
-        y_range = (0, 1) if whole and not self.rescaled(state) else None
-        _draw_plot(canvas, state, curves, lines, last, on_log, note, digits, y_range)
+
+def chart_of(state: ViewState, palette: Palette) -> Chart:
+    run, pinned, record, rescaled = (
+        state.run,
+        state.pinned,
+        state.run.record,
+        Loss().rescaled(state),
+    )
+    if not record:
+        curves, last = _inked(palette, _published(state)), state.lm.window_losses[-1]["step"]
+        return Chart(curves, [], last, not rescaled, "window loss")
+    log, goal = record.log(run.history.scores), run.stage.goal(record.plan)
+    series = {label: _series(run.history, n) for n, label in run.stage.curves(log).items()}
+    curves, lines, last = _inked(palette, series), run.stage.lines(log), run.horizon
+    note, digits = run.stage.facts(record.plan), 3
+    on_log = run.stage.log_scale != rescaled
+    if goal == "val_loss":
+        note = "log scale" if on_log else "linear scale"
+    if pinned and pinned is not run and pinned.record:
+        curves["pinned"] = Curve(_series(pinned.history, goal), palette.other, "◦")
+        last = max(last, pinned.horizon)
+        if goal == "val_loss" and not record.cuts_text_as(pinned.record):
+            curves, lines, note = _by_the_byte(curves, lines, record, pinned.record, note)
+    best = next((line.value for line in lines if line.is_best), 0)
+    if goal == "val_loss" and min((y for _, y in series["train"]), default=best) < best:
+        note = "a lucky batch dips under the floor"
+    above = state.subject.rescaled.count(Loss.name) == 1 and record.floor is not None
+    if above and goal == "val_loss":
+        curves, on_log, digits, note = _above_the_floor(palette, state), True, 4, "log scale"
+        lines = [Line((record.bigram_loss or 0) - (record.floor or 0), "bigram", False)]
+    values = [y for curve in curves.values() for _, y in curve.points]
+    on_log = on_log and goal == "val_loss" and min(values, default=1) > 0
+    whole = measure(goal).higher_is_better and all(0 <= y <= 1 for y in values)
+    y_range = (0, 1) if whole and not rescaled else None
+    unit = note if note == "bits per byte" else "loss (nats)"
+    quantity = unit if goal == "val_loss" else measure(goal).title
+    return Chart(curves, lines, last, on_log, quantity, note, digits, y_range)
 
 
 def log_so_far(state: ViewState) -> Log | None:
@@ -159,17 +182,8 @@ def _scores(state: ViewState) -> list[Point]:
     ]
 
 
-def _draw_plot(
-    canvas: Canvas,
-    state: ViewState,
-    curves: dict[str, Curve],
-    lines: list[Line],
-    last: float,
-    log: bool,
-    note: str = "",
-    digits: int = 3,
-    y_range: tuple[float, float] | None = None,
-) -> None:
+def _draw_plot(canvas: Canvas, state: ViewState) -> None:
+    curves, lines, last, log, _, note, digits, y_range = chart_of(state, canvas.palette)
     palette, shown, pinned = canvas.palette, state.subject.model.step, state.subject.pinned
     levels = [
         Level(
@@ -258,7 +272,7 @@ def _remarks(palette: Palette, run: FollowedRun, log: Log) -> list[tuple[str, In
             point["seconds"] for point in (*run.history.steps[-1:], *run.history.scores[-1:])
         )
         text = f"Finished in {duration(seconds)}." if seconds else "Finished."
-        keys = " r replays it." if run.script else " n starts a new run; r replays this one."
+        keys = " r replays it." if run.script else " r replays it; n starts another."
         keys = keys if palette.key_hints and run.snapshots else ""
         return [*rows, (text + keys, palette.truth)]
     waiting = {
