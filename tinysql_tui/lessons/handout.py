@@ -1,52 +1,52 @@
-"""A lesson as one web page, which needs no network and no script."""
+"""A lesson as one web page, which can be answered with no network."""
 
+import base64
+import hashlib
 from collections.abc import Iterable
 from html import escape
+from pathlib import Path
 
+from tinysql_tui.lessons.answers import LONGEST_ANSWER, LONGEST_NAME
 from tinysql_tui.lessons.checking import Played
-from tinysql_tui.lessons.lesson import AT_SCALE, Lesson, read_lesson
+from tinysql_tui.lessons.code import code_of
+from tinysql_tui.lessons.lesson import AT_SCALE, Lesson
 from tinysql_tui.text.printable import printable
 
 HEAD = """<!doctype html>
 <html lang="en">
-<meta name="generator" content="tinysql-tui">
 <meta charset="utf-8">
+<meta name="generator" content="tinysql-tui">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<style>
-body { font: 17px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff; max-width: 42rem;
-  margin: 0 auto; padding: 1rem; overflow-wrap: anywhere }
-h1 { margin-bottom: 0 } h2 { font-size: 1.15rem; margin: 2rem 0 .5rem }
-header p, footer { color: #566170 }
-figure { margin: 0; border: 1px solid #a9b1bc; border-radius: 6px; background: #fcfcfa }
-figcaption { padding: .4rem .6rem; font-size: .9rem; font-weight: 600 }
-svg { display: block; width: 100% }
-.question { font-weight: 600 } .lines { display: none }
-details { border-left: 3px solid #00795a; padding-left: .7rem } summary { color: #00795a }
-@media print {
-  body { font-size: 10.5pt; max-width: none; padding: 0 }
-  section { break-inside: avoid } figure { max-width: 10.5cm }
-  figcaption { font-size: 8pt } p, ol { margin: .4rem 0 }
-  h2 { margin-top: 1rem } details:not([open]) { display: none }
-  .lines { display: block; height: 2rem; border-bottom: 1px solid #a9b1bc }
-}
-</style>
+<meta http-equiv="Content-Security-Policy" content="{policy}">
+<style>{style}</style>
+"""
+SAVING = f"""<section><h2>Hand it in</h2>
+<p><label>Your name <input name="student" required maxlength="{LONGEST_NAME}"></label></p>
+<p>Saving explains each answer that you gave, and those cannot then be changed.</p>
+<button>Save my answers</button><p id="status" role="status"></p></section>
 """
 
 
 def handout(lesson: Lesson, stops: Iterable[Played]) -> str:
-    sections = [_section(number, one) for number, one in enumerate(stops, 1)]
+    here = Path(__file__)
+    style, script = (here.with_suffix(end).read_text("utf-8") for end in (".css", ".js"))
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
     ending = _tag("p", lesson.recap) + _tag(
         "p", lesson.at_scale and f"{AT_SCALE} {lesson.at_scale}"
     )
-    following = lesson.next and f"The next lesson is “{read_lesson(lesson.next).title}”."
+    command = " ".join(["tinysql-tui", *lesson.homework_command])
     return "".join(
         [
-            HEAD + _tag("title", lesson.title),
+            HEAD.format(policy=policy, style=style) + _tag("title", lesson.title),
             f"<header>{_tag('h1', lesson.title)}{_tag('p', _capital(lesson.about))}</header>\n",
-            *sections,
+            f'<form data-lesson="{escape(lesson.key)}" data-stops="{len(lesson.stops)}"',
+            ' autocomplete="off">\n',
+            *map(_section, stops),
+            SAVING + "</form>\n",
             ending and f"<section>{_tag('h2', 'What you saw')}{ending}</section>\n",
-            _tag("footer", f"{following} The keys that are named here work in tinysql-tui."),
+            _tag("footer", lesson.homework and f"{lesson.homework} In a terminal: {command}"),
+            f"<script>{script}</script>\n",
         ]
     )
 
@@ -57,28 +57,46 @@ def figure_of(caption: str, svg: str) -> str:
     return f"<figure>{_tag('figcaption', caption)}{svg}</figure>\n"
 
 
-def _section(number: int, one: Played) -> str:
-    parts = [_tag("h2", f"{number}. {_capital(one.stop.title)}"), one.figure, _tag("p", one.text)]
+def _section(one: Played) -> str:
+    stop = one.stop
+    parts = [_tag("h2", f"{one.number}. {_capital(stop.title)}"), one.figure, _tag("p", one.text)]
+    if stop.code:
+        parts.append(_code(stop.code, stop.line))
+    if stop.goal:  # it takes the app to meet one, so the page shows it met
+        parts += [_tag("h3", "Here it is, done"), one.figure_after, _tag("p", one.outcome)]
     if one.question:
-        parts.append(_tag("p", one.question, ' class="question"'))
-        choices = "".join(_tag("li", choice) for choice in one.choices)
-        parts.append(f"<ol>{choices}</ol>" if choices else '<div class="lines"></div>')
-        parts.append(_folded("Answer", one.answer))
-    if one.solution:
-        parts.append(_folded("One way to do it", one.solution))
+        parts.append(_question(one))
     return f"<section>\n{''.join(parts)}</section>\n"
+
+
+def _code(name: str, marked: str) -> str:
+    code = code_of(name, marked)
+    lines = (
+        f"<mark>{escape(line)}</mark>" if marked and marked in line else escape(line)
+        for line in code.lines
+    )
+    body = "\n".join(lines)
+    return f"<figure>{_tag('figcaption', code.title)}<pre>{body}</pre></figure>\n"
+
+
+def _question(one: Played) -> str:
+    box = f'<input name="{one.number}" maxlength="{LONGEST_ANSWER}" aria-label="Your answer">'
+    choices = "".join(
+        f'<label><input type="radio" name="{one.number}" value="{escape(choice)}">'
+        f" {escape(printable(choice))}</label>\n"
+        for choice in one.choices
+    )
+    right = f"The answer is “{one.accept[0]}”." if one.accept else ""
+    why = _tag("p", f"{right} {one.answer}", ' class="why" hidden')
+    legend = _tag("legend", one.question)
+    return f'<fieldset data-stop="{one.number}">{legend}{choices or box}{why}</fieldset>\n'
 
 
 def _capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def _folded(summary: str, text: str) -> str:
-    return f"<details>{_tag('summary', summary)}{_tag('p', text)}</details>\n"
-
-
 def _tag(name: str, text: str, attributes: str = "") -> str:
-    """All text reaches the page through this."""
     return (
         f"<{name}{attributes}>{escape(printable(text.strip()))}</{name}>\n" if text.strip() else ""
     )
