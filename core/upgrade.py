@@ -227,6 +227,14 @@ _FORMER_VIEWS: dict[str, tuple[str, dict[str, object]]] = {
 }
 
 
+# The first editions of the lessons whose stops have changed: what each stop's question accepted.
+FIRST_EDITIONS = {
+    "basics": {4: ["No"]},
+    "forward": {4: ["1", "one", "100%"]},
+    "attention": {3: ["A token may not see later ones"]},
+}
+
+
 def stop(keys: dict[str, object]) -> dict[str, object]:
     """Of a lesson or a saved screen. A mistake is left as it is, for their reader to name."""
     upgraded = dict(keys)

@@ -53,7 +53,7 @@ def lessons(
     from tinysql_tui.lessons.answers import AnswerFile
     from tinysql_tui.lessons.checking import answer_key
     from tinysql_tui.lessons.figures import NUMBERS, WORDS
-    from tinysql_tui.lessons.lesson import SHIPPED, read_lesson
+    from tinysql_tui.lessons.lesson import CORE_PATH, SHIPPED, read_lesson
     from tinysql_tui.lessons.results import results_of
     from tinysql_tui.workshop.checker import Checker
     from tinysql_tui.workshop.marking import mark
@@ -82,16 +82,17 @@ def lessons(
     if figures:
         rows = [{"name": name, "about": about} for name, (about, _) in (NUMBERS | WORDS).items()]
     else:
-        done = {name for name, taken in AnswerFile().lessons().items() if taken["done"]}
+        done = AnswerFile().done()
         rows = [
-            {"name": one.name, "title": one.title, "about": one.about, "done": one.name in done}
+            {"name": one.name, "title": one.title, "about": one.about}
+            | {"done": one.name in done, "core": one.name in CORE_PATH}
             for one in map(read_lesson, SHIPPED)
         ]
     if as_json:
         say_json(rows)
         return
-    for line in aligned(
-        [[row["name"], "(done) " * row.get("done", False) + row["about"]] for row in rows],
-        widest=100,
-    ):
+    for row in rows:
+        part = "" if figures else "(core) " if row["core"] else "(optional) "
+        row["about"] = "(done) " * row.get("done", False) + part + row["about"]
+    for line in aligned([[row["name"], row["about"]] for row in rows], widest=100):
         say(line)

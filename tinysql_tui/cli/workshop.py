@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from core.errors import TinySQLError
+from core.errors import TinySQLError, did_you_mean
 from core.runs.folder import RunFolder
 from core.runs.watching import supervisor
 from tinysql_tui.cli import options, view, watch
@@ -30,6 +30,9 @@ def workshop(
     check: Annotated[
         bool, Option("--check", help="Print the state of each exercise, with no app.")
     ] = False,
+    at: Annotated[
+        str, Option(metavar="A,B", help="Begin at these exercises.", show_default=False)
+    ] = "",
     as_json: options.AsJson = False,
     extra: options.Extra = None,
     light: options.Light = False,
@@ -40,6 +43,9 @@ def workshop(
     each save is checked, by running it.
     """
     folder, exercises = folder.expanduser(), read_syllabus(extra or ()).exercises
+    names, wanted = [one.name for one in exercises], at.replace(",", " ").split()
+    if unknown := [name for name in wanted if name not in names]:
+        raise TinySQLError(f"there is no exercise {unknown[0]}.{did_you_mean(unknown[0], names)}")
     if folder.name == FILE_NAME and not folder.is_dir():
         folder = folder.parent
     path = write_unless_there(folder, blank_file(exercises))
@@ -47,7 +53,7 @@ def workshop(
         view.check_terminal(f"--check. Your file is {path}")
     with Checker(exercises) as checker:
         if not (check or as_json):
-            raise Exit(work_at(Bench(path, "Workshop", checker), light))
+            raise Exit(work_at(Bench(path, "Workshop", checker, wanted=wanted), light))
         verdicts = [one.to_json() for one in checker.check(path)]
     if as_json:
         say_json(verdicts)

@@ -13,6 +13,7 @@ import msgspec
 
 from core.atomic import write_atomically
 from core.errors import TinySQLError
+from tinysql_tui.lessons.lesson import name_in
 
 ANSWERS = Path("lesson-answers.json")
 MARK, VERSION = "tinysql_tui_answers", 1
@@ -74,6 +75,10 @@ class AnswerFile:
         with suppress(TinySQLError):
             return read_answers(self.path)["lessons"]
         return {}
+
+    def done(self) -> set[str]:
+        """The names of the lessons, in whichever edition."""
+        return {name_in(key) for key, taken in self.lessons().items() if taken["done"]}
 
     def name_student(self, name: str) -> None:
         if not 0 < len(name := name.strip()) <= LONGEST_NAME:

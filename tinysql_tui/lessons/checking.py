@@ -32,25 +32,28 @@ class Played(NamedTuple):
     """All that one stop says."""
 
     stop: Stop
+    number: int
     text: str
     question: str
     choices: list[str]
     accept: list[str]
     answer: str
-    solution: str
     figure: str
+    outcome: str = ""  # of meeting its goal
+    figure_after: str = ""
 
 
 def answer_key(lesson: Lesson, seed: int = 0, may_download: bool = False) -> Iterator[str]:
-    for number, one in enumerate(played(lesson, seed, may_download), 1):
-        lines = [stop_name(number, one.stop.title), f"{one.text} {one.question}".strip()]
+    for one in played(lesson, seed, may_download):
+        lines = [stop_name(one.number, one.stop.title), f"{one.text} {one.question}".strip()]
         lines += [f"{'*' if choice in one.accept else '-'} {choice}" for choice in one.choices]
         if one.accept and not one.choices:
             lines.append(f"Accepted: {', '.join(one.accept)}")
         if one.question:
             lines.append(f"Answer: {one.answer}")
-        if one.solution:
-            lines.append(f"Solution: {one.solution}")
+        if solution := one.stop.solution:
+            keys = ", ".join(f"{key} = {as_toml(value)}" for key, value in solution.items())
+            lines.append(f"Solution: {keys}. {one.outcome}")
         yield "\n  ".join(lines)
 
 
@@ -111,15 +114,16 @@ def _checked(player: Player, controller: Controller, draw: Draw) -> Played:
         raise TinySQLError(state.pinned.problem)
     fill = partial(figures.filled, state=state)
     choices, accept = (list(map(fill, some)) for some in (stop.choices, stop.accept or ()))
-    said = player.text(state, questioning=False), fill(stop.question), choices, accept
-    answer, figure = fill(stop.answer), draw(state)
-    return Played(
-        stop, *said, answer, _solved(player, controller, state) if stop.goal else "", figure
-    )
+    said = player.text(state, on_screen=False), fill(stop.question), choices, accept
+    one = Played(stop, player.number, *said, fill(stop.answer), draw(state))
+    if not stop.goal:
+        return one
+    state = _solved(player, controller, state)
+    return one._replace(outcome=figures.filled(stop.done, state), figure_after=draw(state))
 
 
-def _solved(player: Player, controller: Controller, state: ViewState) -> str:
-    goal, solution = player.stop.goal, player.stop.solution
+def _solved(player: Player, controller: Controller, state: ViewState) -> ViewState:
+    goal = player.stop.goal
     if figures.holds(goal, state):
         raise TinySQLError(f"its goal is met from the start: {figures.as_it_stands(goal, state)}")
     player.solve()
@@ -128,8 +132,7 @@ def _solved(player: Player, controller: Controller, state: ViewState) -> str:
         raise TinySQLError(controller.notice)
     if not figures.holds(goal, state):
         raise TinySQLError(f"its solution misses the goal: {figures.as_it_stands(goal, state)}")
-    steps = ", ".join(f"{key} = {as_toml(value)}" for key, value in solution.items())
-    return f"{steps}. {figures.filled(player.stop.done, state)}"
+    return state
 
 
 def _wait(

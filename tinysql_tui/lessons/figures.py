@@ -5,11 +5,13 @@ import operator
 import re
 from collections.abc import Callable
 from functools import partial
+from statistics import fmean
 from string import Formatter
 from typing import TYPE_CHECKING, Any
 
 import core
 from core.errors import TinySQLError
+from core.model.sampling_options import Sampling
 from core.runs.folder import Record
 from core.stages import measure
 from core.stages.words import SHARES, value_of
@@ -29,6 +31,7 @@ from tinysql_tui.text.wording import head_name
 if TYPE_CHECKING:
     from core.analysis.circuits.patching import HeadEffect
     from core.evaluation.free_wording import Tally
+    from core.evaluation.scores import Scores
 
 COMPARISONS = {
     "<=": operator.le,
@@ -109,6 +112,25 @@ def _pass_at_16(state: ViewState) -> float:
     return float(_known(report.more.get("pass_at_16"), "questions"))
 
 
+def _drawn(state: ViewState) -> "Scores":
+    sampling = state.prediction.request.sampling
+    return state.ask("Writing 500 queries that way", _draw, sampling, slow=True)
+
+
+def _draw(lm: "core.LanguageModel", sampling: Sampling, progress: object) -> "Scores":
+    from core.evaluation.scores import score_samples
+
+    return score_samples(lm, sampling=sampling)
+
+
+def _confidence(lm: "core.LanguageModel") -> float:
+    if not (mark := lm.task.mark) or not (records := lm.task.unseen_records(100, seed=0)):
+        raise Unavailable("This model has no unseen questions.")
+    ids = lm.task.tokenizer.ids
+    questions = ([ids[word] for word in one[: one.index(mark) + 1]] for one in records)
+    return fmean(float(lm.next_probs([*lm.encode(""), *one]).max()) for one in questions)
+
+
 def _probed(state: ViewState, name: str) -> float:
     return float(max(getattr(Probes().probe(state), name).values()))
 
@@ -165,6 +187,24 @@ NUMBERS: dict[str, tuple[str, Callable[[ViewState], float]]] = {
     "surprise_nats": ("at the cursor's token", _surprise),
     "surprise": ("the same, in bits", lambda s: _surprise(s) / math.log(2)),
     "temperature": ("of sampling", lambda s: s.prediction.request.sampling.temperature),
+    "top_k": ("of sampling, or 0", lambda s: s.prediction.request.sampling.top_k),
+    "top_p": ("of sampling", lambda s: s.prediction.request.sampling.top_p),
+    "kept": (
+        "tokens that can be drawn, with those settings",
+        lambda s: int((s.prediction.choices.sampled > 0).sum()),
+    ),
+    "drawn_runs": (
+        "of 500 queries drawn so, the share that run",
+        lambda s: _known(_drawn(s).shares["executes"].fraction, "database"),
+    ),
+    "drawn_different": (
+        "how many of those 500 differ",
+        lambda s: len({sample.text for sample in _drawn(s).samples}),
+    ),
+    "minus_log_p": (
+        "the loss, if the highlighted token came next",
+        lambda s: -math.log(max(s.prediction.choices.probs[s.highlight], 1e-45)),
+    ),
     "weight": ("the selected head's attention to `key`", lambda s: s.weights[s.key]),
     "even_weight": ("what an even share would be", lambda s: 1 / len(s.weights)),
     "parts_off": ("how many are switched off", lambda s: len(s.prediction.request.knockouts)),
@@ -177,11 +217,19 @@ NUMBERS: dict[str, tuple[str, Callable[[ViewState], float]]] = {
     "reward": ("its mean, on unseen prompts", partial(logged, name="reward")),
     "reward_before": ("the base model's", partial(_at_first, name="reward")),
     "best_reward": ("that there can be at this β", lambda s: _known(_record(s).optimum, "optimum")),
+    "from_the_best": (
+        "how far `reward` is from that",
+        lambda s: abs(logged(s, "reward") - _known(_record(s).optimum, "optimum")),
+    ),
     "first_try_before": ("the base model's `first_try`", partial(_at_first, name="first_try")),
     "beta": ("the weight of the KL penalty", lambda s: _known(_record(s).settings.beta, "reward")),
     "distance": ("from the base model, in nats an answer", partial(logged, name="distance")),
     "different": ("answers, among its tries", lambda s: logged(s, "different")[0]),
     "hacked": ("1 if the reward rose while what is wanted fell", _is_warned),
+    "unseen_confidence": (
+        "the mean probability of its first choice, after an unseen question",
+        lambda s: s.ask("Asking unseen questions", _confidence),
+    ),
     "pass_at_16": ("right within 16 tries", _pass_at_16),
     "val_bits": ("`val_loss`, in bits", lambda s: logged(s, "val_loss") / math.log(2)),
     "train_loss": ("of the last step", partial(logged, name="loss", kind="steps")),

@@ -19,15 +19,19 @@ from core.stages import STAGE_SETTINGS
 from core.tasks.catalogue import read_toml
 from core.tasks.source import TASKS, Source
 from tinysql_tui.lessons import figures, staging
+from tinysql_tui.lessons.code import code_of
 
+CORE_PATH = ("basics", "loss", "attention", "forward", "gradient", "sampling", "mending")
 SHIPPED = (
-    *("basics", "tokenizer", "forward", "attention", "induction", "grokking", "fine-tuning"),
+    *CORE_PATH,
+    *("tokenizer", "circuits", "copying", "induction", "grokking", "facts", "fine-tuning"),
     *("text-to-sql", "rewards", "steps", "concepts", "cost", "ioi", "tour"),
 )
-END, TWIN = "end", "twin"
+END, TWIN, EDITION = "end", "twin", "@"
 MOST_STOPS, MOST_CHOICES = 200, 9
 AT_SCALE = "In a model like ChatGPT:"
-_LESSON_KEYS = dict.fromkeys(("title", "about", "recap", "at_scale", "next"), str)
+_LESSON_KEYS: dict[str, Any] = dict.fromkeys(("title", "about", "recap", "at_scale", "next"), str)
+_LESSON_KEYS |= {"edition": int, "exercises": list[str], "mystery": int}
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,9 @@ class Stop:
     state: dict[str, Any]  # what is on screen, in the keys of `staging`
     title: str = ""
     text: str = ""
+    keys: str = ""  # what to press. A handout leaves it out
+    code: str = ""  # a function of the plain GPT, to show
+    line: str = ""  # a piece of the lines of it to point at
     run: str | None = None
     step: int | str | None = None
     pace: float | None = None
@@ -79,10 +86,25 @@ class Lesson:
     recap: str = ""
     at_scale: str = ""  # how this differs in a model like ChatGPT
     next: str = ""  # the lesson to go on to
+    edition: int = 1  # of a shipped one. Answers are kept by stop, so new stops need a new edition
+    exercises: list[str] = field(default_factory=list)  # of the workshop, at which it ends
+    mystery: int = 0  # or else the number of one of those
 
     @property
     def ending(self) -> str:
         return " ".join(filter(None, [self.recap, self.at_scale and f"{AT_SCALE} {self.at_scale}"]))
+
+    @property
+    def homework(self) -> str:
+        if self.mystery:
+            return f"Now mend one: mystery {self.mystery}."
+        return f"Now write {' and '.join(self.exercises)} yourself." if self.exercises else ""
+
+    @property
+    def homework_command(self) -> list[str]:
+        if self.mystery:
+            return ["mystery", str(self.mystery)]
+        return ["workshop", "--at", ",".join(self.exercises)] if self.exercises else []
 
     @property
     def is_marked(self) -> bool:
@@ -110,6 +132,10 @@ def read_lesson(name: str, seed: int | None = None) -> Lesson:
         if not 0 < len(written.get("stop", ())) <= MOST_STOPS:
             raise TinySQLError(f"it needs from 1 to {MOST_STOPS} stops, each under [[stop]]")
         key = name if name in SHIPPED else f"{path.stem}#{_fingerprint(written)}"
+        if "edition" in written:
+            key += f"{EDITION}{written['edition']}"
+        for exercise in written.get("exercises", ()):
+            code_of(exercise)
         runs, stops = {}, []
         for run, keys in (tables := written.get("runs", {})).items():
             with naming(f"run {run}"):
@@ -119,10 +145,15 @@ def read_lesson(name: str, seed: int | None = None) -> Lesson:
         for number, keys in enumerate(written["stop"], 1):
             with naming(stop_name(number, str(keys.get("title", "")))):
                 stops.append(_stop(upgrade.stop(keys), runs))
-    texts = {"title": path.stem, "about": ""} | {
+    texts: dict[str, Any] = {"title": path.stem, "about": ""} | {
         k: written[k] for k in _LESSON_KEYS if k in written
     }
     return Lesson(name, key, runs=runs, stops=stops, **texts)
+
+
+def name_in(key: str) -> str:
+    """The lesson that answers are for, whichever its edition."""
+    return key.partition(EDITION)[0]
 
 
 def _fingerprint(written: dict[str, Any]) -> str:
@@ -198,8 +229,11 @@ def _stop(keys: dict[str, Any], runs: dict[str, Model]) -> Stop:
     stop = Stop(state, **keys)
     staging.check(state)
     staging.check(stop.solution, run=str)
+    if stop.code:
+        code_of(stop.code, stop.line)
     for text in (
         stop.text,
+        stop.keys,
         stop.question,
         stop.answer,
         stop.done,
@@ -228,6 +262,7 @@ def _stop(keys: dict[str, Any], runs: dict[str, Model]) -> Stop:
         and not set(stop.accept or ()) <= set(stop.choices),
         "a goal needs a solution, so that it can be checked": bool(stop.goal)
         != bool(stop.solution),
+        "line goes with code": bool(stop.line) and not stop.code,
         "pin_step needs a pin": stop.pin_step is not None and not stop.pin,
         "needs is for a lesson with no runs of its own": bool(stop.needs and runs),
     }

@@ -11,6 +11,7 @@ from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.inference.request import ModelRef
 from tinysql_tui.lessons import figures, staging
 from tinysql_tui.lessons.answers import AnswerFile, Marks, is_right
+from tinysql_tui.lessons.code import code_of
 from tinysql_tui.lessons.finding import can_show, control_for, fresh_run_for, is_a_lessons, run_for
 from tinysql_tui.lessons.lesson import (
     END,
@@ -28,12 +29,15 @@ from tinysql_tui.state.followed_run import FollowedRun
 from tinysql_tui.state.subject import Subject
 from tinysql_tui.state.view_state import Page, Unavailable, ViewState
 
+WAITS = "goes on, once this is ready"
+
 
 class Player:
     def __init__(self, lesson: Lesson, controller: Controller, may_download: bool = False) -> None:
         self.lesson, self._controller, self._may_download = lesson, controller, may_download
         self.stops, self.index = lesson.stops, 0
         self.staged = self.arrived = self.revealed = self.ended = False
+        self._has_practised = False  # whether the lesson's exercise has been opened
         self.problem: str | None = None
         self.verdict = ""  # on the student's answer
         self._done = ""  # what was said when the goal was met. It stays met
@@ -46,6 +50,11 @@ class Player:
     @property
     def stop(self) -> Stop:
         return self.stops[self.index]
+
+    @property
+    def number(self) -> int:
+        """Of this stop in the lesson's file, some of whose stops may have been skipped."""
+        return next(at for at, stop in enumerate(self.lesson.stops, 1) if stop is self.stop)
 
     @property
     def downloads(self) -> list[str]:
@@ -83,16 +92,18 @@ class Player:
 
     def go(self, places: int) -> None:
         """Forward, it first gives the leave, answer or solution that the stop is waiting on."""
-        self._controller.update()
+        state = self._controller.update()
         if places > 0 and self.downloads:
             self._may_download = True
             self.enter(self.index)
+        elif places > 0 and self.page(state).onward == WAITS:
+            self._controller.notice = "Not yet: this stop has still to say its piece."
         elif places > 0 and self._withheld():
             self.revealed = True
             if self.stop.goal and not self._done:
                 self._note(marks={"goal": "shown"})
             if self.stop.takes_an_answer:  # once seen, it cannot be answered for a mark
-                self._note(marks={"answer": ""})
+                self.answer("", state)
             self.solve()
         elif self.index + places < len(self.stops):
             self.enter(max(0, self.index + places))
@@ -101,13 +112,20 @@ class Player:
 
     def _end(self) -> None:
         self._note(done=True)
-        if self.lesson.ending and not self.ended:
+        if (self.lesson.ending or self.lesson.homework) and not self.ended:
             self.ended = True
         elif self.lesson.next:
             Player(read_lesson(self.lesson.next), self._controller).begin()
         else:
             self.leave()
             self._controller.notice = f"That is the end of “{self.lesson.title}”. i has others."
+
+    def take_exercise(self) -> list[str] | None:
+        """The command that opens it, once, at the lesson's end."""
+        if not self.ended or self._has_practised:
+            return None
+        self._has_practised = True
+        return self.lesson.homework_command
 
     def asking(self, state: ViewState) -> tuple[str, list[str]] | None:
         """The question and its choices, if one is waiting to be answered."""
@@ -120,17 +138,22 @@ class Player:
         return None
 
     def answer(self, text: str, state: ViewState) -> None:
-        if text and self.stop.accept:
-            accept = [figures.filled(one, state) for one in self.stop.accept]
-            right = is_right(text, accept, chosen=bool(self.stop.choices))
-            self.verdict = "✓ Right." if right else f"✗ You said “{text[:40]}”."
+        self.verdict = self._verdict(text, state)
         self.revealed = True
         self._note(marks={"answer": text})
 
+    def _verdict(self, given: str, state: ViewState) -> str:
+        if not (accept := [figures.filled(one, state) for one in self.stop.accept or ()]):
+            return ""
+        if not given:
+            return f"The answer is “{accept[0]}”."
+        if is_right(given, accept, chosen=bool(self.stop.choices)):
+            return "✓ Right."
+        return f"✗ You said “{given[:60]}”, and the answer is “{accept[0]}”."
+
     def _note(self, done: bool = False, marks: Marks | None = None) -> None:
         if (file := self._controller.answers) and self.lesson.is_marked:
-            number = next(at for at, stop in enumerate(self.lesson.stops, 1) if stop is self.stop)
-            self._unsaved.append((number, done, marks))
+            self._unsaved.append((self.number, done, marks))
             try:
                 while self._unsaved:
                     AnswerFile(file).note(self.lesson.key, *self._unsaved[0])
@@ -152,6 +175,7 @@ class Player:
         self.index, self.problem, self._awaited = index, None, None
         self.staged = self.arrived = self.revealed = self.ended = False
         self.verdict = self._done = self._task = ""
+        self._has_practised = False
         self._note()
         if self.downloads:
             return
@@ -221,18 +245,25 @@ class Player:
         if self.stop.title:
             heading += f": {self.stop.title}"
         if self.ended:
-            onward = f"on to {self.lesson.next}" if self.lesson.next else "ends it"
-            return Page(f"{self.lesson.title}: what you saw", self.lesson.ending, onward)
+            return self._last_page()
         if self.downloads:
             names = " and ".join(self.downloads)
             text = f"This stop opens {names}, which is a download unless you have it already."
             return Page(heading, text, "allows it")
         try:
-            return Page(heading, self.text(state), self._withheld() or "next")
+            code = code_of(self.stop.code, self.stop.line) if self.stop.code else None
+            return Page(heading, self.text(state), self._withheld() or "next", code)
         except Pending as reason:
-            return Page(heading, str(reason), "next")
+            return Page(heading, str(reason), WAITS)
         except TinySQLError as reason:
             return Page(heading, f"{stop_name(self.index + 1, '').capitalize()}: {reason}", "next")
+
+    def _last_page(self) -> Page:
+        lesson, heading = self.lesson, f"{self.lesson.title}: what you saw"
+        if lesson.homework and not self._has_practised:
+            text = f"{lesson.ending} {lesson.homework} q there brings you back."
+            return Page(heading, text.strip(), "opens it")
+        return Page(heading, lesson.ending, f"on to {lesson.next}" if lesson.next else "ends it")
 
     def _withheld(self) -> str | None:
         """What the next key will give before it moves on."""
@@ -256,7 +287,7 @@ class Player:
             figures.as_it_stands(c, state) for c in self.stop.claims if not figures.holds(c, state)
         ]
 
-    def text(self, state: ViewState, questioning: bool = True) -> str:
+    def text(self, state: ViewState, on_screen: bool = True) -> str:
         """What the stop says just now. It raises if that cannot be said."""
         stop = self.stop
         if self.problem:
@@ -279,15 +310,17 @@ class Player:
                 run and run.status.state == "running" for run in (state.run, state.pinned)
             )
             if training:
-                return f"Waiting for training to make this true: {false[0]}."
+                raise Pending(f"Waiting for training to make this true: {false[0]}")
             return f"This stop needs {false[0]}. If you changed something, U undoes it."
         said = [stop.text]
         for claim, text in stop.also.items():
             with suppress(Unavailable):
                 if figures.holds(claim, state):
                     said.append(text)
-        if stop.question and questioning:
-            said = [stop.question, stop.answer] if self.revealed else [*said, stop.question]
+        if on_screen and stop.question and self.revealed:
+            said = [stop.answer] if self.verdict else [stop.question, stop.answer]
+        elif on_screen:
+            said += [stop.keys, stop.question]
         self._task = figures.filled(" ".join(said), state)
         return " ".join(filter(None, [self._done, self.verdict, self._task]))
 

@@ -8,10 +8,11 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
+from core import upgrade
 from core.errors import TinySQLError
 from tinysql_tui.lessons.answers import LONGEST_ANSWER, Answers, is_right, read_answers
 from tinysql_tui.lessons.checking import accepted
-from tinysql_tui.lessons.lesson import SHIPPED, Lesson, read_lesson
+from tinysql_tui.lessons.lesson import SHIPPED, Lesson, name_in, read_lesson
 from tinysql_tui.text.printable import printable
 
 MOST_FILES, MOST_COLUMNS = 10_000, 5000
@@ -40,6 +41,9 @@ class Marker:
 
     def mark(self, key: str, stop: int, answer: str) -> str:
         """Empty where there is nothing to mark it by."""
+        if key in upgrade.FIRST_EDITIONS:
+            accept = upgrade.FIRST_EDITIONS[key].get(stop)
+            return "" if not accept else "yes" if is_right(answer, accept, chosen=False) else "no"
         if key not in self._lessons:
             self._warn(f"not marked: {key}. Name its file, as it was handed out, with --lesson.")
             return ""
@@ -123,7 +127,7 @@ def _cells(answers: Answers, marker: Marker) -> Row:
     cells: Row = {}
     for stored, taken in answers["lessons"].items():
         key = marker.key_of(stored)
-        place = SHIPPED.index(key) if key in SHIPPED else len(SHIPPED)
+        place = SHIPPED.index(name_in(key)) if name_in(key) in SHIPPED else len(SHIPPED)
         if cells.get(done := (place, key, 0, "done")) != "yes":
             cells[done] = "yes" if taken["done"] else f"no, at stop {taken['at']}"
         for number, marks in taken["stops"].items():

@@ -22,7 +22,7 @@ from tinysql_tui.state.subject import NEXT_TOKEN, TRAINING, Subject
 from tinysql_tui.state.view_state import ViewState
 from tinysql_tui.text.wording import MODE_NAMES
 
-Handler = Callable[[Controller], DialogName | None]  # it may ask for a dialog
+Handler = Callable[[Controller], "DialogName | OnWindow | None"]  # it may ask for either
 PAGE, FAR = 10, 10**9
 
 
@@ -31,6 +31,7 @@ class Window(Protocol):
 
     def explain(self) -> None: ...
     def export_view(self) -> None: ...
+    def hand_over(self, arguments: list[str]) -> None: ...
     def leave(self) -> None: ...
     def switch_braille(self) -> None: ...
     def switch_theme(self) -> None: ...
@@ -134,11 +135,13 @@ def _basics(controller: Controller) -> None:
     Player(read_lesson("basics"), controller).begin()
 
 
-def _lessons(controller: Controller) -> DialogName | None:
+def _lessons(controller: Controller) -> DialogName | OnWindow | None:
     if not controller.guide:
         return DialogName.CHOOSE_LESSON
     if controller.guide.asking(controller.update()):
         return DialogName.ANSWER
+    if arguments := controller.guide.take_exercise():
+        return OnWindow(lambda window: window.hand_over(arguments))
     controller.guide.go(1)
     return None
 

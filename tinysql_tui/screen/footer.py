@@ -1,7 +1,7 @@
 """The bottom rows: a lesson or an explanation, and a notice or else the keys."""
 
 from tinysql_tui.drawing.canvas import Canvas, Span, width_of, wrap
-from tinysql_tui.state.view_state import ViewState
+from tinysql_tui.state.view_state import Code, ViewState
 from tinysql_tui.text.wording import fit
 
 ALWAYS = (("?", "help"), ("q", "quit"))
@@ -26,7 +26,8 @@ KEYS = (  # as many as fit
     ("w", "export"),
 )
 KEYS_FOR_QUESTIONS = (("e", "ask a question"), *(entry for entry in KEYS if entry[0] != "e"))
-OFFER = "New here? {} i to be guided from the start (5 minutes)."
+OFFER = "New here? Press i to be guided from the start."
+LEAST_FOR_A_PANE = 12  # rows, with the header
 MOST_NOTICE_ROWS = 5
 
 
@@ -40,11 +41,11 @@ def draw_footer(canvas: Canvas, state: ViewState) -> int:
         keys = "←→ the other words · / searches · esc closes"
         rows += _panel(canvas, footer.term, keys, explanation(footer.term, state))
     elif footer.guide:
-        heading, text, onward = footer.guide.page(state)
-        rows += _panel(canvas, heading, f"i {onward} · I back · esc leaves", text)
+        page = footer.guide.page(state)
+        rows += _panel(canvas, page.heading, f"i {page.onward} · I back · esc leaves", page.text)
+        rows += _code(canvas, page.code)[: max(0, canvas.height - LEAST_FOR_A_PANE - len(rows))]
     elif footer.offering_guide:
-        offer = OFFER.format("Just watch, or press" if state.run.status.alive else "Press")
-        rows.append([(offer, palette.truth)])
+        rows += [[(row, palette.truth)] for row in wrap(_offer(state), canvas.width)]
     if notice := footer.notice or ("Playing. Any key stops it." if footer.playing else ""):
         rows += [
             [(row, palette.warning.strong)] for row in wrap(notice, canvas.width)[:MOST_NOTICE_ROWS]
@@ -54,6 +55,27 @@ def draw_footer(canvas: Canvas, state: ViewState) -> int:
     for y, row in enumerate(rows, canvas.height - len(rows)):
         canvas.line(y, *row)
     return len(rows)
+
+
+def _offer(state: ViewState) -> str:
+    """The opening card gives way to the curve within seconds, so its words stay here."""
+    run = state.run
+    card = run.stage.welcome(run.settings) if run.settings and not run.script else ()
+    return " ".join([*card, OFFER])
+
+
+def _code(canvas: Canvas, code: Code | None) -> list[list[Span]]:
+    if not code:
+        return []
+    palette = canvas.palette
+    rows: list[list[Span]] = [[(f"── {code.title} ".ljust(canvas.width, "─"), palette.dim)]]
+    for line in code.lines:
+        statement, mark, comment = line.partition("  # ")
+        is_marked = code.marked in statement
+        ink = palette.model.strong if is_marked else palette.model
+        pointer = "▸ " if code.marked and is_marked else "  "
+        rows.append([(pointer, palette.warning), (statement, ink), (mark + comment, palette.dim)])
+    return rows
 
 
 def _panel(canvas: Canvas, heading: str, keys: str, text: str) -> list[list[Span]]:

@@ -7,11 +7,13 @@ from tinysql_tui.screen.footer import draw_footer
 from tinysql_tui.screen.header import draw_header
 from tinysql_tui.screen.pane import draw_pane, draw_view
 from tinysql_tui.screen.strip import draw_strip, draw_tabs
-from tinysql_tui.state.subject import NEXT_TOKEN, TRAINING
+from tinysql_tui.state.subject import INSIDE, NEXT_TOKEN, TRAINING
 from tinysql_tui.state.view_state import ViewState
 
 WIDE, TALL = 120, 36  # from here up, three panes show at once
 NARROWEST, SHORTEST = 40, 12
+UPPER_ROWS, LOWER_ROWS = 21, 9  # enough for a loss plot of ten rows, and for a head's weights
+ROWS_FOR_THREE = 32  # above the footer, which a lesson can make tall
 
 
 def draw_screen(canvas: Canvas, state: ViewState) -> None:
@@ -21,7 +23,7 @@ def draw_screen(canvas: Canvas, state: ViewState) -> None:
         )
     else:
         footer = draw_footer(canvas.part(1, 0, canvas.width - 2), state)
-        small = canvas.width < WIDE or canvas.height < TALL
+        small = canvas.width < WIDE or canvas.height < max(TALL, ROWS_FOR_THREE + footer)
         alone = small or state.subject.zoomed or VIEWS[state.subject.view].fills
         draw_subject(above := canvas.part(0, 0, height=canvas.height - footer), state, alone)
         canvas.body_rows = above.height
@@ -61,6 +63,8 @@ def draw_subject(canvas: Canvas, state: ViewState, alone: bool) -> None:
         draw_pane(panes, state, state.subject.pane)
         return
     left, upper = panes.width // 2, round(panes.height * 0.57)
+    if state.subject.pane != INSIDE:  # its views need the height more
+        upper = max(upper, min(UPPER_ROWS, panes.height - LOWER_ROWS))
     draw_pane(panes.part(0, 0, left, upper), state, TRAINING)
     draw_pane(panes.part(left, 0, height=upper), state, NEXT_TOKEN)
     draw_pane(panes.part(0, upper), state, state.subject.lower_pane)

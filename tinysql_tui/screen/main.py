@@ -1,11 +1,14 @@
 """The main screen: keys and clicks go to the controller, and the board is drawn again."""
 
+import subprocess
+import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from textual import events
-from textual.app import ComposeResult
+from textual.app import ComposeResult, SuspendNotSupported
 from textual.binding import Binding
 from textual.message import Message
 from textual.screen import Screen
@@ -124,10 +127,12 @@ class MainScreen(Screen[None]):
         self.redraw()
 
     async def _carry_out(self, command: Command) -> None:
-        if isinstance(action := command.action, OnWindow):
-            action.call(self)
-        elif dialog := action if isinstance(action, DialogName) else action(self.controller):
-            await self._open(dialog)
+        action = command.action
+        asked = action if isinstance(action, OnWindow | DialogName) else action(self.controller)
+        if isinstance(asked, OnWindow):
+            asked.call(self)
+        elif asked:
+            await self._open(asked)
 
     def redraw(self) -> None:
         app, self._behind, self._urgent = self.app, False, False
@@ -171,6 +176,16 @@ class MainScreen(Screen[None]):
             return state.subject
 
         self.controller.act(action)
+
+    def hand_over(self, arguments: list[str]) -> None:
+        """Give the terminal to another of our commands, until that ends."""
+        light = [] if self.app.current_theme.dark else ["--light"]
+        command = [sys.executable, "-P", "-m", "tinysql_tui", *arguments, *light]
+        self.controller.notice = f"To open it: tinysql-tui {' '.join(arguments)}"
+        with suppress(SuspendNotSupported), self.app.suspend():
+            if not subprocess.run(command, check=False).returncode:
+                self.controller.notice = ""
+        self.board.refresh()
 
     def leave(self) -> None:
         run = self.controller.run

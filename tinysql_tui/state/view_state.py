@@ -26,12 +26,21 @@ Answer = TypeVar("Answer")
 LOADING = "Loading the model"
 
 
+class Code(NamedTuple):
+    """A function of the plain GPT."""
+
+    title: str
+    lines: list[str]
+    marked: str  # the lines that hold this are the ones to read
+
+
 class Page(NamedTuple):
     """What a lesson has to say just now."""
 
     heading: str
     text: str
     onward: str  # what its key will do
+    code: Code | None = None
 
 
 class Guide(Protocol):
@@ -42,6 +51,8 @@ class Guide(Protocol):
         """Whether starting one is the learner's task, and so is no reason to leave."""
 
     def go(self, places: int) -> None: ...
+
+    def take_exercise(self) -> list[str] | None: ...
 
     def asking(self, state: ViewState) -> tuple[str, list[str]] | None: ...
 

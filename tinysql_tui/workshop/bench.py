@@ -21,6 +21,14 @@ class Bench:
     selected: int = 0
     hints: Counter[int] = field(default_factory=Counter)  # how many are shown, for each exercise
     notice: str = ""
+    wanted: list[str] = field(default_factory=list)  # the exercises to begin at
+
+    def __post_init__(self) -> None:
+        self.selected = next(iter(self._places_wanted), 0)
+
+    @property
+    def _places_wanted(self) -> list[int]:
+        return [at for at, one in enumerate(self.exercises) if one.name in self.wanted]
 
     @property
     def exercises(self) -> list[Exercise]:
@@ -38,8 +46,9 @@ class Bench:
         """Go to what the save has broken, or else on from what it has solved."""
         before, self.verdicts = self.verdicts, verdicts
         open_ones = [at for at, one in enumerate(verdicts) if one.state != "right"]
+        to_do = [at for at in self._places_wanted if at in open_ones]
         if not before:
-            self.selected = next(iter(open_ones), 0)
+            self.selected = next(iter(to_do or self._places_wanted or open_ones), 0)
             return
         news = [at for at, one in enumerate(verdicts) if one[:4] != before[at][:4]]
         broken = [at for at in news if verdicts[at].state == "wrong"]
@@ -55,6 +64,8 @@ class Bench:
             self.selected = broken[0]
         elif solved and self.selected not in open_ones:
             later = [at for at in open_ones if at > self.selected]
-            self.selected = next(iter(later or open_ones), self.selected)
+            self.selected = next(iter(to_do or later or open_ones), self.selected)
+        if not to_do and set(solved) & set(self._places_wanted):
+            self.notice = f"✓ {', '.join(self.wanted)}: right. t trains with it, and q goes back."
         if solved and all(self.exercises[at].is_extra for at in open_ones):
             self.notice = "✓ The whole GPT is yours. Press t, and then try: tinysql-tui mystery"

@@ -8,7 +8,7 @@ from textual.widgets import Static
 from core.errors import TinySQLError
 from tinysql_tui.inference.jobs import Pending
 from tinysql_tui.lessons.answers import LONGEST_ANSWER, AnswerFile
-from tinysql_tui.lessons.lesson import SHIPPED, Lesson, read_lesson
+from tinysql_tui.lessons.lesson import CORE_PATH, SHIPPED, Lesson, name_in, read_lesson
 from tinysql_tui.lessons.player import Player
 from tinysql_tui.screen.dialogs.line import Line
 from tinysql_tui.screen.dialogs.picker import Picker
@@ -21,31 +21,36 @@ SKIP = "(give up, and be shown)"
 class LessonDialog(Picker):
     """It opens on the last that was begun, or else the next, and goes on from where that was."""
 
-    heading = "The course"
+    heading = "The course: ★ is its core, about an hour. The rest is optional"
     nothing = "Press enter to open that file."
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller, Line(hint="pick one, or type the path of a lesson's file"))
         self._lessons = list(map(read_lesson, SHIPPED))
         self._taken = AnswerFile(controller.answers).lessons() if controller.answers else {}
-        done = {name for name, taken in self._taken.items() if taken["done"]}
-        last = next((SHIPPED.index(name) for name in reversed(self._taken) if name in SHIPPED), 0)
+        self._done = AnswerFile(controller.answers).done() if controller.answers else set()
+        begun = map(name_in, reversed(self._taken))
+        last = next((SHIPPED.index(name) for name in begun if name in SHIPPED), 0)
         onward = [*range(last, len(SHIPPED)), *range(last)]
-        self.first = next((at for at in onward if SHIPPED[at] not in done), 0)
+        self.first = next((at for at in onward if SHIPPED[at] not in self._done), 0)
 
     def rows(self) -> list[str]:
-        return [f"{self._mark(one):>4} {one.name:12} {one.about}" for one in self._matching()]
+        return [
+            f"{self._mark(one):>4} {one.name:12}{'★' if one.name in CORE_PATH else ' '} {one.about}"
+            for one in self._matching()
+        ]
 
     def accept(self) -> None:
         found = self._matching()
         lesson = found[self.picked] if found else read_lesson(self.line.text)
-        taken = self._taken.get(lesson.name)
+        taken = self._taken.get(lesson.key)
         Player(lesson, self.controller).begin(taken["at"] - 1 if taken and not taken["done"] else 0)
 
     def _mark(self, lesson: Lesson) -> str:
-        if not (taken := self._taken.get(lesson.name)):
-            return ""
-        return "✓" if taken["done"] else f"{taken['at']}/{len(lesson.stops)}"
+        if lesson.name in self._done:
+            return "✓"
+        taken = self._taken.get(lesson.key)
+        return f"{taken['at']}/{len(lesson.stops)}" if taken else ""
 
     def _matching(self) -> list[Lesson]:
         text = self.line.text.lower()

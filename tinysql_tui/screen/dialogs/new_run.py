@@ -129,7 +129,7 @@ class NewRunDialog(Dialog):
             *self._pieces.items(),
         ):
             self._rows[name] = Horizontal(Label(name), field, classes="field")
-        self._rows["task"].add_class("two-rows")
+        self._rows["task"].add_class("grid")
         self.on_input_changed()
         return self._rows.values()
 
