@@ -69,6 +69,6 @@ def _from_the_prompt(person: str, home: str) -> dict[str, Any]:
         "distinct": ["first", "last", "city"],
         "unseen": 0.05,
         "records": 60_000,
-        "examples": [f"ben hill oslo , {person} {home} , mia fox lima , {_about(person)} ?"],
+        "examples": [f"ben hill rome , {person} {home} , mia fox lima , {_about(person)} ?"],
         "settings": SETTINGS | {"steps": 450, "batch": 64, "copy_head": True},
     }
