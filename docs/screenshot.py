@@ -21,13 +21,20 @@ PICTURE = Path(__file__).resolve().with_suffix(".svg")
 SIZE = (120, 36)
 RUNS = {
     "tiny": {},
-    "ask-from-tiny": {"start": "tiny", "task": "ask"},
-    "rewarded": {"start": "ask-from-tiny", "reward": "right-rows"},
+    "forum": {"task": "forum"},
+    "ask-from-forum": {"start": "forum", "task": "ask", "records": 7000},
+    "rewarded": {
+        "start": "ask-from-forum",
+        "reward": "right-rows",
+        "beta": 0,
+        "batch": 128,
+        "group": 4,
+    },
 }
 # For each run: keys, and the seconds for which their result is shown.
 SCENES = {
-    "tiny": [("," * 13, 1.2), *[("...", 0.7)] * 3, ("0", 1.5), ("2  ", 2.0), ("Ey", 3.0)],
-    "ask-from-tiny": [("Z", 3.0)],
+    "tiny": [("," * 5, 1.2), *[(".", 0.7)] * 4, ("0", 1.5), ("2  ", 2.0), ("Ey", 3.0)],
+    "ask-from-forum": [("Z", 3.0)],
     "rewarded": [("Z", 3.0), ("eWhich city has the most customers?\n", 5.0)],
 }
 KEY_NAMES = {" ": "space", "\n": "enter"}

@@ -98,9 +98,9 @@ def test_escape_leaves_a_zoom_and_cancels_nothing(run, monkeypatch):
     assert not controller.subject.zoomed
 
 
-def test_any_row_of_the_readme_works_after_any_other(run):
-    readme = (ROOT / "README.md").read_text("utf-8")
-    rows = re.findall(r"^\| (`.*?) \| .*?\| `(\w+)` \|$", readme, re.MULTILINE)
+def test_any_row_of_the_guide_works_after_any_other(run):
+    guide = (ROOT / "docs" / "guide.md").read_text("utf-8")
+    rows = re.findall(r"^\| (`.*?) \| .*?\| `(\w+)` \|$", guide, re.MULTILINE)
     names = {"↓": "down"}
 
     def keys(row):
