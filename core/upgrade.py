@@ -63,6 +63,9 @@ def record(stored: Stored, folder: Path) -> Stored:
     is_1_0 = "tuning" not in chosen
     if is_1_0 and plan.tuning and plan.tuning.momentum == FOR_RECORDS.momentum:
         plan = replace(plan, tuning=TUNING_1_0)
+    if settings.start and plan.tuning:
+        tuning = replace(plan.tuning, warm_up=0.03, hold=0.2, decay=0)
+        plan = replace(plan, tuning=tuning, length_bands=1, prompts_in_turn=False)
     upgraded: Stored = {
         "settings": asdict(settings),
         "plan": asdict(plan),

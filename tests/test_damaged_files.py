@@ -114,7 +114,7 @@ def test_a_file_of_queries(dialect):
     "path", sorted(ROOT.glob("tinysql_tui/lessons/shipped/*.toml")), ids=lambda path: path.stem
 )
 def test_a_lesson(path):
-    Path("shipped").mkdir(), Path("glossary.toml").write_text("a text")
+    Path("shipped").mkdir(), Path("shipped/apology.txt").write_text("a text")
     survives(
         shutil.copy(path, "shipped/mine.toml"), lambda: lesson.read_lesson("shipped/mine.toml")
     )

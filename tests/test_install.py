@@ -117,7 +117,8 @@ def test_the_pins_allow_a_version_that_is_built_there(python, system, name, buil
 
 def test_all_that_is_imported_is_declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    needs = project["dependencies"] + project["optional-dependencies"]["models"]
+    extras = project["optional-dependencies"]
+    needs = [*project["dependencies"], *extras["models"], *extras["plots"]]
     imported = set()
     for path in [*ROOT.glob("core/**/*.py"), *ROOT.glob("tinysql_tui/**/*.py")]:
         for node in ast.walk(ast.parse(path.read_bytes())):

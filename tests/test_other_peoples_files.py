@@ -45,7 +45,7 @@ def test_an_export_cannot_replace_a_run_or_a_figure_that_was_edited(cli, refused
     )
     for view in ("bars", "matrix"):
         cli("export", "--checkpoint", "run", "--view", view, "--out", "figure")
-    for path, word in ((Path("figure.json"), '"cursor"'), (Path("figure.svg"), "region")):
+    for path, word in ((Path("figure.svg"), "region"), (Path("figure.json"), '"cursor"')):
         path.write_text(path.read_text("utf-8").replace(word, word.upper()), "utf-8")
         assert f"{path} would be" in refused("export", "--checkpoint", "run", "--out", "figure")
 

@@ -59,7 +59,7 @@ class Prefer(Reward):
             starts = [2 * int(place * (len(seen) // 2)) for place in places]
             pairs = [one for start in starts for one in seen[start : start + 2]]
             return Samples.of(pairs, model, [FIRST_WINS] * plan.batch)
-        written = self.prompts.sample(self.reference, step, plan.batch, plan.group, rng)
+        written = self.prompts.sample(self.reference, step, plan, rng)
         self.reference.train()  # sampling left it rounding otherwise than the trained model
         return replace(Samples.of(written, model), verdicts=self._contests(written, rng))
 

@@ -77,7 +77,7 @@ class Reward(Stage):
         from core.training.samples import Samples
 
         size = self.plan.group
-        written = self.prompts.sample(model, step, self.plan.batch, size, rng)
+        written = self.prompts.sample(model, step, self.plan, rng)
         rewards = self.rewards(written)
         if self.plan.beta:
             return Samples.of(written, model, rewards)

@@ -73,6 +73,7 @@ class Plan:
     reward: str | None = None  # its name
     beta: float = 0.0  # how firmly the model is held to the base model
     group: int = 1  # answers to each prompt
+    prompts_in_turn: bool = True  # or else they are drawn by lot
     records: int = 0  # in a file that is read in turn: each once, before any is read again
 
     def places(self, numbers: range) -> list[float]:

@@ -16,7 +16,7 @@ from core.model.sampling import collect, generate
 from core.model.sampling_options import Sampling
 from core.model.sites import UNTOUCHED, Sites
 from core.model.transformer import Transformer
-from core.training.plan import GOLDEN
+from core.training.plan import GOLDEN, Plan
 
 BANDS = 4
 
@@ -30,11 +30,14 @@ class Prompts:
     longest: int  # an answer is cut off after so many tokens
 
     def sample(
-        self, model: Transformer, step: int, count: int, group: int, rng: random.Random
+        self, model: Transformer, step: int, plan: Plan, rng: random.Random
     ) -> list[Example]:
-        """`group` answers to one prompt, then to the next... all at a temperature of 1."""
+        """A group of answers to one prompt, then to the next... all at a temperature of 1."""
+        count, group = plan.batch, plan.group
         turn, band = divmod(step, BANDS)  # of lengths, so that little is padding
-        places = (number * GOLDEN % 1 for number in range(turn * count, (turn + 1) * count))
+        places = [number * GOLDEN % 1 for number in range(turn * count, (turn + 1) * count)]
+        if not plan.prompts_in_turn:
+            band, places = rng.randrange(BANDS), [rng.random() for _ in range(count)]
         prompts = [self.ids[int((band + place) / BANDS * len(self.ids))] for place in places]
         device, context = model.token_embedding.device, model.config.context
 

@@ -117,7 +117,7 @@ async def test_a_run_from_the_form_is_paced_stepped_and_finished(run, few_querie
             lambda: app.controller.update().ready and app.controller.update().lm.step == 1
         )
         await app.press("minus", "s")
-        await app.until("n starts a new run")
+        await app.until("n starts another")
         assert same_weights(
             app.controller.run.checkpoint, train("plain", source=few_queries, steps=8, seed=1)
         )

@@ -34,7 +34,7 @@ def training(tmp_path, few_queries):
 
 
 def test_the_installed_app_trains_steps_and_leaves_cleanly(training, tmp_path):
-    training.until("press i to be guided")
+    training.until("to be guided")
     training.send("2eselect city from\r")  # at once, as over a slow link
     training.until("After “FROM”")
     training.send("3l")

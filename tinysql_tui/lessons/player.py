@@ -262,7 +262,7 @@ class Player:
         lesson, heading = self.lesson, f"{self.lesson.title}: what you saw"
         if lesson.homework and not self._has_practised:
             text = f"{lesson.ending} {lesson.homework} q there brings you back."
-            return Page(heading, text.strip(), "opens it")
+            return Page(heading, text.strip(), "takes you there")
         return Page(heading, lesson.ending, f"on to {lesson.next}" if lesson.next else "ends it")
 
     def _withheld(self) -> str | None:

@@ -109,8 +109,9 @@ def test_typed_flags_outrank_a_tasks_settings(refused):
     assert "steps cannot be 'many'" in refused("train", "--task", "t.toml")
 
 
-@pytest.mark.parametrize("name", [name for name in TASKS if name != "ask"])  # it has no truth
+@pytest.mark.parametrize("name", [name for name in TASKS if name not in ("ask", "forum")])
 def test_a_built_in_task_is_sound(name):
+    """Those with a truth."""
     source = Source(task=name)
     dataset = load_dataset(source, Settings.suited_to(source).model_config(1).context)
     task, corpus, mark = dataset.task, dataset.corpus, dataset.corpus.mark
@@ -146,4 +147,4 @@ async def test_the_form_takes_a_task_with_its_settings(run, monkeypatch):
         chosen = sum(button.value for button in app.app.screen.query("RadioButton"))
         assert chosen == len(app.app.screen.query("Choice")) > 0
         await app.press("enter")
-    assert started == [Settings.suited_to(Source(task="sum-steps"), seed=1)]
+    assert started == [Settings.suited_to(Source(task="facts-prompt"), seed=1)]

@@ -19,6 +19,7 @@ from core.runs.start import begin
 from core.settings import Settings
 from core.stages.pretrain import HANDOVER_STEPS
 from core.tasks.sql.truth import SQLTruth as Truth
+from core.training import recipes
 from tests.helpers import resume, same_weights, train
 
 
@@ -89,7 +90,8 @@ def test_counted_text_spreads_a_target_as_the_training_text_does():
 
 
 @pytest.mark.parametrize("context", [1, 2, 8])
-def test_the_loss_logged_for_text_is_against_the_real_characters(verse, context):
+def test_the_loss_logged_for_text_is_against_the_real_characters(verse, context, monkeypatch):
+    monkeypatch.setattr(recipes, "quickest_dtype", lambda _: torch.float32)
     settings = Settings(verse, size="nano", context=context)
     trainer = begin(settings).trainer(torch.device("cpu"))
     batch = trainer.next_batch()

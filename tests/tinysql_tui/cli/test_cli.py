@@ -138,7 +138,7 @@ def test_explain_with_no_run_says_the_model_is_untrained(cli):
 def test_the_ladder_trains_once_and_then_reuses(cli):
     arguments = "ladder", "--sizes", "nano", "--steps", 2, "--n", 20
     first = cli(*arguments)
-    assert "held out" in first and "● nano" in first
+    assert "held out" not in first and "● nano" in first
     assert "24,736" in first and "bigram" in first and "reused" not in cli.err
     assert cli(*arguments) == first and "reused" in cli.err
 
@@ -214,7 +214,7 @@ def test_near_misses_point_the_way(refused, run):
     assert "goes to --data" in refused("train", "--db", "some.sql")
     assert "mean 5 or 10" in refused("generate", "--prompt", "select * from sales limit 7")
     assert "generate --help" in refused("generate", "select region")
-    assert "SVG" in refused("export", "--out", "picture.png")
+    assert ".svg, .png or .pdf" in refused("export", "--out", "picture.jpg")
 
 
 def test_a_token_is_named_as_loosely_as_a_prompt_and_ids_are_checked(lm):

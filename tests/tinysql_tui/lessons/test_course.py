@@ -1,13 +1,13 @@
-"""The course, a student's answers, a class's results, and a lesson as a page."""
+"""The course, a student's answers, and a class's results."""
 
 import csv
 import io
 import json
+import re
 import shutil
 import sqlite3
 import sys
 from contextlib import closing
-from html.parser import HTMLParser
 from itertools import pairwise
 from pathlib import Path
 
@@ -16,44 +16,16 @@ import pytest
 from core.errors import TinySQLError
 from core.settings import Settings
 from core.tasks.source import Source
-from tests.helpers import HOSTILE, PROMPT, controller_on, driving, inside, screen_of, showing, train
+from tests.helpers import HOSTILE, controller_on, driving, inside, screen_of, showing, train
 from tinysql_tui.cli.main import run as run_command
 from tinysql_tui.lessons.answers import ANSWERS, AnswerFile, is_right, is_same, read_answers
+from tinysql_tui.lessons.code import code_of
 from tinysql_tui.lessons.finding import LESSON_RUNS, REPEATS, fresh_run_for
-from tinysql_tui.lessons.lesson import SHIPPED, read_lesson
+from tinysql_tui.lessons.lesson import CORE_PATH, SHIPPED, read_lesson
 from tinysql_tui.lessons.player import Player
 from tinysql_tui.lessons.results import as_text
 from tinysql_tui.state import actions
 from tinysql_tui.state.runs import Runs
-
-QUIZ = """
-title = "A <quiz>"
-recap = "That was all."
-at_scale = "it is larger."
-[runs.main]
-checkpoint = {run}
-[[stop]]
-view = "bars"
-text = "<script>alert(1)</script> It gives {{p:.3f}}."
-question = "Which comes next?"
-choices = ["city", "{{likeliest}}"]
-accept = ["{{likeliest}}"]
-answer = "It must repeat the column."
-[[stop]]
-question = "How many layers?"
-accept = ["{{layers}}"]
-answer = "Count them."
-[[stop]]
-view = "bars"
-goal = "here == ';'"
-solution = {{ finish = true }}
-"""
-
-
-@pytest.fixture
-def quiz(run):
-    Path("quiz.toml").write_text(QUIZ.format(run=json.dumps(str(run))))
-    return "quiz.toml"
 
 
 def taken(name="quiz.toml"):
@@ -93,7 +65,8 @@ def test_each_lesson_gives_something_to_do_and_leads_to_the_next():
     course = list(map(read_lesson, SHIPPED))
     for lesson in course:
         assert lesson.recap and lesson.at_scale, lesson.name
-        assert any(stop.goal for stop in lesson.stops), lesson.name
+        assert any(stop.goal or stop.takes_an_answer for stop in lesson.stops), lesson.name
+        assert lesson.homework or lesson.name not in CORE_PATH
     assert all(one.next == after.name for one, after in pairwise(course)) and not course[-1].next
 
 
@@ -155,7 +128,7 @@ def test_a_goal_that_the_lesson_meets_is_not_the_students(run, quiz):
 
 
 async def test_the_list_shows_what_is_done_and_goes_on_from_there(run, cli, monkeypatch):
-    AnswerFile().note("basics", 9, done=True), AnswerFile().note("tokenizer", 3)
+    AnswerFile().note("basics", 9, done=True), AnswerFile().note("loss", 3)
     assert [one["done"] for one in json.loads(cli("lessons", "--json"))][:2] == [True, False]
     begun = []
     monkeypatch.setattr(Player, "begin", lambda self, at: begun.append((self.lesson.name, at)))
@@ -164,10 +137,10 @@ async def test_the_list_shows_what_is_done_and_goes_on_from_there(run, cli, monk
         await app.press("i")
         assert [row.split()[:2] for row in app.app.screen.rows()[:2]] == [
             ["✓", "basics"],
-            ["3/5", "tokenizer"],
+            ["3/5", "loss"],
         ]
         await app.press("enter")
-    assert begun == [("tokenizer", 2)]
+    assert begun == [("loss", 2)]
 
 
 def test_a_goal_may_make_the_stops_own_claims_false_and_stays_met(run):
@@ -270,7 +243,10 @@ def test_a_later_versions_answers_are_left_alone():
 
 def test_marks_come_from_the_lesson_and_not_from_the_students_file(quiz, cli):
     hand_in(
-        basics={asked_at("basics"): {"answer": "Yes", "right": True}, "999": {"right": True}},
+        mending={
+            asked_at("mending"): {"answer": "Well done", "right": True},
+            "999": {"right": True},
+        },
         cost={asked_at("cost"): {"answer": "1,9", "right": False}},
         quiz={"1": {"answer": "city", "right": True}, "2": {"answer": "2", "right": False}},
     )
@@ -281,11 +257,11 @@ def test_marks_come_from_the_lesson_and_not_from_the_students_file(quiz, cli):
 
 
 def test_what_was_given_up_shown_or_left_unfinished_earns_nothing(cli):
-    at = asked_at("basics")
-    hand_in(basics={at: {"answer": "", "right": True}, "1": {"goal": "shown"}})
+    at = asked_at("mending")
+    hand_in(mending={at: {"answer": "", "right": True}, "2": {"goal": "shown"}})
     row = marked(cli)
     assert [row[name] for name in ("lessons done", "goals met", "answered", "right")] == ["0"] * 4
-    assert row[f"basics {at} answer"] == "(gave up)"
+    assert row[f"mending {at} answer"] == "(gave up)"
 
 
 def test_the_marks_are_utf8_in_any_locale(monkeypatch):
@@ -347,41 +323,39 @@ def test_what_is_handed_round_holds_no_row_no_folder_and_no_unseen_token(cli, tm
     assert not [name for name, text in texts.items() if "secret" in text]
 
 
-class Page(HTMLParser):
-    def __init__(self, text):
-        super().__init__()
-        self.tags, self.attributes, self.shown, self.folded, self.depth = set(), set(), "", "", 0
-        self.feed(text)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag), self.attributes.update(dict(attributes))
-        self.depth += tag == "details"
-
-    def handle_endtag(self, tag):
-        self.depth -= tag == "details"
-
-    def handle_data(self, text):
-        self.folded += text * self.depth
-        self.shown += text * (not self.depth)
+def test_lessons_leave_keys_out_of_what_a_handout_prints_and_ask_nothing_twice():
+    stops = [stop for name in SHIPPED for stop in read_lesson(name).stops]
+    assert not [stop.text for stop in stops if "press " in (stop.text + stop.question).lower()]
+    questions = [stop.question for stop in stops if stop.question]
+    assert len(set(questions)) == len(questions)
 
 
-def test_a_lesson_becomes_one_page_with_its_answers_folded_away(quiz, lm, cli, refused):
-    cli("export", "--lesson", quiz, "--out", "out/quiz.html")
-    cli("export", "--lesson", quiz, "--out", "out/quiz.html")  # its own page may be replaced
-    page = Page(text := Path("out/quiz.html").read_text("utf-8"))
-    assert text.count("<svg") == 3 and "http" not in text.replace("http-equiv", "")
-    assert not page.tags & {"script", "link", "img"} and not page.attributes & {
-        "src",
-        "href",
-        "open",
-    }
-    assert f"<script>alert(1)</script> It gives {lm.next_probs(PROMPT).max():.3f}." in page.shown
-    assert "Which comes next?" in page.shown and "A <quiz>" in page.shown
-    assert "must repeat" in page.folded and "must repeat" not in page.shown
-    assert not ANSWERS.exists()
-    Path("out/quiz.html").write_text(text + "my own note", "utf-8")
-    assert "would be replaced" in refused("export", "--lesson", quiz, "--out", "out/quiz.html")
-    assert "name it .html" in refused("export", "--lesson", quiz, "--out", "quiz.pdf")
+@pytest.mark.parametrize("name", CORE_PATH)
+def test_a_core_lessons_code_fits_whole_beside_its_words(name, run):
+    """On one model of our own, since only the room is tried here."""
+    for stop in read_lesson(name).stops:
+        if stop.code:
+            words = json.dumps(re.sub(r"{.*?}", "0.000", f"{stop.text} {stop.question}"))
+            Path("one.toml").write_text(f'[[stop]]\ntext = {words}\ncode = "{stop.code}"')
+            screen = screen_of(playing(run, "one.toml")[1], (100, 30))
+            assert all(line in screen for line in code_of(stop.code).lines), screen
+
+
+def test_a_lesson_ends_at_its_exercise_and_opens_it_once(run):
+    Path("mine.toml").write_text('exercises = ["mlp", "block"]\n[[stop]]\ntext = "Look."')
+    player, controller = playing(run, "mine.toml")
+    assert player.take_exercise() is None
+    player.go(1)
+    assert "write mlp and block" in player.page(controller.update()).text
+    assert player.take_exercise() == ["workshop", "--at", "mlp,block"]
+    assert player.take_exercise() is None
+
+
+def test_a_stop_that_is_not_ready_is_not_skipped_unread(run, quiz):
+    player, controller = playing(run, quiz)
+    player.staged = player.arrived = False
+    player.go(1)
+    assert player.index == 0 and "Not yet" in controller.notice
 
 
 @pytest.mark.parametrize(
