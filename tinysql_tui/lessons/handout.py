@@ -63,7 +63,7 @@ def _section(one: Played) -> str:
     if stop.code:
         parts.append(_code(stop.code, stop.line))
     if stop.goal:  # it takes the app to meet one, so the page shows it met
-        parts += [_tag("h3", "Here it is, done"), one.figure_after, _tag("p", one.outcome)]
+        parts += [_tag("h3", "After a change"), one.figure_after, _tag("p", one.outcome)]
     if one.question:
         parts.append(_question(one))
     return f"<section>\n{''.join(parts)}</section>\n"
