@@ -49,6 +49,9 @@ def read_table(text: str) -> Table:
         record.cells[:] = map(str.strip, record.cells)
     names, rows = _under_the_header(records, notes)
     rows = _above_the_footnotes(rows, len(names), notes)
+    if len(names) > 1 and (rules := [row.line for row in rows if _is_a_rule(row)]):
+        notes.append(f"passed over {places(rules)}, of nothing but dashes")
+        rows = [row for row in rows if not _is_a_rule(row)]
     if has_row_names(names, rows):
         if _may_be_otherwise(lines, rows, layout):
             raise TinySQLError(
@@ -179,6 +182,10 @@ def _is_bare_number(cell: str) -> bool:
     """A name may be 2024, `30 days` or `25%`."""
     found = amount(cell)
     return found is not None and not found.unit and not _YEAR.fullmatch(cell)
+
+
+def _is_a_rule(row: Record) -> bool:
+    return not "".join(row.cells).strip("-–—=")
 
 
 def _are_units(cells: list[str]) -> bool:

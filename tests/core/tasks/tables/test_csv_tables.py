@@ -112,3 +112,11 @@ def test_another_encoding_is_read_when_it_is_named():
 def test_the_header_is_found(text, names, first):
     found, rows = table(text)
     assert (found, len(rows)) == (names.split("|"), 2) and first in (None, rows[0])
+
+
+@pytest.mark.parametrize("rule", [",-", "----,---", "===,==="])
+@pytest.mark.parametrize("place", [1, 2, 4])
+def test_a_line_of_dashes_is_no_row(rule, place):
+    lines = ["kind,kg", "cat,9", "dog,10", "hen,2"]
+    Path("t.csv").write_text("\n".join([*lines[:place], rule, *lines[place:]]))
+    assert Database("t.csv").run("SELECT COUNT(*), SUM(kg) FROM t").rows == (("3", "21"),)
