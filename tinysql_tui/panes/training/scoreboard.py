@@ -47,7 +47,10 @@ def draw_scoreboard(canvas: Canvas, scores: Sequence[Point], names: Sequence[str
         else:
             text = f"{last:.3g}" if name in BOOKKEEPING else figure(last, 4 if name == "kl" else 2)
             values = _heights(name, values)
-        cell.line(0, (measure(name).title, cell.palette.dim))
+        title = measure(name).title
+        if len(title) > cell.width:
+            title = title.partition(" (")[0]
+        cell.line(0, (title, cell.palette.dim))
         history = sparkline(values, cell.width - len(text) - 1)
         cell.line(1, (history, cell.palette.model), " ", (text, cell.palette.page.strong))
 
