@@ -91,9 +91,24 @@ def _check_functions(claims: Claims) -> None:
         claims.claim({"number", "amount", "#"})
     if any(item in query.select and not item.distinct for item in amounts):
         claims.claim({"many", "much", "count"})
+    if claims.find({"many", "much"}) and _lists_amounts(claims):
+        raise Unaccounted("It would list a number for each row. Is it their total that you want?")
     is_a_number = not query.group and any(item.function for item in query.select)
     if is_a_number and claims.word(0) in ("which", "who"):
         raise Unaccounted("It would give a number, where a row was asked for.")
+
+
+def _lists_amounts(claims: Claims) -> bool:
+    """Whether it gives a bare column of numbers, where nothing asks for one for each row."""
+    query = claims.query
+    if query.limit or query.group or claims.find({"each", "every", "per"}):
+        return False
+    fixed = [one.item.column for one in query.where if one.operator == "=" and not query.either]
+    if any(column and claims.lookups.is_unique(column) for column in fixed):
+        return False
+    return all(
+        not one.function and one.column and one.column.kind == "number" for one in query.select
+    )
 
 
 def _check_groups(claims: Claims) -> None:

@@ -26,6 +26,8 @@ def check_order(claims: Claims) -> None:
     if query.order:
         ends = {at: is_high for at, is_high in plain.items() if at not in taken}
         _check_direction(claims, query.order, ends | _own_ends(claims, query.order), bool(counted))
+    elif " in order of " in f" {' '.join(claims.words)} ":  # even in a table of orders
+        raise Unaccounted("It would not sort the rows.")
     elif query.limit and not (counted and claims.claim({"first", "any"})):
         raise Unaccounted("It would keep only some rows, which was not asked.")
 
@@ -47,7 +49,7 @@ def _check_direction(claims: Claims, key: Item, ends: Ends, counted: bool) -> No
     tops = [at for at, one in enumerate(claims.said) if one.typed.casefold() == "top"]  # not "tops"
     ways = claims.find(CUES["descending"] | CUES["ascending"] | {"z"})
     is_span = len(set(ends.values())) == 2 and "to" in claims.words[min(ends) : max(ends)]
-    is_sorted = claims.claim(CUES["sorted"]) or bool(ways) or is_span
+    is_sorted = _says_to_sort(claims) or bool(ways) or is_span
     if ways:
         descending = bool(claims.find(CUES["descending"])) or claims.word(ways[0] + 1) == "to"
     elif _is_text(key) and (ends or tops):
@@ -69,6 +71,18 @@ def _check_direction(claims: Claims, key: Item, ends: Ends, counted: bool) -> No
         raise Unaccounted("It would keep only one row, which was not asked.")
     if query.limit:
         claims.claim({"single"})
+
+
+def _says_to_sort(claims: Claims) -> bool:
+    """ "Ordered by" does. "Ordered" alone may mean bought, and "orders" be the table."""
+    cues = claims.find(CUES["sorted"])
+    claims.claimed.update(cues)
+    return any(
+        claims.words[at] not in ("order", "ordered")
+        or claims.word(at - 1) == "in"
+        or {"by", "on", "from"} & set(claims.words[at + 1 :])
+        for at in cues
+    )
 
 
 def _own_ends(claims: Claims, item: Item) -> Ends:

@@ -206,6 +206,15 @@ AUDITED = [
         "COUNT ( * ) FROM Singer": "no use of “countries”",
         "SUM ( Country ) FROM Singer": "holds no numbers",
     }),
+    ("how many seats in Lima", "SUM ( seats ) FROM hall WHERE town = 'Lima'", {
+        "seats FROM hall WHERE town = 'Lima'": "a number for each row",
+    }),
+    ("how many seats has each hall", "seats FROM hall", {}),
+    ("how many seats has the hall with sev 3", "seats FROM hall WHERE sev = 3", {}),
+    ("seats ordered", None, {"seats FROM hall ORDER BY seats ASC": "sort all the rows"}),
+    ("seats in order of sev", "seats FROM hall ORDER BY sev ASC", {
+        "seats , sev FROM hall": "would not sort",
+    }),
     ("halls by seats in 2007", None, {"* FROM hall WHERE seats = 2007": "not among the values"}),
     ("halls by seats in 2000", None, {"* FROM hall WHERE seats = 2000": "which column"}),
     ("halls per town", None, {"town FROM hall": "no use of “per”"}),
