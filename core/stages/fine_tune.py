@@ -202,7 +202,7 @@ class FineTune(Stage):
             verdict = "That shows how far it has changed, not what it still knows."
         elif risen > FORGOTTEN:
             more = "more" if log.plan.replay else "some"
-            verdict = f"It forgot: press n, and replay {more} old data."
+            verdict = f"It forgot the old. If that matters, n can replay {more} of it."
         elif risen > FORGOTTEN / 4:
             verdict = "It has forgotten a little."
         return (

@@ -202,6 +202,8 @@ class Pretrain(Stage):
         what = f"predict {settings.source.name or 'its data'}"
         if settings.source == Source():
             what = "write database queries"
+        elif settings.source.task == "forum":
+            what = "predict a forum's questions and queries, which never come paired"
         elif kind_of(settings.source).answers_english:
             what = "answer questions in SQL"
         return (

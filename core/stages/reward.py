@@ -284,8 +284,10 @@ class Reward(Stage):
         if was is None or now is None:
             return text
         if last["step"]:
-            return f"{text} It was right on {was:.0%} of unseen questions, and now is on {now:.0%}."
-        return f"{text} It is right on {was:.0%} of unseen questions."
+            return (
+                f"{text} An answer drawn by chance was right {was:.0%} of the time; now {now:.0%}."
+            )
+        return f"{text} An answer drawn by chance is right {was:.0%} of the time."
 
     @classmethod
     def curves(cls, log: Log) -> dict[str, str]:

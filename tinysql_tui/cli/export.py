@@ -115,7 +115,8 @@ def export(
         files_for(out := out / view if out.is_dir() else out)
     for run in compare or ():
         RunFolder.named(options.checkpoint_or_newest(run)).read_record()
-    checkpoint = options.checkpoint_or_newest(checkpoint or (compare[0] if compare else None))
+    named = checkpoint or (compare[0] if compare else None)
+    checkpoint = options.checkpoint_or_newest(named)
     subject = Subject(ModelRef(checkpoint, step), compared=tuple(compare or ()))
     if pin or pin_step is not None:
         pin = options.checkpoint_or_newest(pin or checkpoint)
@@ -148,6 +149,8 @@ def export(
     canvas = Canvas(width, height, plainer(LIGHT if light else DARK, not no_braille, not bare))
     for path in save(controller.update(), canvas, out, wanted["view"], plot):
         say(str(path))
+    if not named:
+        warn(f"from {checkpoint}")
 
 
 def _export_adapter(checkpoint: str, step: int | None, folder: Path) -> None:

@@ -18,6 +18,7 @@ from tinysql_tui.lessons.lesson import name_in
 ANSWERS = Path("lesson-answers.json")
 MARK, VERSION = "tinysql_tui_answers", 1
 LONGEST_ANSWER, LONGEST_NAME, LARGEST_FILE = 1000, 100, 2_000_000
+_BESIDE_A_SIGN = re.compile(r" (?!\w)|(?<!\w) ")  # a space, as in [ 7 ]
 _WITH_POINT = re.compile(r"[-+]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?(e[-+]?\d+)?")
 _WITH_COMMA = re.compile(r"[-+]?([1-9]\d{0,2}(\.\d{3})+|\d*),\d+(e[-+]?\d+)?")
 
@@ -146,7 +147,7 @@ def is_same(typed: str, right: str) -> bool:
     ends = [_readings(end) for end in right.split(" to ")]  # or just one number
     if all(ends) and (numbers := _readings(typed)):
         return any(ends[0][0] <= number <= ends[-1][0] for number in numbers)
-    return typed == right
+    return _BESIDE_A_SIGN.sub("", typed) == _BESIDE_A_SIGN.sub("", right)
 
 
 def _plain(text: str) -> str:

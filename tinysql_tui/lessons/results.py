@@ -69,6 +69,8 @@ def results_of(
     marker = Marker(own, warn, may_download)
     for path in _files_in(folder):
         try:
+            if path.suffix.lower() in (".html", ".htm"):
+                raise TinySQLError(f"{path} is a web page. Ask for the file that a handout saves")
             if path.suffix.lower() != ".py":
                 answers = read_answers(path)
                 student, cells = answers["student"] or path.stem, _cells(answers, marker)

@@ -1,6 +1,7 @@
 """Views as real plots, for slides. They need the `plots` extra."""
 
 import io
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -95,8 +96,8 @@ def _runs(figure: Figure, found: Comparison) -> None:
         if group.ranges:
             at, lows, highs = zip(*group.ranges, strict=True)
             axes.fill_between(at, lows, highs, color=line.get_color(), alpha=0.2)
-    if any(group.ranges for group in found.groups):
-        axes.set_title("Each band spans the seeds")
+    has_bands = any(group.ranges for group in found.groups)
+    axes.set_title("Which run is best?" + " Each band spans its seeds" * has_bands)
     is_positive = all(y > 0 for group in found.groups for _, y in group.curve)
     what = measure(found.measure)
     _over_steps(axes, what.title, log=is_positive and not what.higher_is_better)
@@ -159,13 +160,22 @@ def _matrix(figure: Figure, state: ViewState) -> None:
     axes, shown = figure.subplots(), _window(state)
     weights = [row[shown] for row in Matrix().numbers(state)["attention"][shown]]
     labels = _short(state.labels[shown])
+    for at, row in enumerate(weights):  # the masked future is left grey, unless it was looked at
+        row[at + 1 :] = [weight or math.nan for weight in row[at + 1 :]]
+    axes.set_facecolor("lightgrey")
     cells = axes.pcolormesh(weights, cmap="Blues", vmin=0, vmax=1)
     middles, size = [at + 0.5 for at in range(len(labels))], min(13, 240 / len(labels))
     axes.set_xticks(middles, labels, rotation=90, fontsize=size)
     axes.set_yticks(middles, labels, fontsize=size)
     axes.invert_yaxis()
-    axes.set(xlabel="token looked at", ylabel="token that looks", title=_title(state), aspect=1)
+    axes.set(
+        xlabel="token looked at (grey is masked)",
+        ylabel="token that looks",
+        title=_title(state),
+        aspect=1,
+    )
     figure.colorbar(cells, label="share of attention")
+    figure.set_layout_engine("compressed")  # or the square sits to one side
 
 
 def _short(labels: list[str]) -> list[str]:

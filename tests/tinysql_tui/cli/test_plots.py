@@ -48,6 +48,8 @@ def test_attention_is_the_chosen_heads(plot, lm):
     trace, flags = lm.trace(PROMPT), ("--prompt", PROMPT, "--layer", 1, "--head", 2)
     weights, matrix = trace.attention[1, 2].numpy(), plot("matrix", *flags)
     assert matrix.collections[0].get_array().filled(0) == pytest.approx(weights, abs=1e-4)
+    future = [[key > query for key in range(len(weights))] for query in range(len(weights))]
+    assert matrix.collections[0].get_array().mask.tolist() == future
     assert names(matrix.get_yticklabels()) == list(trace.tokens)
     heights = [bar.get_height() for bar in plot("tokens", *flags, "--cursor", 4).containers[0]]
     assert heights == pytest.approx(weights[4, :5], abs=1e-4)

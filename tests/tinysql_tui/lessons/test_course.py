@@ -89,6 +89,8 @@ def test_each_lesson_gives_something_to_do_and_leads_to_the_next():
         ("1,2,3", "123", False),
         ("!", ".", False),
         ("NaN", "nan", True),
+        ("[ 7 ]", "[7]", True),
+        ("1 2", "12", False),
     ],
 )
 def test_a_typed_answer_is_marked_by_its_sense(typed, right, same):

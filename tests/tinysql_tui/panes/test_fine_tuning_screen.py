@@ -70,7 +70,7 @@ def test_replay_is_advised_only_once_it_has_forgotten(tuned, rise, advised):
     end["old_loss"] = start["old_loss"] + rise
     text = inside(screen_of(controller))
     assert f"old data from {start['old_loss']:.2f} to {end['old_loss']:.2f}" in text
-    assert ("replay more old data" in text) == advised
+    assert ("replay more" in text) == advised
 
 
 def test_an_old_prompt_is_continued_before_and_now(first, tuned):
