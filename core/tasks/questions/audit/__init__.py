@@ -86,12 +86,19 @@ def _check_functions(claims: Claims) -> None:
         is_amount = column and column.kind == "number" and not {"id", "year"} & name_words([column])
         if column and item.distinct and is_amount and not claims.find(CUES["distinct"]):
             raise Unaccounted(f"Should it add up {column.name}, or count its different values?")
+        is_a_label = column and column.name.casefold() in CUES["labels"]
+        if column and is_a_label and function == "SUM" and not claims.find({"sum", "total"}):
+            raise Unaccounted(f"Should it add up {column.name}, or count its different values?")
+    is_total = set(claims.words) & CUES["COUNT"] == {"total"}
+    if ROWS in query.select and is_total and claims.table_words & CUES["money"]:
+        raise Unaccounted("Should it count the rows, or add up one of their columns?")
     amounts = [item for item in claims.items if item.column and item.column.kind == "number"]
     if amounts:
         claims.claim({"number", "amount", "#"})
     if any(item in query.select and not item.distinct for item in amounts):
         claims.claim({"many", "much", "count"})
-    if claims.find({"many", "much"}) and _lists_amounts(claims):
+    says_total = any(one.typed.casefold() == "total" for one in claims.said) and not query.order
+    if (says_total or claims.find({"many", "much"})) and _lists_amounts(claims):
         raise Unaccounted("It would list a number for each row. Is it their total that you want?")
     is_a_number = not query.group and any(item.function for item in query.select)
     if is_a_number and claims.word(0) in ("which", "who"):
@@ -126,6 +133,11 @@ def _check_groups(claims: Claims) -> None:
         for column in (term.columns[0] for term in one.terms if is_each and claims.is_used(term)):
             if column not in claims.topic.label and not claims.lookups.is_unique(column):
                 raise Unaccounted(f"It would give many rows for each {column.name}, and not one.")
+    for one in claims.mentions if query.limit and query.order and not query.group else ():
+        is_counted = one.places.start and claims.said[one.places.start - 1].number == query.limit
+        for column in (term.columns[0] for term in one.terms if is_counted and not one.is_table):
+            if column.kind == "text" and column.repeats:  # "the top 3 cities by spend"
+                raise Unaccounted(f"It would rank the rows, and not each {column.name}.")
     for one in claims.mentions if ROWS in query.select and not query.group else ():
         for term in one.terms if one.is_table else ():  # a table of years for each country
             if not claims.is_used(term) and not claims.lookups.is_unique(column := term.columns[0]):

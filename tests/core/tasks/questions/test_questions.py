@@ -240,6 +240,29 @@ def test_only_a_query_that_accounts_for_the_question_is_given(task, question, ri
         assert not reply.sql and reason in reply.doubt, wrong
 
 
+@pytest.mark.parametrize(
+    ("question", "answer", "reason"),
+    [
+        ("the total of all orders", "total FROM orders", "a number for each row"),
+        ("totals of all orders", "total FROM orders", None),
+        ("how many days had sales", "SUM ( day ) FROM sales", "add up day"),
+        ("total sales", "COUNT ( * ) FROM sales", "count the rows, or add up"),
+        ("total number of sales", "COUNT ( * ) FROM sales", None),
+        ("total customers", "COUNT ( * ) FROM customers", None),
+        ("top 3 cities by spend", "city FROM customers ORDER BY spend DESC LIMIT 3", "each city"),
+        (
+            "city of top 3 customers by spend",
+            "city FROM customers ORDER BY spend DESC LIMIT 3",
+            None,
+        ),
+    ],
+)
+def test_a_sum_a_count_and_a_list_are_not_taken_for_each_other(question, answer, reason):
+    task = questions.Questions(Source(task="ask"))._task(64)[0]
+    reply = reply_to(task, question, f"SELECT {answer} ;")
+    assert reason in reply.doubt if reason else reply.sql
+
+
 def test_an_open_models_value_is_spelled_as_the_database_has_it(task):
     reply = reply_to(task, "seats in lima", "SELECT seats FROM hall WHERE town = 'lima' ;")
     assert "'Lima'" in reply.sql
