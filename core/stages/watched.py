@@ -36,6 +36,8 @@ class Watched(Stage):
             return text
         if abs(now / log.bigram_loss - 1) < 0.03:
             return f"{text} That is about level with guessing from the last token alone (a bigram)."
+        if now < log.bigram_loss / 20:
+            return f"{text} It is hardly ever surprised. Is the next token really so certain?"
         if now < log.bigram_loss:
             return f"{text} That beats guessing from the last token alone (a bigram)."
         return f"{text} Guessing from the last token alone (a bigram) would do better."

@@ -97,7 +97,9 @@ class Player:
             self._may_download = True
             self.enter(self.index)
         elif places > 0 and self.page(state).onward == WAITS:
-            self._controller.notice = "Not yet: this stop has still to say its piece."
+            self._controller.notice = (
+                "That was too soon. Press i again once this stop has its text."
+            )
         elif places > 0 and self._withheld():
             self.revealed = True
             if self.stop.goal and not self._done:

@@ -39,6 +39,8 @@ class WorkshopApp(App[bool]):
         Binding("h", "hint"),
         Binding("e", "edit"),
         Binding("t", "train"),
+        Binding("question_mark,W", "primer"),
+        Binding("escape", "select(0)"),
     ]
 
     class Checked(Message):
@@ -52,7 +54,7 @@ class WorkshopApp(App[bool]):
         self.palette = palette_for(not light, self.console.color_system, self.no_color)
         self._scroll = self._most_scroll = 0
         self._checked = self._stamp() if bench.verdicts else None
-        self._checking = self._train_next = False
+        self._checking = self._train_next = self._on_primer = False
 
     def compose(self) -> ComposeResult:
         yield self.board
@@ -95,7 +97,7 @@ class WorkshopApp(App[bool]):
             self.post_message(self.Checked(error))
 
     def on_workshop_app_checked(self, checked: Checked) -> None:
-        self._checking, self._scroll = False, 0
+        self._checking, self._on_primer, self._scroll = False, False, 0
         if isinstance(checked.outcome, TinySQLError):
             self.bench.notice = f"Not checked, since {checked.outcome}. Save it again."
         else:
@@ -109,7 +111,11 @@ class WorkshopApp(App[bool]):
             self.bench.selected, self._scroll = (self.bench.selected + places) % count, 0
         else:
             self._scroll += places
-        self.bench.notice = ""
+        self.bench.notice, self._on_primer = "", False
+        self.redraw()
+
+    def action_primer(self) -> None:
+        self._on_primer, self._scroll = not self._on_primer, 0
         self.redraw()
 
     def action_turn(self, way: int) -> None:
@@ -118,7 +124,7 @@ class WorkshopApp(App[bool]):
         self.redraw()
 
     def action_hint(self) -> None:
-        bench = self.bench
+        bench, self._on_primer = self.bench, False
         hints = (bench.mystery or bench.exercises[bench.selected]).hints
         bench.notice = "There are no more hints." * (bench.hints[bench.selected] == len(hints))
         bench.hints[bench.selected] = min(bench.hints[bench.selected] + 1, len(hints))
@@ -152,7 +158,7 @@ class WorkshopApp(App[bool]):
         canvas = Canvas(*self.size, palette)
         end = canvas.line(0, (f" {bench.title} ", palette.model.marked), f" {bench.path}")
         body = canvas.part(0, 1, height=canvas.height - 3)
-        if bench.exercises:
+        if bench.exercises and not self._on_primer:
             states = [one.state for one in bench.verdicts] or ["todo"] * len(bench.exercises)
             if bench.verdicts:
                 canvas.right(0, f"{states.count('right')} of {len(states)} right ", after=end + 1)
@@ -161,7 +167,8 @@ class WorkshopApp(App[bool]):
             body = body.part(LIST_WIDTH - 1, 0)
         self._draw_page(body.part(0, 0, WIDEST_PAGE))
         canvas.line(canvas.height - 2, self._status())
-        keys = {"t": "train it", "h": "hint", "e": "edit", "↑↓": "exercise", "q": "quit"}
+        keys = {"t": "train it", "h": "hint", "e": "edit", "↑↓": "exercise", "?": "torch"}
+        keys["q"] = "go back" if bench.wanted else "quit"
         if bench.mystery:
             del keys["↑↓"]
         spans = (((key, palette.warning), (f" {keys[key]}   ", palette.dim)) for key in keys)
@@ -172,7 +179,10 @@ class WorkshopApp(App[bool]):
         bench, palette = self.bench, self.palette
         inside = frame.box(palette.faint)
         page, hints = pages.Page(inside.width, palette), bench.hints[bench.selected]
-        if bench.mystery:
+        if self._on_primer:
+            frame.line(0, (" Torch in a page. ? closes it ", palette.model.strong), x=2)
+            pages.write_primer(page)
+        elif bench.mystery:
             pages.write_mystery(page, bench.mystery, bench.verdict, hints)
         else:
             exercise = bench.exercises[bench.selected]
@@ -195,6 +205,6 @@ class WorkshopApp(App[bool]):
         if self.bench.mystery:
             return ""
         return (
-            "Open the file in your own editor. It is checked each time you save.",
+            "Open the file in your own editor: each save is checked. New to torch? Press ?",
             self.palette.dim,
         )

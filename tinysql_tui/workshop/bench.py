@@ -66,6 +66,7 @@ class Bench:
             later = [at for at in open_ones if at > self.selected]
             self.selected = next(iter(to_do or later or open_ones), self.selected)
         if not to_do and set(solved) & set(self._places_wanted):
+            self.selected = solved[0] if not broken else self.selected  # the next is not taught yet
             self.notice = f"✓ {', '.join(self.wanted)}: right. t trains with it, and q goes back."
         if solved and all(self.exercises[at].is_extra for at in open_ones):
             self.notice = "✓ The whole GPT is yours. Press t, and then try: tinysql-tui mystery"

@@ -245,6 +245,8 @@ def described(error: BaseException, path: Path) -> str:
         what = "it exits, which would end the program"
     elif isinstance(error, EOFError):
         what = "it waits for typing, and nobody can type to a check"
+    elif "must match the size of tensor" in what:
+        what += ". The shapes do not fit: + and * go number by number, and @ multiplies by a table"
     return f"{where(error, path) or 'It fails'}: {what}".rstrip(". ") + "."
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from tinysql_tui.drawing.canvas import Canvas, Span, width_of, window, wrap
 from tinysql_tui.drawing.palette import PLAIN, Ink, Palette
+from tinysql_tui.workshop import primer
 from tinysql_tui.workshop.mysteries import HEALTHY
 from tinysql_tui.workshop.syllabus import Exercise, Mystery, signature
 from tinysql_tui.workshop.verdict import Numbers, Verdict
@@ -129,6 +130,20 @@ def write_exercise(page: Page, exercise: Exercise, verdict: Verdict | None, hint
     page.hints(exercise.hints, hints)
 
 
+def write_primer(page: Page) -> None:
+    palette = page.palette
+    page.text(primer.OPENING)
+    page.gap()
+    page.text(primer.GIVEN, palette.model)
+    page.gap()
+    for code, gives, meaning in primer.IDIOMS:
+        row: list[Span] = [(code.ljust(27), palette.model), (f"→ {gives:20}", palette.truth)]
+        if width_of(*row, meaning) <= page.width:
+            page.rows.append([*row, meaning])
+        else:
+            page.rows += [row, [(f"  {meaning}", palette.dim)]]
+
+
 def write_mystery(page: Page, mystery: Mystery, verdict: Verdict | None, hints: int) -> None:
     palette = page.palette
     if verdict and verdict.state == "right":
@@ -143,7 +158,8 @@ def write_mystery(page: Page, mystery: Mystery, verdict: Verdict | None, hints: 
         page.gap()
     page.text(
         "This GPT has one bug. It runs with no error, as most broken models do. A healthy one's"
-        f" loss falls from 5 to about {HEALTHY}, and it then writes whole SQL queries."
+        f" loss falls from 5 to about {HEALTHY}, and most of its queries are then whole."
+        " (Its floor is a little under the course's, since it also guesses an easy <end> token.)"
     )
     page.gap()
     page.text(

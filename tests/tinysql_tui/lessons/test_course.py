@@ -357,7 +357,7 @@ def test_a_stop_that_is_not_ready_is_not_skipped_unread(run, quiz):
     player, controller = playing(run, quiz)
     player.staged = player.arrived = False
     player.go(1)
-    assert player.index == 0 and "Not yet" in controller.notice
+    assert player.index == 0 and "too soon" in controller.notice
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from core.errors import TinySQLError
-from tinysql_tui.workshop import comparing
+from tinysql_tui.workshop import comparing, primer
 from tinysql_tui.workshop.checker import Checker
 from tinysql_tui.workshop.syllabus import (
     HERE,
@@ -246,3 +246,9 @@ def test_a_class_is_marked_by_running_its_files_only_when_asked(cli, refused):
     assert [ada[f"workshop {name} right"] for name in ("mlp", "lora", "embed")] == ["no", "yes", ""]
     assert ada["workshop mlp answer"] == "no-relu"
     assert (bo["student"], bo["right"]) == ("bo", "0") and "line 1" in bo["workshop mlp answer"]
+
+
+@pytest.mark.parametrize(("code", "gives"), [idiom[:2] for idiom in primer.IDIOMS])
+def test_the_primer_says_what_torch_gives(code, gives):
+    exec(primer.GIVEN, names := {"torch": torch})
+    assert torch.as_tensor(eval(code, names)).tolist() == json.loads(gives)

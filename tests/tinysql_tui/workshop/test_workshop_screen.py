@@ -35,6 +35,17 @@ def test_a_learner_saves_is_told_takes_a_hint_and_trains():
         assert terminal.wait() == 0
 
 
+def test_a_lessons_exercise_has_the_primer_and_does_not_run_on_to_the_next():
+    with Terminal([COMMAND, "workshop", "--at", "mlp"]) as terminal:
+        terminal.until("Write mlp, at line")
+        terminal.send("?")
+        terminal.until("Torch in a page")
+        save(mlp="return (x * up).relu() * down")
+        terminal.until("go number by number")
+        save(mlp=EXERCISES["mlp"].solution)
+        terminal.until("Yours is right")
+
+
 def test_the_doctor_is_silent_in_a_mystery_until_asked():
     with Terminal([COMMAND, "mystery", "2"], size=(120, 36)) as terminal:
         terminal.until("This GPT has one bug")

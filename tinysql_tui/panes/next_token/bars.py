@@ -51,7 +51,7 @@ class Bars(ChoiceView):
         canvas.put(right, 0, "".join(heading.rjust(7) for heading in headings), palette.dim)
         legend = [(f"{self.scale_note(state)}  ", palette.dim)]
         if reshaped:
-            legend = [("░ lost to your settings", palette.dim)]
+            legend = [("░ lost to your settings  ", palette.dim)]
         canvas.part(0, 0, right).right(0, *legend, after=end + 1)
 
         for index, token in enumerate(tokens):

@@ -181,7 +181,7 @@ def _difference(state: ViewState, step: NextStep) -> str:
         return ""
     if step.counted and before_backward:
         if own.textbook:
-            return "Textbook step. The real target draws on how often each token comes next."
+            return "This is the textbook's step. Our trainer has a quicker one, which a shows."
         return (
             "Here a token's target draws on how often it comes next in all the data. Press a for"
             " the textbook's simpler one: 1 for the token that came."

@@ -104,7 +104,7 @@ def draw_result(canvas: Canvas, state: ViewState, step: NextStep) -> None:
     came, expected = step.came_and_expected(state.prediction.prompt[-1], token)
     text = (
         f"In the batch, {state.word(token)} followed {state.here} {round(came, 1):g} times, where"
-        f" the model expected {expected:.1f}. "
+        f" the model expected {expected:.1f} times. "
     )
     if state.prediction.finished:
         text = "Nothing is taught after the end, so these numbers mean little. Press backspace."
