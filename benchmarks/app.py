@@ -133,7 +133,10 @@ def _keys(
             theirs += [key_time(empty, key, f"pressed-{key}") for key in "ab" * 5]
             terminal.send("zv")
         assert "● training" in terminal.text
-        terminal.send("qs")
+        terminal.send("q")
+        if "watch" in command:
+            terminal.until("stop it, as ctrl+c would")
+            terminal.send("s")
         terminal.wait()
     base = 1000 * p95(theirs)
     for name, times in ours.items():
