@@ -13,10 +13,10 @@ import msgspec
 
 from core.atomic import write_atomically
 from core.errors import TinySQLError
-from tinysql_tui.lessons.lesson import name_in
 
 ANSWERS = Path("lesson-answers.json")
 MARK, VERSION = "tinysql_tui_answers", 1
+EDITION = "@"  # in a lesson's key, between its name and its edition
 LONGEST_ANSWER, LONGEST_NAME, LARGEST_FILE = 1000, 100, 2_000_000
 _BESIDE_A_SIGN = re.compile(r" (?!\w)|(?<!\w) ")  # a space, as in [ 7 ]
 _WITH_POINT = re.compile(r"[-+]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?(e[-+]?\d+)?")
@@ -43,6 +43,11 @@ class Answers(TypedDict):
 
 class Damaged(TinySQLError):
     """The file was read, and holds no answers."""
+
+
+def name_in(key: str) -> str:
+    """The lesson that answers are for, whichever its edition."""
+    return key.partition(EDITION)[0]
 
 
 def read_answers(path: Path) -> Answers:

@@ -19,6 +19,7 @@ from core.stages import STAGE_SETTINGS
 from core.tasks.catalogue import read_toml
 from core.tasks.source import TASKS, Source
 from tinysql_tui.lessons import figures, staging
+from tinysql_tui.lessons.answers import EDITION
 from tinysql_tui.lessons.code import code_of
 
 CORE_PATH = ("basics", "loss", "attention", "forward", "gradient", "sampling", "mending")
@@ -27,7 +28,7 @@ SHIPPED = (
     *("tokenizer", "circuits", "copying", "induction", "grokking", "facts", "fine-tuning"),
     *("text-to-sql", "rewards", "steps", "concepts", "cost", "ioi", "tour"),
 )
-END, TWIN, EDITION = "end", "twin", "@"
+END, TWIN = "end", "twin"
 MOST_STOPS, MOST_CHOICES = 200, 9
 AT_SCALE = "In a model like ChatGPT:"
 _LESSON_KEYS: dict[str, Any] = dict.fromkeys(("title", "about", "recap", "at_scale", "next"), str)
@@ -149,11 +150,6 @@ def read_lesson(name: str, seed: int | None = None) -> Lesson:
         k: written[k] for k in _LESSON_KEYS if k in written
     }
     return Lesson(name, key, runs=runs, stops=stops, **texts)
-
-
-def name_in(key: str) -> str:
-    """The lesson that answers are for, whichever its edition."""
-    return key.partition(EDITION)[0]
 
 
 def _fingerprint(written: dict[str, Any]) -> str:

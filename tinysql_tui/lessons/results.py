@@ -10,9 +10,9 @@ from pathlib import Path
 
 from core import upgrade
 from core.errors import TinySQLError
-from tinysql_tui.lessons.answers import LONGEST_ANSWER, Answers, is_right, read_answers
+from tinysql_tui.lessons.answers import LONGEST_ANSWER, Answers, is_right, name_in, read_answers
 from tinysql_tui.lessons.checking import accepted
-from tinysql_tui.lessons.lesson import SHIPPED, Lesson, name_in, read_lesson
+from tinysql_tui.lessons.lesson import SHIPPED, Lesson, read_lesson
 from tinysql_tui.text.printable import printable
 
 MOST_FILES, MOST_COLUMNS = 10_000, 5000

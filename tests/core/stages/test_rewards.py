@@ -10,6 +10,7 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -106,13 +107,15 @@ def test_tries_are_drawn_from_the_model_and_scored_as_it_would(shape):
         assert all(abs(n / 3000 - exact[one].exp()) < 0.035 for one, n in counts.items())
 
 
-def test_every_prompt_is_as_likely_as_any_other():
+@pytest.mark.parametrize("in_turn", [True, False])
+def test_every_prompt_is_as_likely_as_any_other(in_turn):
+    plan = SimpleNamespace(batch=5, group=1, prompts_in_turn=in_turn)
     prompts, rng = Prompts([(at,) for at in range(7)], [], 1), random.Random(0)
     model = Transformer(ModelConfig(7, 2, 1, 1, 2, 2))
     for weight in model.parameters():
         torch.nn.init.zeros_(weight)
     counts = Counter(
-        one.ids[:1] for step in range(4000) for one in prompts.sample(model, step, 5, 1, rng)
+        one.ids[:1] for step in range(4000) for one in prompts.sample(model, step, plan, rng)
     )
     assert all(abs(counts[(at,)] / 20_000 - 1 / 7) < 0.02 for at in range(7))
 

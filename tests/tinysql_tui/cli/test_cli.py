@@ -191,7 +191,7 @@ def test_neither_help_nor_the_first_frame_waits_for_torch():
     code = (
         "import sys, tinysql_tui.cli.main; assert 'textual' not in sys.modules\n"
         "tinysql_tui.cli.main.cli_for(['--size', 'nano'])\n"
-        "assert 'tinysql_tui.cli.train' not in sys.modules\n"
+        "assert not {'tinysql_tui.cli.train', 'tinysql_tui.panes'} & set(sys.modules)\n"
         "import tinysql_tui.app; assert not {'torch', 'numpy'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -7,8 +7,8 @@ from textual.widgets import Static
 
 from core.errors import TinySQLError
 from tinysql_tui.inference.jobs import Pending
-from tinysql_tui.lessons.answers import LONGEST_ANSWER, AnswerFile
-from tinysql_tui.lessons.lesson import CORE_PATH, SHIPPED, Lesson, name_in, read_lesson
+from tinysql_tui.lessons.answers import LONGEST_ANSWER, AnswerFile, name_in
+from tinysql_tui.lessons.lesson import CORE_PATH, SHIPPED, Lesson, read_lesson
 from tinysql_tui.lessons.player import Player
 from tinysql_tui.screen.dialogs.line import Line
 from tinysql_tui.screen.dialogs.picker import Picker
