@@ -95,24 +95,14 @@ def readme_path() -> None:
 
 def pretraining() -> None:
     """The control is the same fine-tuning, from the pretraining run's own random first weights."""
-    for seed in range(3):
+    for seed in range(5):
         run("train", "--task", "forum", "--seed", seed, "--checkpoint", base := f"forum-{seed}")
-        found = []
-        for name, start in (("read", base), ("random", min(Path(base, "snapshots").iterdir()))):
-            run(
-                "train",
-                "--from",
-                start,
-                *FEW_PAIRS,
-                "--seed",
-                seed,
-                "--checkpoint",
-                f"{name}-{seed}",
-            )
-            found.append(core.evaluate(core.load(f"{name}-{seed}")).to_json()["rows_match"])
-        print(
-            f"  seed {seed}: right rows {found[0]:.3f} pretrained, {found[1]:.3f} not", flush=True
-        )
+        for name, start in (("pretrained", base), ("not", min(Path(base, "snapshots").iterdir()))):
+            folder = f"{name}-{seed}"
+            run("train", "--from", start, *FEW_PAIRS, "--seed", seed, "--checkpoint", folder)
+            found = evaluation(folder, 1000)
+            scores = f"right rows {found['rows_match']:.3f}, loss {found['val_loss']:.3f}"
+            print(f"  seed {seed}, {name}: {scores}", flush=True)
 
 
 def whole_course() -> None:
