@@ -41,7 +41,7 @@ def long_run() -> None:
             if point["kind"] == "score":
                 print(json.dumps(point | {"step": point["step"] * LONG // len(steps)}), file=log)
     record = json.loads(Path("long/run.json").read_text())
-    record["settings"]["steps"] = LONG
+    record["settings"]["steps"] = record["plan"]["steps"] = LONG
     Path("long/run.json").write_text(json.dumps(record))
 
     def curve_and_redraw(name: str) -> tuple[float, float]:

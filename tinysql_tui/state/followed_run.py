@@ -119,7 +119,7 @@ class FollowedRun:
         if self.script and not (self.record and self.record.steps):
             ahead = 50 << (self.history.step // 50).bit_length()
             return ahead if self.status.alive else max(1, self.history.step)
-        return min(ahead, self.record.steps) if self.record else 0
+        return min(ahead, max(self.record.steps, self.history.step)) if self.record else 0
 
     @property
     def best_step(self) -> int | None:

@@ -97,6 +97,7 @@ class Database:
                 return hashlib.sha256(path.read_bytes()).hexdigest()
             if path.stat().st_size > LARGEST_HASHED:
                 return " ".join(f"{size}@{changed}" for size, changed in _version(path))
+            # Through SQLite: closing the file ourselves would drop this program's locks on it.
             with closing(_open_sqlite(path, PATIENT_SECONDS)) as connection:
                 connection.execute("BEGIN")  # `serialize` would hide why it cannot read
                 (pages,) = connection.execute("PRAGMA page_count").fetchone()
