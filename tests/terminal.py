@@ -27,6 +27,7 @@ class Terminal:
         environment |= {"COLUMNS": str(size[0]), "LINES": str(size[1])}
         self.pid, self.fd = pty.fork()
         if self.pid == 0:
+            signal.signal(signal.SIGHUP, signal.SIG_DFL)  # as in a new terminal, even under nohup
             fcntl.ioctl(0, termios.TIOCSWINSZ, struct.pack("4H", size[1], size[0], 0, 0))
             os.execve(command[0], [str(part) for part in command], environment)
         self.status = None
