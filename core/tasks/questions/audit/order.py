@@ -26,6 +26,7 @@ def check_order(claims: Claims) -> None:
     if query.order:
         ends = {at: is_high for at, is_high in plain.items() if at not in taken}
         _check_direction(claims, query.order, ends | _own_ends(claims, query.order), bool(counted))
+        _check_whole_rows(claims, query.order)
     elif " in order of " in f" {' '.join(claims.words)} ":  # even in a table of orders
         raise Unaccounted("It would not sort the rows.")
     elif query.limit and not (counted and claims.claim({"first", "any"})):
@@ -71,6 +72,21 @@ def _check_direction(claims: Claims, key: Item, ends: Ends, counted: bool) -> No
         raise Unaccounted("It would keep only one row, which was not asked.")
     if query.limit:
         claims.claim({"single"})
+
+
+def _check_whole_rows(claims: Claims, key: Item) -> None:
+    """ "Names, sorted" asks for the names. "Sorted by name" does not."""
+    if claims.query.select or claims.query.limit or not key.column:
+        return
+    naming_the_key = CUES["high"] | CUES["low"] | CUES["ascending"] | CUES["descending"]
+    naming_the_key |= {"by", "on", "in", "order", "according"}
+    for one in claims.mentions_of(key.column)[:1]:
+        at = one.places.start
+        is_a_condition = any(test.item.column == key.column for test in claims.query.where)
+        is_an_afterthought = at and claims.said[at].opens  # "all singers, age descending"
+        if not (naming_the_key & set(claims.words[:at]) or is_a_condition or is_an_afterthought):
+            name = key.column.name
+            raise Unaccounted(f"It would show whole rows, where only {name} was asked for.")
 
 
 def _says_to_sort(claims: Claims) -> bool:

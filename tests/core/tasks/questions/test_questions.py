@@ -211,6 +211,16 @@ AUDITED = [
     }),
     ("how many seats has each hall", "seats FROM hall", {}),
     ("how many seats has the hall with sev 3", "seats FROM hall WHERE sev = 3", {}),
+    ("the singers' names sorted alphabetically", "Name FROM Singer ORDER BY Name ASC", {
+        "* FROM Singer ORDER BY Name ASC": "only Name was asked for",
+    }),
+    ("list the ages from high to low", "Age FROM Singer ORDER BY Age DESC", {
+        "* FROM Singer ORDER BY Age DESC": "only Age was asked for",
+    }),
+    ("singers by age, ascending", "* FROM Singer ORDER BY Age ASC", {}),
+    ("singers in order of age", "* FROM Singer ORDER BY Age ASC", {}),
+    ("sort singers, highest age first", "* FROM Singer ORDER BY Age DESC", {}),
+    ("all singers, age descending", "* FROM Singer ORDER BY Age DESC", {}),
     ("seats ordered", None, {"seats FROM hall ORDER BY seats ASC": "sort all the rows"}),
     ("seats in order of sev", "seats FROM hall ORDER BY sev ASC", {
         "seats , sev FROM hall": "would not sort",
