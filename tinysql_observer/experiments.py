@@ -13,20 +13,21 @@ from .language import Language
 
 
 def leaks(language: Language) -> dict[str, Any]:
-    """How far the first row's guesses move when later tokens change, or when other rows do."""
+    """How far one row's guesses move when later tokens change, or when other rows do."""
     rows, axis = language.rows, language.time_axis
     half = rows.shape[1] // 2
+    row = min(1, len(rows) - 1)  # a layer that runs down the batch leaks into all but the first
     others = (rows + 1) % max(2, int(rows.max()) + 1)
     later, beside = rows.clone(), others.clone()
-    later[0, half:], beside[0] = others[0, half:], rows[0]
+    later[row, half:], beside[row] = others[row, half:], rows[row]
 
     def guesses(ids: Tensor) -> Tensor:
         call = language.call.with_ids(ids if axis else ids.T.contiguous())
         with aside(language.device):  # so each pass draws the same dropout
             try:
-                logits = language.logits_of(call, twin(call.module, None)).select(1 - axis, 0)
+                logits = language.logits_of(call, twin(call.module, None)).select(1 - axis, row)
             except LookupError:  # given targets, it returns only its loss
-                logits = language.read(ids[0].tolist(), False)[0]
+                logits = language.read(ids[row].tolist(), False)[0]
             return logits.float().clone()
 
     before = guesses(rows)

@@ -51,7 +51,7 @@ def rows_mix(case: Case) -> Fault | None:
         return None
     return Fault(
         "The rows of a batch leak into one another.",
-        f"Changing only the other rows moved a prediction in the first by {found['moved']:.2g}.",
+        f"Changing only the other rows moved one row's prediction by {found['moved']:.2g}.",
         "Something works along the batch's axis: a layer without batch_first=True, BatchNorm, or a"
         " `view` that mixes the axes.",
     )

@@ -1,6 +1,7 @@
 """How the weights are moved, and what becomes of the loss."""
 
 import math
+from itertools import accumulate
 from statistics import fmean, median
 
 from core.doctor.case import FEWEST_STEPS, Case, Fault, NotChecked
@@ -133,12 +134,16 @@ def rate_too_high(case: Case) -> Fault | None:
     spiked = peak > 1.2 * first or blew_up
     is_stuck = now > 1.05 * baseline and (spiked or _has_levelled(case))
     ends_worse = now > 1.25 * first and largest["share"] > 0.02
-    if not (ends_worse or (size > LARGE_UPDATE and (is_stuck or blew_up))):
+    relapse = _relapse(case.losses)
+    if not (ends_worse or (size > LARGE_UPDATE and (is_stuck or blew_up or relapse))):
         return None
+    course = f"reached {peak:.3g}"
+    if relapse and not (ends_worse or blew_up):
+        course = f"fell to {relapse[0]:.3g}, rose to {relapse[1]:.3g}"
     return Fault(
         sentence,
         f"One step moved a typical weight by {largest['share']:.0%} of its size. The loss began at"
-        f" {first:.3g}, reached {peak:.3g}, and is now {now:.3g}.",
+        f" {first:.3g}, {course}, and is now {now:.3g}.",
         advice,
     )
 
@@ -197,6 +202,15 @@ def _has_levelled(case: Case) -> bool:
     quarter = len(case.losses) // 4
     earlier = case.losses[-2 * quarter : -quarter]
     return quarter >= FEWEST_STEPS and fmean(case.losses[-quarter:]) > 0.97 * fmean(earlier)
+
+
+def _relapse(losses: list[float]) -> tuple[float, float] | None:
+    """The best loss so far and the worst later one, if it ever lost much of what it had learned."""
+    starts = range(0, len(losses) - FEWEST_STEPS + 1, FEWEST_STEPS)
+    means = [fmean(losses[at : at + FEWEST_STEPS]) for at in starts]
+    pairs = zip(accumulate(means, min), means, strict=True)
+    best, later = max(pairs, key=lambda pair: pair[1] - pair[0], default=(0, 0))
+    return (best, later) if later > 1.5 * best and later - best > 0.15 * losses[0] else None
 
 
 def overfits(case: Case) -> Fault | None:

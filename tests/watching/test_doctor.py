@@ -4,12 +4,15 @@ import json
 import math
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 import core
+from core.doctor.case import Case
 from core.doctor.report import VIEW_OF, examine_folder
+from core.doctor.training import rate_too_high
 from core.runs.folder import RunFolder
 from tests.helpers import COMMAND, VERSE, driving, lines, train
 from tests.watching.scripts import (
@@ -37,6 +40,7 @@ BUGS = [
             "block(x, torch.ones(x.shape[1], x.shape[1]).triu(1).bool())": "block(x)",
         },
     ),
+    ("rows-mix", RECURRENT | {"logits = model(x)": "logits = model(x, None)"}),
     ("rows-mix", {"return self.head(x)": "return self.head(x - x.mean(0))"}),
     ("targets-not-shifted", {"i + 1 : i + T + 1": "i : i + T"}),
     ("targets-not-shifted", {"return x, y": "return y, x"}),
@@ -126,6 +130,16 @@ def examined(*changes):
 def test_a_bug_is_named_first_or_second(name, change):
     report = examined(change)
     assert name in [finding.name for finding in report.findings[:2]], report
+
+
+@pytest.mark.parametrize(("middle", "is_found"), [(2.2, True), (0.6, False)])
+def test_large_updates_that_undo_what_was_learned_are_too_high_a_rate(middle, is_found):
+    losses = [4.8] + [0.5] * 100 + [middle] * 50 + [0.5] * 50
+    steps = [{"step": at + 1, "loss": loss} for at, loss in enumerate(losses)]
+    history = SimpleNamespace(steps=steps, step=len(steps))
+    facts = {"updates": [{"size": 0.5, "share": 1.0}]}
+    case = Case(None, SimpleNamespace(script="train.py"), None, history, facts)
+    assert bool(rate_too_high(case)) == is_found
 
 
 def test_every_finding_has_a_bug_that_tries_it():
