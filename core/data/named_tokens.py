@@ -32,6 +32,9 @@ class NamedTokenizer(Tokenizer):
         self.opening = 0  # the token with which its samples begin
         self.its_own: Callable[[str], list[int] | None] = lambda _: None  # its owner's way to cut
 
+    def kind_of(self, token: str) -> str:
+        return super().kind_of(token) if self.is_named else "unnamed"
+
     def _encode(self, text: str) -> list[int]:
         if not text:
             return self.blank_prompt()
