@@ -109,7 +109,7 @@ def bad_start(case: Case) -> Fault | None:
 
 def rate_too_high(case: Case) -> Fault | None:
     sentence = "The learning rate is too high: each update overshoots."
-    advice = "Try a tenth of it. A warm-up, or clipping the gradient, helps too."
+    advice = "Try a tenth of the rate. A warm-up, or clipping the gradient, helps too."
     if not case.record.script:
         return (
             Fault(sentence, case.status.message.capitalize(), advice)
@@ -175,7 +175,7 @@ def rate_too_low(case: Case) -> Fault | None:
         f"{evidence} In {case.history.step:,} steps the loss has gone from {first:.3g} to"
         f" {now:.3g},"
         f" where mere counting scores {goal:.3g}.",
-        "Try ten or a hundred times as much. For a small model with Adam, 0.001 is usual.",
+        "Try ten or a hundred times the rate. For a small model with Adam, 0.001 is usual.",
     )
 
 
