@@ -6,6 +6,9 @@ from core.tasks.questions.query import Item
 Ends = dict[int, bool]  # each word for an end of a range -> whether it is the high one
 NO_TOP = {"rank", "ranking", "position", "place", "time"}  # where the best may be the lowest
 YEARS = range(1001, 2200)
+BEFORE_A_KEY = {"by", "on", "in", "order", "according"}.union(
+    CUES["high"], CUES["low"], CUES["ascending"], CUES["descending"]
+)
 WHICH_END = "It cannot tell which end should come first."
 
 
@@ -76,17 +79,14 @@ def _check_direction(claims: Claims, key: Item, ends: Ends, counted: bool) -> No
 
 def _check_whole_rows(claims: Claims, key: Item) -> None:
     """ "Names, sorted" asks for the names. "Sorted by name" does not."""
-    if claims.query.select or claims.query.limit or not key.column:
+    query, column = claims.query, key.column
+    if query.select or query.limit or not column or not (mentions := claims.mentions_of(column)):
         return
-    naming_the_key = CUES["high"] | CUES["low"] | CUES["ascending"] | CUES["descending"]
-    naming_the_key |= {"by", "on", "in", "order", "according"}
-    for one in claims.mentions_of(key.column)[:1]:
-        at = one.places.start
-        is_a_condition = any(test.item.column == key.column for test in claims.query.where)
-        is_an_afterthought = at and claims.said[at].opens  # "all singers, age descending"
-        if not (naming_the_key & set(claims.words[:at]) or is_a_condition or is_an_afterthought):
-            name = key.column.name
-            raise Unaccounted(f"It would show whole rows, where only {name} was asked for.")
+    at = mentions[0].places.start
+    is_a_condition = any(one.item.column == column for one in query.where)
+    is_an_afterthought = at and claims.said[at].opens  # "all singers, age descending"
+    if not (BEFORE_A_KEY & set(claims.words[:at]) or is_a_condition or is_an_afterthought):
+        raise Unaccounted(f"It would show whole rows, where only {column.name} was asked for.")
 
 
 def _says_to_sort(claims: Claims) -> bool:
