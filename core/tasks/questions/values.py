@@ -8,7 +8,7 @@ from core.errors import TinySQLError
 from core.tasks.questions.english import normal, words
 from core.tasks.sql.catalog import Catalog, Column, Table, is_sayable
 from core.tasks.sql.database import Database, time_limit
-from core.tasks.sql.introspect import MAX_VALUE_LENGTH
+from core.tasks.sql.sampling import MAX_VALUE_LENGTH
 
 # Past these, a column's other values are found only if they are typed in quotes, just as they are.
 MOST_IN_A_COLUMN, MOST_IN_ALL, SECONDS_A_COLUMN = 50_000, 200_000, 0.25

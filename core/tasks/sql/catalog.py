@@ -10,7 +10,8 @@ from typing import Any, Literal
 
 from core.errors import TinySQLError, did_you_mean
 from core.tasks.sql.database import PATIENT_SECONDS, Database, has_code, time_limit
-from core.tasks.sql.introspect import (
+from core.tasks.sql.lexer import quote_name
+from core.tasks.sql.sampling import (
     MAX_VALUE_LENGTH,
     NOT_UTF8,
     SECONDS_A_TABLE,
@@ -18,7 +19,6 @@ from core.tasks.sql.introspect import (
     sample_columns,
     some,
 )
-from core.tasks.sql.lexer import quote_name
 
 MOST_COLUMNS = 80  # in all: more would need a longer run, or a larger model
 MOST_VALUES, QUANTILES = 40, 12  # kept of a column of text; of numbers or dates

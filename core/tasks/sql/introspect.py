@@ -23,16 +23,6 @@ from core.tasks.sql.sampling import (
 )
 from core.tasks.sql.schema import Schema, Table, builtin_schema, is_identifier
 
-__all__ = [
-    "MAX_VALUE_LENGTH",
-    "NOT_UTF8",
-    "SECONDS_A_TABLE",
-    "list_tables",
-    "read_schema",
-    "sample_columns",
-    "some",
-]
-
 # These bound the vocabulary, at about a thousand tokens.
 MAX_TABLES = 24
 MAX_CATEGORICAL = 4
