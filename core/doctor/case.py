@@ -8,8 +8,9 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from core.doctor.facts import Facts
-from core.runs.folder import Record, RunFolder, Status
+from core.runs.folder import RunFolder, Status
 from core.runs.metrics import History
+from core.runs.record import Record
 
 FEWEST_STEPS = 10  # before anything is said of how a run goes
 BLOWN_UP = 50  # a cross-entropy

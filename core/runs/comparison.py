@@ -9,9 +9,10 @@ from statistics import fmean
 from typing import Any, NamedTuple, get_args
 
 from core.errors import TinySQLError
-from core.runs.folder import RUNS, Record, RunFolder
+from core.runs.folder import RUNS, RunFolder
 from core.runs.metrics import History, Point
 from core.runs.planning import check, folder_name, resolved
+from core.runs.record import Record
 from core.settings import KINDS, MODEL_FIELDS, SHAPE, Settings
 from core.stages import MEASURES, STAGE_SETTINGS
 from core.stages.words import BOOKKEEPING, value_of

@@ -18,9 +18,10 @@ from core.checkpoints.header import damaged
 from core.errors import TinySQLError, converted
 from core.language_model import LanguageModel
 from core.runs import runner
-from core.runs.folder import Control, Record, RunFolder, Status
+from core.runs.folder import Control, RunFolder, Status
 from core.runs.loading import load
 from core.runs.metrics import Point
+from core.runs.record import Record
 from core.settings import KINDS, Settings, choices_in
 from core.stages import MEASURES
 from core.tasks.reward_names import PYTHON

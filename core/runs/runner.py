@@ -16,9 +16,10 @@ from core.checkpoints.header import damaged
 from core.checkpoints.snapshot import read_tensors, write_snapshot, write_tensors
 from core.errors import Diverged, TinySQLError, explained
 from core.language_model import LanguageModel
-from core.runs.folder import DIVERGED, Control, Record, RunFolder, State, Status
+from core.runs.folder import DIVERGED, Control, RunFolder, State, Status
 from core.runs.metrics import MetricsReader, MetricsWriter, Point
 from core.runs.planning import check, resolved
+from core.runs.record import Record
 from core.runs.start import again, begin
 from core.settings import Settings
 from core.stages.stage import Stage

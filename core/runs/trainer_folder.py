@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from core.checkpoints.header import TRAINER_STATE, damaged
-from core.runs.folder import Record, RunFolder, Script, Status
+from core.runs.folder import RunFolder, Status
 from core.runs.metrics import History, LogReader, Point
+from core.runs.record import Record, Script
 
 NAMES = {"loss": "loss", "learning_rate": "lr", "grad_norm": "grad_norm"}
 

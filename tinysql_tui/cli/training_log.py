@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from core.runs.folder import Record, RunFolder, Status
+from core.runs.folder import RunFolder, Status
 from core.runs.metrics import MetricsReader, Point
+from core.runs.record import Record
 from core.stages import measure
 from core.stages.words import BOOKKEEPING, value_of
 from tinysql_tui.cli.output import Bar, warn

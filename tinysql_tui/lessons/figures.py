@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import core
 from core.errors import TinySQLError
 from core.model.sampling_options import Sampling
-from core.runs.folder import Record
+from core.runs.record import Record
 from core.stages import measure
 from core.stages.words import SHARES, value_of
 from tinysql_tui.panes.inside.evidence import Sweep

@@ -10,7 +10,7 @@ from typing import Any
 
 from core.checkpoints.header import HUB_PREFIX
 from core.errors import TinySQLError
-from core.runs.folder import Record
+from core.runs.record import Record
 from core.settings import NOT_FOR_A_FILE, Settings
 from core.tasks.reward_names import PYTHON
 from core.tasks.source import TASKS, Source

@@ -12,8 +12,9 @@ from core.doctor.case import Case
 from core.doctor.facts import Facts, read_facts
 from core.doctor.report import Finding, examine
 from core.errors import TinySQLError
-from core.runs.folder import Control, Record, RunFolder, Script, Status
+from core.runs.folder import Control, RunFolder, Status
 from core.runs.metrics import History, Point
+from core.runs.record import Record, Script
 from core.settings import Settings
 from core.stages import stage_of
 from core.stages.stage import Stage

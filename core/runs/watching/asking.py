@@ -21,7 +21,8 @@ from core.errors import TinySQLError, Unavailable
 from core.language_model import LanguageModel
 from core.model.outside import OutsideConfig, OutsideModel
 from core.progress import with_pauses
-from core.runs.folder import RunFolder, Script
+from core.runs.folder import RunFolder
+from core.runs.record import Script
 from core.tasks.task import Task
 
 TEXTS = "prompt", "sample"

@@ -21,9 +21,9 @@ from core.evaluation.answers import score_model
 from core.evaluation.losses import Divergence, model_logits
 from core.evaluation.scores import judge
 from core.runs.comparison import compare
-from core.runs.folder import Record
 from core.runs.metrics import History
 from core.runs.planning import Sizes, plan_for
+from core.runs.record import Record
 from core.settings import Settings
 from core.tasks.loading import load_dataset, write_corpus
 from core.tasks.source import Source

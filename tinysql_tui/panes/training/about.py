@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import core
 from core.errors import TinySQLError
-from core.runs.folder import Record
+from core.runs.record import Record
 from core.stages import stage_of_model
 from tinysql_tui.drawing.canvas import Canvas, Span, wrap
 from tinysql_tui.inference.jobs import Pending

@@ -4,8 +4,8 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import NamedTuple
 
-from core.runs.folder import Record
 from core.runs.metrics import History, Point
+from core.runs.record import Record
 from core.stages import measure
 from core.stages.words import Line, Log, value_of
 from tinysql_tui.drawing.canvas import Canvas, Span, wrap
