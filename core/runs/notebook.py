@@ -68,6 +68,7 @@ def train(
                 if surveyed:
                     _keep_rewards(run, surveyed)
                 bar.reset(news.steps)
+                bar.delay = 0  # it is on show now; with a delay, a short run would stay at step 0
                 for note in news.notes:
                     bar.write(f"note: {note if note.isprintable() else repr(note)}", sys.stderr)
             elif isinstance(news, dict) and news["kind"] == "step":

@@ -224,7 +224,8 @@ def test_lora_needs_a_first_model_and_is_suggested_when_memory_is_short(run, ref
     assert "Try --lora 8" in refused("train", "--from", run, "--size", "micro")
 
 
-def test_a_notebook_trains_on_some_of_the_records_and_sees_its_progress(run, capsys):
+def test_a_notebook_trains_on_some_of_the_records_and_sees_its_progress(run, capsys, monkeypatch):
+    monkeypatch.setattr("tqdm.std.time", lambda: 0.0)  # a run that ends before the bar's redraw
     with small_scores():
         lm = core.train("mine", start=run, pairs=Path(lines("pets.jsonl")), records=5, steps=3)
     assert lm.step == 3 and "3/3" in capsys.readouterr().err
